@@ -1,0 +1,1 @@
+"""From a user's folders and lists to batches of clips."""

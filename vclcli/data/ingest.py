@@ -1,0 +1,82 @@
+"""Brings a store up to date with a list of sources, decoding only those it does not hold."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vclcli.data.pool import STALL_SECONDS, Job, run_jobs
+from vclcli.data.store import DamagedEntry, EntryHeader, StoreSettings, entry_key, entry_path, read_header
+from vclcli.support.files import write_text
+from vclcli.support.machine import core_count
+from vclcli.support.report import progress
+
+
+@dataclass
+class Ingested:
+    keys: dict[Path, str] = field(default_factory=dict)
+    headers: dict[Path, EntryHeader] = field(default_factory=dict)  # of the sources that were stored
+    failures: dict[Path, str] = field(default_factory=dict)  # why the others were not
+    decoded: int = 0
+
+
+def ingest(
+    sources: Iterable[Path],
+    store: Path,
+    settings: StoreSettings,
+    *,
+    workers: int | None = None,
+    stall: float = STALL_SECONDS,
+    retry: bool = False,
+) -> Ingested:
+    result = Ingested()
+    jobs = []
+    for source in dict.fromkeys(sources):
+        try:
+            result.keys[source] = entry_key(source, settings)
+        except OSError as error:
+            cause = "it is a link that leads nowhere" if source.is_symlink() else error.strerror
+            result.failures[source] = f"{cause}; check the path"
+            continue
+        entry = entry_path(store, result.keys[source])
+        try:
+            result.headers[source] = read_header(entry)
+        except DamagedEntry:
+            if _verdict(entry).exists() and not retry:
+                result.failures[source] = _verdict(entry).read_text(encoding="utf-8")
+            else:
+                jobs.append(Job(source, entry))
+    if not jobs:
+        return result
+
+    jobs.sort(key=lambda job: -_size(job.source))  # large files first, so that all cores finish together
+    with progress("Decoding") as show:
+        for done, (job, failure) in enumerate(run_jobs(jobs, settings, workers or core_count(), stall), 1):
+            if failure is None:
+                result.headers[job.source] = read_header(job.entry)
+                result.decoded += 1
+            else:
+                result.failures[job.source] = str(failure)
+                if failure.lasting:
+                    write_text(_verdict(job.entry), str(failure))
+            show(done / len(jobs), f"{done:,} of {len(jobs):,} videos")
+    return result
+
+
+def sweep(store: Path, keys: Iterable[str]) -> None:
+    """Delete the entries of sources that have gone or changed, and half-written ones."""
+    wanted = set(keys)
+    for path in store.glob("??/*"):
+        if path.stem not in wanted:
+            path.unlink()
+
+
+def _verdict(entry: Path) -> Path:
+    """Holds why a source cannot be read, so that it is not tried on every run."""
+    return entry.with_suffix(".skip")
+
+
+def _size(source: Path) -> int:
+    with suppress(OSError):
+        return source.stat().st_size
+    return 0

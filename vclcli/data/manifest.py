@@ -1,0 +1,92 @@
+"""The CSV files of a prepared set. They are safe to open in a spreadsheet, and to save from one."""
+
+import io
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from vclcli.support.errors import VclError
+from vclcli.support.files import write_text
+
+SPLITS = ("train", "test", "val", "unused")
+COLUMNS = ["path", "label", "split", "frames", "width", "height", "seconds", "start", "end", "cuts", "entry"]
+_NUMBERS = {"frames": int, "width": int, "height": int, "seconds": float, "start": float, "end": float}
+
+# A leading apostrophe stops a spreadsheet from running a cell as a formula. Plain numbers need none.
+_FORMULA = re.compile(r"'*(?!-?[0-9.]+\Z)[=+\-@\t\r]")
+
+
+def _protect(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _restore(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _map_cells(table: pd.DataFrame, change: Callable[..., object]) -> pd.DataFrame:
+    # Object columns, since Arrow's strings refuse file names that are not UTF-8.
+    return pd.DataFrame({name: list(map(change, table[name])) for name in table}, dtype=object)
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, _map_cells(table, _protect).to_csv(index=False, lineterminator="\r\n"))
+
+
+def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
+    """Every cell as text."""
+    fix = "Run `vcl prepare` again to rewrite it."
+    try:
+        raw = path.read_bytes()
+        table = pd.read_csv(
+            io.BytesIO(raw),
+            sep=";" if b";" in raw.partition(b"\n")[0] else ",",
+            dtype=object,
+            na_filter=False,
+            index_col=False,
+            encoding="utf-8-sig",
+            encoding_errors="surrogateescape",
+        )
+    except FileNotFoundError:
+        raise VclError(f"{path}: it is missing, so `vcl prepare` has not finished. Run it again.") from None
+    except ValueError as error:
+        raise VclError(f"{path}: it is not a readable table ({str(error).strip()}). {fix}") from error
+    table.columns = table.columns.str.strip().str.lower()
+    for column in columns:
+        if column not in table:
+            raise VclError(f"{path}: it has no '{column}' column. {fix}")
+    return _map_cells(table[columns], _restore)
+
+
+def read_manifest(path: Path) -> pd.DataFrame:
+    """One row for each video. `cuts` holds lists of seconds."""
+    table = read_table(path, COLUMNS)
+    table = table[(table != "").any(axis=1)].copy()
+
+    def require(good: "pd.Series[bool]", column: str, wanted: str) -> None:
+        if not good.all():
+            row = int(good.index[~good][0])
+            raise VclError(
+                f"{path}, row {row + 2}: {column} is '{table[column][row]}', but must be {wanted}. "
+                "Correct it, or run `vcl prepare` again."
+            )
+
+    if table.empty:
+        raise VclError(f"{path}: it lists no videos. Run `vcl prepare` again.")
+    table["split"] = table["split"].str.strip().str.lower()
+    require(table["split"].isin(SPLITS), "split", f"one of {', '.join(SPLITS)}")
+    require(table["entry"].str.fullmatch("[0-9a-z]{2,64}"), "entry", "the name of a stored video")
+    require(table["cuts"].str.fullmatch(r"([0-9]+(\.[0-9]+)?( +|$))*"), "cuts", "a list of seconds")
+    for column, kind in _NUMBERS.items():
+        numbers = pd.to_numeric(table[column].str.replace(",", "."), errors="coerce")
+        require(numbers.between(0, np.iinfo(np.int32).max), column, "a number")
+        table[column] = numbers.astype(kind)
+    require(table["end"] > table["start"], "end", "after start")
+    table["cuts"] = [
+        sorted({time for time in map(float, cuts.split()) if start < time < end})
+        for cuts, start, end in zip(table["cuts"], table["start"], table["end"], strict=True)
+    ]
+    return table.reset_index(drop=True)

@@ -1,0 +1,76 @@
+"""Reads frames from the store by time."""
+
+import mmap
+import threading
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vclcli.data.store import DamagedEntry, parse_header
+from vclcli.media.facts import UnreadableVideo
+from vclcli.media.packets import PacketDecoder, Pixels
+from vclcli.media.timeline import MIN_FRAME_GAP
+
+_local = threading.local()
+
+
+def scaled_shape(width: int, height: int, short_side: int) -> tuple[int, int]:
+    """(H, W) with this short side, or the size as it is if that is smaller."""
+    scale = min(1.0, short_side / min(width, height))
+    return round(height * scale), round(width * scale)
+
+
+class Entry:
+    """One stored video, mapped into memory so that a clip touches only its own pages."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with path.open("rb") as file:
+                self.header = parse_header(file, path)
+                self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except FileNotFoundError:
+            raise DamagedEntry(path) from None
+        table, frames = self.header.table_offset, self.header.frames
+        times = table + 8 * (frames + 1)
+        self._offsets = np.frombuffer(self._bytes[table:times], "<u8")
+        self.times = np.frombuffer(self._bytes[times : times + 8 * frames], "<f8")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bytes.close()
+
+    def shape(self, short_side: int) -> tuple[int, int]:
+        return scaled_shape(self.header.width, self.header.height, short_side)
+
+    def read(self, times: NDArray[np.float64], short_side: int) -> Pixels:
+        """The RGB pictures (T, 3, H, W) on display at rising `times` (T,), in seconds."""
+        out = np.empty((len(times), 3, *self.shape(short_side)), np.uint8)
+        self.read_into(times, out)
+        return out
+
+    def read_into(self, times: NDArray[np.float64], out: Pixels) -> None:
+        """Like `read`, at the size of `out` (T, 3, H, W)."""
+        if not hasattr(_local, "decoder"):
+            _local.decoder = PacketDecoder()
+        decoder: PacketDecoder = _local.decoder
+        # The slack keeps rounded timestamps, and 29.97 against 30 fps, from picking the frame before.
+        numbers = np.searchsorted(self.times, times + MIN_FRAME_GAP / 2, side="right") - 1
+        decoded = -1
+        try:
+            for slot, wanted in enumerate(numbers.clip(0).tolist()):
+                if wanted == decoded:
+                    out[slot] = out[slot - 1]
+                    continue
+                keyframe = wanted - wanted % self.header.keyframe_interval
+                for number in range(decoded + 1 if keyframe <= decoded < wanted else keyframe, wanted + 1):
+                    packet = self._bytes[self._offsets[number] : self._offsets[number + 1]]
+                    decoder.decode(packet, out[slot] if number == wanted else None)
+                decoded = wanted
+        except UnreadableVideo as error:
+            del _local.decoder
+            raise DamagedEntry(self.path) from error

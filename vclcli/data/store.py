@@ -1,0 +1,106 @@
+"""The store: one entry file for each source. docs/formats.md gives the layout."""
+
+import hashlib
+import json
+import os
+import struct
+from array import array
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO
+
+from vclcli.media.facts import VideoFacts
+from vclcli.support.errors import VclError, check_format
+from vclcli.support.files import atomic_write
+
+ENTRY_FORMAT = 1
+_MAGIC = b"vclentry"
+_TRAILER = struct.Struct("<I8s")
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    size: int = 128  # short side, in pixels
+    frame_rate: float = 25.0  # of folders of frames
+    shots: bool = False
+
+
+@dataclass(frozen=True)
+class EntryHeader:
+    source: VideoFacts
+    width: int
+    height: int
+    frames: int
+    keyframe_interval: int
+    table_offset: int
+    shots: list[float]
+
+
+class DamagedEntry(VclError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path}: this stored video is missing or damaged. Delete it if it is there, and run "
+            "`vcl prepare` again to rebuild it."
+        )
+
+
+def entry_key(source: Path, settings: StoreSettings) -> str:
+    """A name that changes whenever the source or the settings do."""
+    folder = source.is_dir()
+    files = sorted(path for path in source.iterdir() if path.name[0] != ".") if folder else [source]
+    states = [(str(path), (state := path.stat()).st_size, state.st_mtime_ns) for path in files]
+    identity = [states, settings.size, settings.shots, float(settings.frame_rate) if folder else None]
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
+
+
+def entry_path(store: Path, key: str) -> Path:
+    return store / key[:2] / f"{key}.vcl"
+
+
+def write_entry(source: Path, path: Path, settings: StoreSettings, on_progress: Callable[[], None]) -> None:
+    from vclcli.media.transcode import KEYFRAME_INTERVAL, transcode
+
+    finder = None
+    if settings.shots:
+        from vclcli.data.shots import ShotFinder
+
+        finder = ShotFinder()
+    offsets = array("Q", [0])
+    # No fsync: an entry that a power cut tore fails its check, and is made again.
+    with atomic_write(path, sync=False) as file:
+
+        def write(packet: bytes) -> None:
+            offsets.append(offsets[-1] + file.write(packet))
+            on_progress()
+
+        facts, size, times = transcode(source, settings.size, settings.frame_rate, write, finder)
+        shots = [round(times[frame], 3) for frame in finder.changes()] if finder else []
+        header = EntryHeader(facts, *size, len(times), KEYFRAME_INTERVAL, offsets[-1], shots)
+        described = json.dumps({"format": ENTRY_FORMAT, **asdict(header)}).encode()
+        file.writelines([offsets, times, described, _TRAILER.pack(len(described), _MAGIC)])
+
+
+def read_header(path: Path) -> EntryHeader:
+    try:
+        with path.open("rb") as file:
+            return parse_header(file, path)
+    except FileNotFoundError:
+        raise DamagedEntry(path) from None
+
+
+def parse_header(file: IO[bytes], path: Path) -> EntryHeader:
+    try:
+        end = file.seek(-_TRAILER.size, os.SEEK_END)
+        length, magic = _TRAILER.unpack(file.read())
+        if magic != _MAGIC:
+            raise DamagedEntry(path)
+        start = file.seek(end - length)
+        fields = json.loads(file.read(length))
+        check_format(path, fields.pop("format"), ENTRY_FORMAT)
+        header = EntryHeader(**{**fields, "source": VideoFacts(**fields["source"])})
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise DamagedEntry(path) from error
+    if header.table_offset + 16 * header.frames + 8 != start:
+        raise DamagedEntry(path)
+    return header

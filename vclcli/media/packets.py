@@ -1,0 +1,33 @@
+"""Decodes the store's packets."""
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from vclcli.media.facts import UnreadableVideo
+
+Pixels = NDArray[np.uint8]
+
+
+class PacketDecoder:
+    """One decoder and one converter for many clips: setting them up costs more than a clip does."""
+
+    def __init__(self) -> None:
+        self._decoder = av.VideoCodecContext.create("h264", "r")
+        self._decoder.thread_count = 1
+        self._decoder.options = {"flags": "low_delay", "err_detect": "explode"}
+        self._converter = VideoReformatter()
+
+    def decode(self, packet: bytes, out: Pixels | None) -> None:
+        """Decode the next frame. Unless `out` is None, scale it into that RGB array (3, H, W)."""
+        try:
+            (frame,) = self._decoder.decode(av.Packet(packet))
+        except (av.FFmpegError, ValueError) as error:
+            raise UnreadableVideo("a stored frame does not decode") from error
+        if out is None:
+            return
+        _, height, width = out.shape
+        planar = self._converter.reformat(frame, width, height, "gbrp", threads=1)
+        for channel, plane in zip((1, 2, 0), planar.planes, strict=True):
+            out[channel] = np.ndarray((height, width), np.uint8, plane, 0, (plane.line_size, 1))

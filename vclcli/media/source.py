@@ -1,0 +1,180 @@
+"""Decodes a user's video, or folder of numbered frames, once from front to back."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import IO
+
+import av
+from av.container import InputContainer
+
+from vclcli.media.facts import UnreadableVideo
+from vclcli.media.names import numbered_frames
+from vclcli.media.timeline import Timeline
+
+MAX_PIXELS = 8192 * 8192
+_TOO_LARGE = "its frames are over the limit of 8192x8192 pixels; scale it down"
+_PLAYLIST_OPENINGS = (b"#EXTM3U", b"ffconcat", b"[playlist]", b"v=0", b"<?xml", b"<MPD")
+_TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}  # FFmpeg would draw a text file as a video
+_USUAL_RATE = 25.0
+
+
+class Source:
+    """Iterate to get the frames worth keeping. The attributes are complete afterwards."""
+
+    def __init__(self, path: Path, frame_rate: float) -> None:
+        self.path = path
+        self.timeline = Timeline(frame_rate, max_gap=0)
+        self.pixel_aspect = Fraction(1)
+        self.codec = ""
+        self._damaged = 0
+        self._declared_seconds = 0.0
+
+    def __iter__(self) -> Iterator[av.VideoFrame]:
+        try:
+            yield from self._read_pictures() if self.path.is_dir() else self._read_video()
+        except OSError as error:
+            reason = f"{error.strerror}; check the file and its permissions"
+            raise UnreadableVideo(reason, lasting=False) from error
+        if not self.timeline.frames:
+            raise UnreadableVideo("none of its frames can be decoded; it is damaged, so copy it again")
+
+    def warning(self, seconds: float) -> str:
+        kept = f"kept the {self.timeline.frames} frames that decode"
+        if self._declared_seconds - seconds > max(0.5, 0.01 * seconds):
+            return f"truncated at {seconds:.1f} s of {self._declared_seconds:.1f} s; {kept}"
+        return f"damaged or truncated; {kept}" if self._damaged else ""
+
+    def _read_video(self) -> Iterator[av.VideoFrame]:
+        with _open(self.path) as container:
+            stream = _video_stream(container)
+            self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+            rate = float(stream.guessed_rate or stream.average_rate or _USUAL_RATE)
+            # Broadcast formats jump in time where they were joined. Elsewhere a gap is a still picture.
+            joinable = container.format.flags & av.format.Flags.ts_discont.value
+            self.timeline = Timeline(rate, max_gap=10 if joinable else 3600)
+            self._declared_seconds = _declared_seconds(container, stream)
+            tick = float(stream.time_base or 0)
+            for frame in self._decode(container, stream):
+                stamp = frame.pts * tick if frame.pts is not None and tick else None
+                if self.timeline.add(stamp, frame.duration * tick):
+                    yield frame
+
+    def _read_pictures(self) -> Iterator[av.VideoFrame]:
+        names = numbered_frames(os.listdir(self.path))
+        if not names:
+            raise UnreadableVideo("it is a folder without numbered frames; name the videos in it")
+        for name in names:
+            try:
+                with _open(self.path / name) as container:
+                    frame = next(self._decode(container, _video_stream(container)), None)
+            except UnreadableVideo as error:
+                if str(error) == _TOO_LARGE:
+                    raise
+                frame = None
+            if frame is None:
+                self._damaged += 1
+            elif self.timeline.add(None):
+                yield frame
+
+    def _decode(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+        decoder = stream.codec_context
+        self.codec = decoder.codec.canonical_name
+        decoder.thread_count = 1  # frame threads hide errors, and can hang
+        decoder.options = {"max_pixels": str(MAX_PIXELS)}
+        for packet in self._packets(container, stream):
+            try:
+                frames = decoder.decode(packet)
+            except av.FFmpegError:
+                self._damaged += 1
+                continue
+            for frame in frames:
+                self._damaged += frame.is_corrupt
+                yield frame
+
+    def _packets(
+        self, container: InputContainer, stream: av.VideoStream
+    ) -> Iterator["av.Packet[av.VideoStream] | None"]:
+        try:
+            for packet in container.demux(stream):
+                self._damaged += packet.is_corrupt
+                if packet.size:  # an empty packet would end decoding early
+                    yield packet
+        except av.FFmpegError:
+            self._damaged += 1
+        yield None
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[InputContainer]:
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise UnreadableVideo("it is a pipe or a device; save the video to a file")
+    with path.open("rb") as file:
+        opening = file.read(64)
+        if not opening:
+            raise UnreadableVideo("the file is empty; copy it again")
+        if opening.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(_PLAYLIST_OPENINGS):
+            raise UnreadableVideo("it is a playlist or other text, not a video; name the videos themselves")
+        file.seek(0)
+        try:
+            # FFmpeg gets our open file and no protocol, so nothing in the file can make it open another.
+            container = av.open(
+                _Nameless(file, path),
+                mode="r",
+                container_options={"protocol_whitelist": "none"},
+                metadata_errors="ignore",
+            )
+        except av.FFmpegError as error:
+            if opening[4:8] == b"ftyp":
+                raise UnreadableVideo(
+                    "its index (moov atom) is missing or damaged, as in an unfinished recording; "
+                    "copy or export it again"
+                ) from error
+            raise UnreadableVideo(f"it is not a video that FFmpeg can read ({error.strerror})") from error
+        with container:
+            yield container
+
+
+class _Nameless:
+    """Shows FFmpeg the suffix alone: it would read `%d` in a name as a pattern for other files."""
+
+    def __init__(self, file: IO[bytes], path: Path) -> None:
+        self.name = "source." + "".join(filter(str.isalnum, path.suffix))
+        self.read, self.tell = file.read, file.tell
+        self._file = file
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except OSError:  # a damaged index points outside the file
+            return -1
+
+
+def _video_stream(container: InputContainer) -> av.VideoStream:
+    streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+    if not streams:
+        holds = "only sound and cover art" if container.streams.video else "no pictures"
+        raise UnreadableVideo(f"it has no video stream: it holds {holds}")
+    decodable = [s for s in streams if s.codec_context is not None and s.name not in _TEXT_CODECS]
+    if not decodable:
+        raise UnreadableVideo("it is not in a video format that FFmpeg can decode; convert it to H.264")
+    stream = max(decodable, key=lambda s: s.width * s.height)
+    if stream.width * stream.height > MAX_PIXELS:
+        raise UnreadableVideo(_TOO_LARGE)
+    return stream
+
+
+def _declared_seconds(container: InputContainer, stream: av.VideoStream) -> float:
+    """The length that the header promises for the pictures, or 0."""
+    if container.format.name == "avi" and stream.time_base:
+        return float(stream.frames * stream.time_base)
+    if stream.duration and stream.time_base and "mp4" in container.format.name:
+        return float(stream.duration * stream.time_base)
+    try:  # Matroska gives each stream's end as a tag
+        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
+    except (KeyError, ValueError):
+        return 0.0
+    return 3600 * hours + 60 * minutes + seconds - float((stream.start_time or 0) * (stream.time_base or 0))

@@ -1,0 +1,60 @@
+"""Turns a source's timestamps, which may be absent or wrong, into times from zero."""
+
+from array import array
+
+# Frames closer than this are thinned out: 30 and 36 fps stay whole, 50 and 60 fps are halved.
+MIN_FRAME_GAP = 0.027
+_RESET_SECONDS = 1.0
+_TRUSTED_SHARE = 0.95
+
+
+class Timeline:
+    """Takes every decoded frame's timestamp in order, and says which frames to keep."""
+
+    def __init__(self, rate: float, max_gap: float) -> None:
+        self.frames = 0
+        self._interval = 1 / rate
+        self._max_gap = max_gap
+        self._origin: float | None = None
+        self._now = 0.0
+        self._last_length = self._interval
+        self._since_kept = MIN_FRAME_GAP
+        self._untrusted = 0
+        self._kept_times = array("d")
+        self._kept_numbers = array("q")
+
+    def add(self, stamp: float | None, length: float | None = None) -> bool:
+        """Record the next frame; true if it is to be kept."""
+        step = self._advance(stamp)
+        self._last_length = length or step
+        self._since_kept += step
+        keep = self._since_kept >= MIN_FRAME_GAP
+        if keep:
+            self._since_kept = 0.0
+            self._kept_times.append(self._now)
+            self._kept_numbers.append(self.frames)
+        self.frames += 1
+        return keep
+
+    def _advance(self, stamp: float | None) -> float:
+        expected = self._now + self._interval if self.frames else 0.0
+        if stamp is None:
+            self._untrusted += 1
+            self._now = expected
+            return self._interval
+        if self._origin is None or not -_RESET_SECONDS < stamp - self._origin - self._now < self._max_gap:
+            # The first stamp, or a jump where two recordings were joined.
+            self._origin = stamp - expected
+        step = stamp - self._origin - self._now
+        if step <= 0:
+            self._untrusted += self.frames > 0
+            return self._interval
+        self._now += step
+        return step
+
+    def finish(self) -> tuple["array[float]", float]:
+        """The kept frames' times, and the length of the video, in seconds."""
+        if self.frames - self._untrusted >= _TRUSTED_SHARE * self.frames:
+            return self._kept_times, self._now + self._last_length
+        counted = array("d", (number * self._interval for number in self._kept_numbers))
+        return counted, self.frames * self._interval

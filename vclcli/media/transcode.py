@@ -1,0 +1,74 @@
+"""Turns a source into the H.264 packets of the store."""
+
+from array import array
+from collections.abc import Callable
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import av
+
+from vclcli.media.facts import UnreadableVideo, VideoFacts
+from vclcli.media.source import Source
+from vclcli.media.upright import Upright
+
+if TYPE_CHECKING:
+    from vclcli.media.packets import Pixels
+
+KEYFRAME_INTERVAL = 8
+# One packet a frame, in display order, so that a clip is a slice of the packets.
+ENCODER_OPTIONS = {
+    "preset": "veryfast",
+    "tune": "fastdecode",
+    "crf": "21",
+    "x264-params": f"keyint={KEYFRAME_INTERVAL}:scenecut=0:bframes=0:ref=1",
+}
+
+
+class Transcoded(NamedTuple):
+    facts: VideoFacts
+    size: tuple[int, int]  # stored width and height
+    times: "array[float]"  # of each packet, in seconds
+
+
+def transcode(
+    path: Path,
+    short_side: int,
+    frame_rate: float,
+    write: Callable[[bytes], None],
+    watch: "Callable[[Pixels], None] | None" = None,
+) -> Transcoded:
+    """Pass each packet to `write`, and each kept picture (H, W, 3) to `watch`. Holds a few frames at most."""
+    source = Source(path, frame_rate)
+    frames = iter(source)
+    first = next(frames)
+    try:
+        upright = Upright(first, source.pixel_aspect, short_side)
+        encoder = _encoder(*upright.size)
+        for number, frame in enumerate(chain([first], frames)):
+            picture = upright(frame)
+            if watch:
+                watch(picture.to_ndarray(format="rgb24", threads=1).astype("uint8", copy=False))
+            picture.pts, picture.time_base = number, encoder.time_base
+            picture.pict_type = av.video.frame.PictureType.NONE  # or the source's keyframes would carry over
+            for packet in encoder.encode(picture):
+                write(bytes(packet))
+        for packet in encoder.encode(None):
+            write(bytes(packet))
+    except av.FFmpegError as error:
+        raise UnreadableVideo(f"its frames cannot be converted ({error.strerror}); re-encode it") from error
+    times, seconds = source.timeline.finish()
+    facts = VideoFacts(
+        source.timeline.frames, *upright.displayed, round(seconds, 3), source.codec, source.warning(seconds)
+    )
+    return Transcoded(facts, upright.size, times)
+
+
+def _encoder(width: int, height: int) -> av.VideoCodecContext:
+    encoder = av.VideoCodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+    encoder.time_base, encoder.framerate = Fraction(1, 25), Fraction(25)
+    encoder.thread_count = 1
+    encoder.options = dict(ENCODER_OPTIONS)
+    return encoder

@@ -1,0 +1,1 @@
+"""Errors, files, the workspace and progress: what every other package needs."""

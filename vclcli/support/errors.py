@@ -1,0 +1,47 @@
+"""The errors that users see. Each message names the file, the cause and the fix."""
+
+import errno
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+_FIXES = {
+    errno.ENOSPC: "Free some space and run the command again.",
+    errno.EDQUOT: "Free some space and run the command again.",
+    errno.EFBIG: "Raise the file size limit, or write to another disk.",
+    errno.EACCES: "Change its permissions, or choose another place.",
+    errno.EPERM: "Change its permissions, or choose another place.",
+    errno.EROFS: "Choose a place that can be written to.",
+}
+
+
+class VclError(Exception):
+    """A failure that the user can put right."""
+
+
+class UsageError(VclError):
+    """A wrong call: an unknown name, a bad value, or arguments that do not go together."""
+
+
+def explain_os_error(error: OSError, path: Path | None = None) -> VclError:
+    name = path or error.filename
+    fix = _FIXES.get(error.errno or 0, "Check the path and run the command again.")
+    return VclError(f"{f'{name}: ' if name else ''}{error.strerror or error}. {fix}")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The sentence that follows an unknown name."""
+    choices = sorted(known)
+    close = get_close_matches(name, choices, n=1)
+    return (f"Did you mean '{close[0]}'? " if close else "") + f"Choose from: {', '.join(choices)}."
+
+
+def check_format(path: Path, found: object, supported: int) -> None:
+    """Refuse a stored file that this version cannot read whole."""
+    if not isinstance(found, int) or found < 1:
+        raise VclError(f"{path}: it has no valid format version, so vcl did not write it. Check the path.")
+    if found > supported:
+        raise VclError(
+            f"{path}: it was written by a newer vcl (format {found}; this version reads up to "
+            f"{supported}). Upgrade vcl."
+        )

@@ -1,0 +1,67 @@
+"""Notices and progress, all on stderr."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+
+log = logging.getLogger("vclcli")
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff]")
+_SECONDS_BETWEEN_LINES = 15
+
+ShowProgress = Callable[[float, str], None]
+
+
+def printable(text: object) -> str:
+    """Spell out control characters, so that a file name cannot steer the terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def first_few(names: Sequence[object], shown: int = 3) -> str:
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(map(str, names[:shown])) + rest
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def progress(title: str, done: float = 0.0) -> Iterator[ShowProgress]:
+    """Yield `show(fraction, detail)`: a bar on a terminal, and a line now and then elsewhere."""
+    began = last_line = time.monotonic()
+
+    def describe(fraction: float, detail: str) -> str:
+        if fraction <= done:
+            return detail
+        left = (time.monotonic() - began) * (1 - fraction) / (fraction - done)
+        return f"{detail}, {clock(left)} left"
+
+    def show_line(fraction: float, detail: str) -> None:
+        nonlocal last_line
+        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            log.info("%s %.0f%%: %s", title, 100 * fraction, describe(fraction, detail))
+
+    if not console.is_terminal:
+        yield show_line
+        return
+
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = (title, BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}"))
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=1.0, completed=0)
+        yield lambda fraction, detail: bar.update(
+            task, completed=fraction, description=describe(fraction, detail)
+        )

@@ -19,7 +19,6 @@ from vclcli.support.workspace import DATA_MARKER
 DATA_FORMAT = 1
 MANIFEST = "manifest.csv"
 LEFT_OUT = "left-out.csv"
-LEFT_OUT_COLUMNS = ["path", "kind", "reason"]
 STORE = "store"
 
 

@@ -1,9 +1,14 @@
 """The errors that users see. Each message names the file, the cause and the fix."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 _FIXES = {
     errno.ENOSPC: "Free some space and run the command again.",
@@ -27,6 +32,26 @@ def explain_os_error(error: OSError, path: Path | None = None) -> VclError:
     name = path or error.filename
     fix = _FIXES.get(error.errno or 0, "Check the path and run the command again.")
     return VclError(f"{f'{name}: ' if name else ''}{error.strerror or error}. {fix}")
+
+
+def explained(verb: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Make a verb raise `VclError` for whatever the file system refuses."""
+
+    @wraps(verb)
+    def run(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        try:
+            return verb(*arguments, **options)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise explain_os_error(error) from error
+
+    return run
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UsageError(message)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,0 +1,1 @@
+"""Finds out which videos a user means, with their labels and splits."""

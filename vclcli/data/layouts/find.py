@@ -1,0 +1,138 @@
+"""From what the user named to a listing of videos."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vclcli.data.layouts.folders import tags_from_folders
+from vclcli.data.layouts.listing import Listing, Row, Tags, Video
+from vclcli.data.layouts.match import KINETICS_RANGE, Matcher
+from vclcli.data.layouts.scan import Scan, scan
+from vclcli.data.layouts.split_files import LIST_SUFFIXES, folders_of_split_files, read_splits
+from vclcli.media.names import suffix
+from vclcli.support.errors import UsageError, VclError
+from vclcli.support.files import absolute
+from vclcli.support.report import counted, first_few, log
+
+_SPREADSHEETS = {".xls", ".xlsx", ".ods", ".numbers"}
+
+
+def find_videos(source: Path | Sequence[Path], splits: Path | None, number: int | None) -> Listing:
+    """`source` is a folder, a list file, one video, or many paths."""
+    for path in (source, splits):
+        if isinstance(path, Path) and not path.exists():
+            raise UsageError(f"{path}: no such file or folder. Check the path.")
+        if isinstance(path, Path) and suffix(path.name) in _SPREADSHEETS and path.is_file():
+            raise UsageError(f"{path}: it is a spreadsheet. Save it as CSV, and give that file.")
+    if isinstance(source, Path) and source.is_file() and suffix(source.name) in LIST_SUFFIXES:
+        if splits:
+            raise UsageError(f"{source}: this is a list already. With --splits, name the folder of videos.")
+        return _from_list(source, number)
+    if isinstance(source, Path) and source.is_dir():
+        root, found, missing = source, scan(source), []
+    else:
+        found, missing = gather([source] if isinstance(source, Path) else source)
+        root = Path(os.path.commonpath([path.parent for path in found.videos] or ["/"]))
+
+    videos = _tagged_by_folders(found, root)
+    listing = Listing(videos, missing, found.ignored, found.unreadable)
+    beside = [] if splits else folders_of_split_files(found.ignored)
+    if len(beside) > 1:
+        raise UsageError(f"{root}: it holds split files in {first_few(beside)}. Choose one with --splits.")
+    if number not in (None, 1) and not (splits or beside):
+        raise UsageError(f"--split {number} needs the folder of split files. Give it as --splits.")
+    for lists in [splits] if splits else beside:
+        matcher = Matcher(root, found.videos)
+        rows = read_splits(lists, number, matcher.exists)
+        if splits or any(matcher.exists(row.name) for row in rows):
+            log.info("Splits: %s", lists)
+            _apply(rows, matcher.find, listing)
+    return listing
+
+
+def gather(paths: Iterable[Path]) -> tuple[Scan, list[str]]:
+    """Named files as they are, named folders scanned; and the names that are absent."""
+    found, missing = Scan(), []
+    for path in paths:
+        if os.path.isdir(path):
+            inside = scan(path)
+            found.videos += inside.videos
+            found.doubtful |= inside.doubtful
+            found.unreadable |= inside.unreadable
+        elif path.name.startswith("._") or path.name == ".DS_Store":
+            found.ignored.append(path)
+        elif os.path.lexists(path):
+            found.videos.append(path)
+        else:
+            missing.append(str(path))
+    found.videos = list(dict.fromkeys(found.videos))
+    return found, missing
+
+
+def _tagged_by_folders(found: Scan, root: Path) -> list[Video]:
+    # A stray file must not change how the folders of the real videos are read.
+    sure = [path for path in found.videos if path not in found.doubtful]
+    tags = dict(zip(found.videos, tags_from_folders(found.videos, root), strict=True))
+    tags.update(zip(sure, tags_from_folders(sure, root), strict=True))
+    return [Video(path, tags[path], path in found.doubtful) for path in sorted(found.videos, key=str)]
+
+
+def _from_list(source: Path, number: int | None) -> Listing:
+    def locate(name: str) -> Path | None:
+        spellings = (os.path.expanduser(name), name.replace("\\", "/"))
+        places = (absolute(base / spelling) for base in (source.parent, Path.cwd()) for spelling in spellings)
+        return next(filter(os.path.lexists, places), None)
+
+    rows = read_splits(source, number, lambda name: locate(name) is not None)
+    places = {row.name: locate(row.name) for row in rows}
+    listing = Listing()
+    if all(places.values()):
+        _apply(rows, lambda row: places[row.name], listing)
+    else:
+        matcher = Matcher(source.parent, scan(source.parent).videos)
+        _apply(rows, lambda row: places[row.name] or matcher.find(row), listing)
+    if not listing.videos:
+        raise VclError(
+            f"{source}: none of its videos is there ({first_few(listing.missing)}). "
+            f"Name their folder: vcl prepare FOLDER --splits {source.name}"
+        )
+    return listing
+
+
+def _apply(rows: list[Row], find: Callable[[Row], Path | None], listing: Listing) -> None:
+    """Let the rows decide. Videos that no row names are kept, as unused."""
+    scanned = {video.path: video for video in listing.videos}
+    chosen: dict[tuple[Path, float | None, float | None], tuple[Row, Video]] = {}
+    sides: dict[Path, Row] = {}
+    missing = []
+    for row in rows:
+        path = find(row)
+        if path is None:
+            missing.append(row.name)
+            continue
+        known = scanned[path].tags if path in scanned else Tags()
+        same_class = known.label.casefold() == row.tags.label.casefold()
+        label = known.label if same_class or not row.tags.label else row.tags.label
+        tags = replace(row.tags, label=label, split=row.tags.split or known.split)
+        if row.is_youtube_id and KINETICS_RANGE.search(path.stem):
+            tags.start = tags.end = None
+        video = Video(path, tags, trim_if_longer=row.is_youtube_id)
+        earlier, twin = chosen.setdefault((path, tags.start, tags.end), (row, video))
+        if twin.tags.label != label:
+            raise _conflict(row, earlier, "has two labels. Keep one")
+        if tags.split != "unused" and sides.setdefault(path, row).tags.split != row.tags.split:
+            raise _conflict(row, sides[path], "is on two sides of the split. Put all of a video on one")
+    listed = {path for path, _, _ in chosen}
+    unlisted = [video for path, video in scanned.items() if path not in listed]
+    for video in unlisted:
+        video.tags.split = "unused"
+    if named := [video.path for video in unlisted if not video.doubtful]:
+        log.warning("Not in the lists, so unused: %s (%s)", counted(len(named), "video"), first_few(named))
+    videos = [video for _, video in chosen.values()] + unlisted
+    listing.videos = sorted(videos, key=lambda video: (str(video.path), video.tags.start or 0))
+    listing.missing += dict.fromkeys(missing)
+
+
+def _conflict(row: Row, earlier: Row, problem: str) -> VclError:
+    return VclError(f"{row.place} and {earlier.place}: '{row.name}' {problem}.")

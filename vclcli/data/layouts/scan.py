@@ -1,0 +1,75 @@
+"""Walks a folder for videos and folders of frames."""
+
+import os
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vclcli.media.names import STRAY_SUFFIXES, VIDEO_SUFFIXES, numbered_frames, suffix
+from vclcli.support.workspace import DATA_MARKER, home
+
+_SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+
+
+@dataclass
+class Scan:
+    videos: list[Path] = field(default_factory=list)
+    doubtful: set[Path] = field(default_factory=set)  # those of the videos with an unknown suffix
+    ignored: list[Path] = field(default_factory=list)
+    unreadable: dict[Path, str] = field(default_factory=dict)
+
+
+def scan(root: Path) -> Scan:
+    """Visit each real folder once. Links wait until last, so that a folder goes by its own name."""
+    found = Scan()
+    seen = {_identity(folder) for folder in (*root.resolve().parents, home()) if folder.is_dir()}
+    seen.discard(_identity(root))
+    waiting = deque([root])
+    while waiting:
+        folder = waiting.popleft()
+        try:
+            if _identity(folder) in seen:
+                continue
+            seen.add(_identity(folder))
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            found.unreadable[folder] = f"{error.strerror}; check the folder's permissions"
+            continue
+        if any(entry.name == DATA_MARKER for entry in entries):
+            continue
+        names = []
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
+                found.ignored.append(folder / entry.name)
+            elif not os.path.isdir(entry):
+                names.append(entry.name)
+            elif entry.is_symlink():
+                waiting.append(folder / entry.name)
+            else:
+                waiting.appendleft(folder / entry.name)
+        _take_files(folder, names, found)
+    found.videos.sort(key=str)
+    return found
+
+
+def _identity(folder: Path) -> tuple[int, int]:
+    state = folder.stat()
+    return state.st_dev, state.st_ino
+
+
+def _take_files(folder: Path, names: list[str], found: Scan) -> None:
+    # Numbered pictures beside videos are their thumbnails.
+    has_videos = any(suffix(name) in VIDEO_SUFFIXES for name in names)
+    frames = set() if has_videos else set(numbered_frames(names))
+    if frames:
+        found.videos.append(folder)
+    for name in names:
+        if name in frames:
+            continue
+        if frames or suffix(name) in STRAY_SUFFIXES:
+            found.ignored.append(folder / name)
+            continue
+        found.videos.append(folder / name)
+        if suffix(name) not in VIDEO_SUFFIXES:
+            found.doubtful.add(folder / name)

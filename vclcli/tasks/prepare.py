@@ -1,0 +1,164 @@
+"""Decodes videos into a prepared set, or brings one up to date."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from vclcli.data import prepared
+from vclcli.data.ingest import ingest, sweep
+from vclcli.data.layouts.find import find_videos
+from vclcli.data.layouts.split import settle_splits
+from vclcli.data.manifest import COLUMNS, read_manifest, write_table
+from vclcli.data.pool import STALL_SECONDS
+from vclcli.data.rows import LeftOut, manifest_row, sort_out
+from vclcli.data.segments import MIN_SEGMENT
+from vclcli.data.store import StoreSettings
+from vclcli.support import workspace
+from vclcli.support.errors import UsageError, VclError, explained, require
+from vclcli.support.files import StrPath, absolute, exclusive, has_visible_files, write_json
+from vclcli.support.report import first_few
+from vclcli.support.version import __version__
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class PrepareResult:
+    data: Path
+    videos: int
+    train: int
+    test: int
+    classes: int
+    segments: int
+    decoded: int  # sources that were new or changed
+    unchanged: int
+    removed: int
+    ignored: int  # files that are no videos
+    skipped: list[Problem]
+    warnings: list[Problem]
+    missing: list[str]
+
+
+@explained
+def prepare(
+    source: StrPath | Sequence[StrPath],
+    out: StrPath | None = None,
+    *,
+    splits: StrPath | None = None,
+    split: int | None = None,
+    labels: bool = True,
+    test_share: float = 0.25,
+    seed: int = 0,
+    size: int = StoreSettings.size,
+    frame_rate: float = StoreSettings.frame_rate,
+    segment: float | None = None,
+    shots: bool = False,
+    workers: int | None = None,
+    timeout: float = STALL_SECONDS,
+    retry: bool = False,
+    overwrite: bool = False,
+) -> PrepareResult:
+    """Prepare a folder, a list file or a sequence of videos. The options are those of `vcl prepare`."""
+    require(0 <= test_share < 1, "--test-share must be at least 0 and below 1.")
+    require(16 <= size <= 1080, "--size must be from 16 to 1080 pixels.")
+    require(0.01 <= frame_rate <= 1000, "--frame-rate must be from 0.01 to 1000.")
+    require(not segment or MIN_SEGMENT <= segment < 1e9, f"--segment must be 0, or {MIN_SEGMENT} s or more.")
+    require(workers is None or workers > 0, "--workers must be at least 1.")
+    require(timeout > 0, "--timeout must be above 0.")
+    named = absolute(source) if isinstance(source, str | os.PathLike) else [*map(absolute, source)]
+    origin = str(named) if isinstance(named, Path) else "-"
+    listing = find_videos(named, absolute(splits) if splits else None, split)
+    if not listing.videos:
+        absent = [*listing.missing, *(f"{path}: {why}" for path, why in listing.unreadable.items())]
+        raise VclError(
+            f"{'The list of paths' if origin == '-' else origin}: no videos found"
+            f"{f' ({first_few(absent)})' if absent else ''}. Name a folder of videos, or a list of them."
+        )
+
+    folder = absolute(out) if out else _default_folder(origin)
+    _check_output(folder, origin, overwrite)
+    settings = StoreSettings(size, frame_rate, shots)
+    draw = {"seed": seed, "test_share": test_share}
+    description = {"format": prepared.DATA_FORMAT, "vcl": __version__, "source": origin}
+    with exclusive(folder, "prepare"):
+        _check_output(folder, origin, overwrite)
+        earlier_description, earlier = _earlier(folder)
+        if not earlier_description:  # marks the folder as ours, should this run be killed
+            write_json(folder / workspace.DATA_MARKER, description)
+        store = folder / prepared.STORE
+        sources = [video.path for video in listing.videos]
+        ingested = ingest(sources, store, settings, workers=workers, stall=timeout, retry=retry)
+        found = sort_out(listing, ingested)
+        if not found.kept:
+            causes = [f"{note.path}: {note.reason}" for note in found.left_out if note.kind != "missing"]
+            raise VclError(f"No video could be read. {first_few(causes)}.")
+
+        for video in found.kept:
+            video.tags.label = video.tags.label if labels else ""
+        drawn = settle_splits(
+            found.kept, seed, test_share, earlier if earlier_description.get("drawn_split") == draw else {}
+        )
+        rows = [manifest_row(v, ingested.headers[v.path], ingested.keys[v.path], segment) for v in found.kept]
+        write_table(folder / prepared.LEFT_OUT, pd.DataFrame(found.left_out, None, LeftOut._fields, object))
+        write_table(folder / prepared.MANIFEST, pd.DataFrame(rows, None, COLUMNS, object))
+        details = {"store": asdict(settings), "segment": segment, "drawn_split": draw if drawn else None}
+        write_json(folder / workspace.DATA_MARKER, description | details)
+        sweep(store, ingested.keys.values())
+
+    sides = Counter(row["split"] for row in rows)
+    return PrepareResult(
+        data=folder,
+        videos=len(rows),
+        train=sides["train"],
+        test=sides["test"],
+        classes=len({row["label"] for row in rows} - {""}),
+        segments=sum(len(row["cuts"].split()) + 1 for row in rows),
+        decoded=ingested.decoded,
+        unchanged=len(ingested.headers) - ingested.decoded,
+        removed=len(earlier.keys() - {row["path"] for row in rows}),
+        ignored=sum(note.kind == "ignored" for note in found.left_out),
+        skipped=[Problem(path, reason) for path, kind, reason in found.left_out if kind == "skipped"],
+        warnings=[Problem(path, reason) for path, kind, reason in found.left_out if kind == "warning"],
+        missing=listing.missing,
+    )
+
+
+def _default_folder(origin: str) -> Path:
+    name = "listed" if origin == "-" else Path(origin).stem.lstrip(".") or "videos"
+    for folder in workspace.numbered(workspace.home() / "data" / name):
+        if not has_visible_files(folder):
+            break
+        if (folder / workspace.DATA_MARKER).exists() and prepared.read_description(folder)["source"] == origin:
+            break
+    return folder
+
+
+def _check_output(folder: Path, origin: str, overwrite: bool) -> None:
+    if not (folder / workspace.DATA_MARKER).exists():
+        if has_visible_files(folder) or folder.is_file():
+            raise UsageError(f"{folder}: it exists, and is not prepared data. Choose a new or empty --out.")
+    elif not overwrite and (other := prepared.read_description(folder).get("source")) != origin:
+        raise UsageError(
+            f"{folder}: it was prepared from {'a list of paths' if other == '-' else other}. "
+            "Choose another --out, or replace it with --overwrite."
+        )
+
+
+def _earlier(folder: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """The last description, and each path's side of the last split. Empty where they cannot be read."""
+    description, sides = {}, {}
+    with suppress(VclError, FileNotFoundError):
+        description = prepared.read_description(folder)
+        manifest = read_manifest(folder / prepared.MANIFEST)
+        sides = dict(zip(manifest["path"], manifest["split"], strict=True))
+    return description, sides

@@ -13,13 +13,14 @@ from vclcli.media.facts import UnreadableVideo
 from vclcli.media.packets import PacketDecoder, Pixels
 from vclcli.media.timeline import MIN_FRAME_GAP
 
+_MAX_ASPECT = 4
 _local = threading.local()
 
 
 def scaled_shape(width: int, height: int, short_side: int) -> tuple[int, int]:
-    """(H, W) with this short side, or the size as it is if that is smaller."""
-    scale = min(1.0, short_side / min(width, height))
-    return round(height * scale), round(width * scale)
+    """(H, W) with this short side. Nothing is enlarged, and a panorama shrinks further to stay affordable."""
+    scale = min(1.0, short_side / min(width, height), _MAX_ASPECT * short_side / max(width, height))
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 class Entry:

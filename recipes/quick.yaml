@@ -1,0 +1,26 @@
+# A small 3D net on frame differences, sized for a CPU.
+# vcl pretrain quick
+format: 1
+method: instance
+backbone: small
+view: difference
+
+frames: 8
+fps: 12.5
+size: 48
+read_size: 60
+sampler: anywhere
+
+crop_area: 0.3
+crop_aspect: 1.5
+jitter_chance: 0.8
+blur_chance: 0
+
+loss: nt_xent
+temperature: 0.2
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 64
+steps: 1200

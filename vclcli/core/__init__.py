@@ -1,0 +1,1 @@
+"""Networks and losses. Imports nothing else of vcl."""

@@ -1,0 +1,1 @@
+"""The encoder that a run delivers, and the schemes that train it."""

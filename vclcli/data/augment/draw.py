@@ -1,0 +1,77 @@
+"""The random choices of augmentation, one set for each clip."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from vclcli.data.sampling import Integers
+from vclcli.support.settings import Settings, Share
+
+BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
+_NEUTRAL = np.array([1.0, 1.0, 1.0, 0.0])
+_MIN_SIGMA = 0.1
+
+
+class AugmentSettings(Settings):
+    crop_area: float = Field(0.3, gt=0, le=1)
+    crop_aspect: float = Field(2.0, ge=1, le=10)
+    flip_chance: Share = 0.5
+    jitter_chance: Share = 0.8
+    brightness: Share = 0.8
+    contrast: Share = 0.8
+    saturation: Share = 0.8
+    hue: float = Field(0.2, ge=0, le=0.5)
+    grey_chance: Share = 0.2
+    blur_chance: Share = 0.5
+    blur_sigma: float = Field(2.0, ge=_MIN_SIGMA, le=100)
+
+
+class Draw(NamedTuple):
+    corner: Integers  # (N, 2): the crop's top and left
+    extent: Integers  # (N, 2): its height and width
+    flip: NDArray[np.bool_]  # (N,)
+    sigma: NDArray[np.float64]  # (N,): 0 for no blur
+    colour: NDArray[np.float64]  # (N, 4): three factors, and the turn of hue
+    order: Integers  # (N, 4): the order of the four colour changes
+    grey: NDArray[np.bool_]  # (N,)
+
+    def part(self, clips: slice) -> "Draw":
+        return Draw._make(field[clips] for field in self)
+
+
+def draw(settings: AugmentSettings, shapes: Integers, rng: np.random.Generator) -> Draw:
+    """Draw for clips of the heights and widths `shapes` (N, 2)."""
+    count = len(shapes)
+
+    def happens(chance: float) -> NDArray[np.bool_]:
+        return rng.random(count) < chance
+
+    height, width = shapes.T
+    area = height * width * rng.uniform(settings.crop_area, 1, count)
+    # The aspect is drawn from those at which this area fits, so that no draw is thrown away.
+    fitting = np.log([area / height**2, width**2 / area])
+    limit = np.log(settings.crop_aspect)
+    low, high = fitting.clip(-limit, limit)
+    aspect = np.exp(low + (high - low) * rng.random(count))
+    extent = np.sqrt([area / aspect, area * aspect]).T.round().astype(np.int64).clip(1, shapes)
+    strength = np.array([settings.brightness, settings.contrast, settings.saturation, settings.hue])
+    return Draw(
+        corner=rng.integers(shapes - extent + 1),
+        extent=extent,
+        flip=happens(settings.flip_chance),
+        sigma=rng.uniform(_MIN_SIGMA, settings.blur_sigma, count) * happens(settings.blur_chance),
+        colour=_NEUTRAL + strength * rng.uniform(-1, 1, (count, 4)) * happens(settings.jitter_chance)[:, None],
+        order=rng.permuted(np.tile(np.arange(4), (count, 1)), axis=1),
+        grey=happens(settings.grey_chance),
+    )
+
+
+def centre_crop(shapes: Integers) -> Draw:
+    """The largest central square of each clip, and no other change."""
+    count = len(shapes)
+    extent = shapes.min(axis=1, keepdims=True).repeat(2, axis=1)
+    never = np.zeros(count, bool)
+    colour, order = np.tile(_NEUTRAL, (count, 1)), np.tile(np.arange(4), (count, 1))
+    return Draw((shapes - extent) // 2, extent, never, np.zeros(count), colour, order, never)

@@ -1,0 +1,93 @@
+"""Cuts uint8 clips out of samples, from the store or from memory."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vclcli.data.prepared import Sample
+from vclcli.data.reader import Entry
+from vclcli.data.sampling import Integers
+from vclcli.media.packets import Pixels
+from vclcli.support.machine import core_count
+
+
+class RawClips(NamedTuple):
+    """Clips of different sizes, padded with zeros. Rows come first, as `augment.geometry` needs them."""
+
+    pixels: Tensor  # uint8 (N, H, 3, T, W)
+    shapes: Integers  # (N, 2): each clip's own height and width
+
+
+class ClipReader:
+    """Sees each sample as frames `1 / fps` apart, whatever its source's rate. A clip is a run of them.
+
+    A sample shorter than a clip holds its last frame.
+    """
+
+    def __init__(self, samples: Sequence[Sample], frames: int, fps: float, short_side: int) -> None:
+        self.samples = samples
+        self.frames = frames
+        self.fps = fps
+        self.short_side = short_side
+        seconds = np.array([sample.end - sample.start for sample in samples])
+        self.lengths: Integers = np.ceil(seconds * fps - 0.25).clip(1).astype(np.int64)
+        self.choices: Integers = (self.lengths - frames + 1).clip(1)
+        self._held: dict[int, Pixels] | None = None
+
+    def frame_bytes(self) -> int:
+        """The size of a decoded frame: the largest among some of the samples."""
+        probed = range(0, len(self.samples), -(-len(self.samples) // 32))
+        return max(3 * height * width for height, width in map(self._shape, probed))
+
+    def keep_in_memory(self) -> None:
+        """From now on, decode a whole sample when it is first asked for, and keep it."""
+        self._held = {}
+
+    def read(self, numbers: Integers, starts: Integers) -> RawClips:
+        """The clips that begin at frames `starts` (N,) of the samples `numbers` (N,)."""
+        wanted: list[int] = numbers.tolist()
+        if self._held is not None and (new := list(set(wanted) - self._held.keys())):
+            with ThreadPoolExecutor(core_count()) as pool:
+                self._held.update(zip(new, pool.map(self._decode_whole, new), strict=True))
+        known = {number: self._shape(number) for number in set(wanted)}
+        shapes = np.array([known[number] for number in wanted])
+        height, width = shapes.max(axis=0)
+        pixels = _allocate((len(wanted), height, 3, self.frames, width))
+        if (shapes != (height, width)).any():
+            pixels.zero_()
+        for number, start, (height, width), out in zip(wanted, starts, shapes, pixels.numpy(), strict=True):
+            if self._held is None:
+                self._decode(number, start, out[:height, :, :, :width])
+            else:
+                out[:height, :, :, :width] = self._held[number][:, :, start : start + self.frames]
+        return RawClips(pixels, shapes)
+
+    def _shape(self, number: int) -> tuple[int, int]:
+        if self._held and number in self._held:
+            height, _, _, width = self._held[number].shape
+            return height, width
+        with Entry(self.samples[number].entry) as entry:
+            return entry.shape(self.short_side)
+
+    def _decode_whole(self, number: int) -> Pixels:
+        height, width = self._shape(number)
+        out = np.empty((height, 3, max(self.frames, self.lengths[number]), width), np.uint8)
+        self._decode(number, 0, out)
+        return out
+
+    def _decode(self, number: int, start: int, out: Pixels) -> None:
+        """Fill `out` (H, 3, T, W)."""
+        sample = self.samples[number]
+        positions = np.arange(start, start + out.shape[2]).clip(max=self.lengths[number] - 1)
+        with Entry(sample.entry) as entry:
+            entry.read_into(sample.start + positions / self.fps, out.transpose(2, 1, 0, 3))
+
+
+def _allocate(shape: tuple[int, ...]) -> Tensor:
+    pixels = torch.empty(shape, dtype=torch.uint8)
+    # A worker's batch ends up in shared memory. Decoding straight into it saves a copy.
+    return pixels.share_memory_() if torch.utils.data.get_worker_info() else pixels

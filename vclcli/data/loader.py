@@ -1,0 +1,95 @@
+"""Reads clips ahead of the network, in worker processes."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from vclcli.data.clips import ClipReader, RawClips
+from vclcli.data.sampling import Integers
+from vclcli.support.errors import VclError
+from vclcli.support.machine import core_count
+from vclcli.support.report import log
+
+_PREFETCH = 2
+_SHARED_MEMORY = "/dev/shm"
+
+
+class Request(NamedTuple):
+    step: int
+    samples: Integers  # (N,)
+    starts: Integers  # (N,)
+
+
+def worker_count(reader: ClipReader, clips: int, wanted: int | None) -> int:
+    """How many workers to use for batches of this many clips."""
+    count = min(core_count(), 16) if wanted is None else wanted
+    if count and os.path.isdir(_SHARED_MEMORY):
+        batch_bytes = 2 * clips * reader.frames * reader.frame_bytes()  # twice, for padding
+        fit = max(0, (shutil.disk_usage(_SHARED_MEMORY).free // batch_bytes - 2) // _PREFETCH)
+        if fit < count:
+            log.info("%s has room for %d loader workers, not %d. Enlarge it for speed.", _SHARED_MEMORY, fit, count)
+            return fit
+    return count
+
+
+def load(
+    reader: ClipReader, requests: Iterable[Request], workers: int, *, pin: bool = False
+) -> Generator[tuple[Request, RawClips]]:
+    """Each request with its clips, in order. Closing the generator ends the workers."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # advice on the number of workers
+        loader = DataLoader(
+            _Clips(reader),
+            batch_size=None,
+            sampler=requests,
+            num_workers=workers,
+            collate_fn=_unchanged,
+            pin_memory=pin,
+            prefetch_factor=_PREFETCH if workers else None,
+            worker_init_fn=_start_worker,
+            generator=torch.Generator(),
+        )
+        loaded = iter(loader)
+    try:
+        for item in loaded:
+            if isinstance(item, VclError):
+                raise item
+            yield item[0], item[1]
+    finally:
+        stop: Callable[[], None] = getattr(loaded, "_shutdown_workers", lambda: None)
+        stop()
+
+
+class _Clips(Dataset[Any]):
+    def __init__(self, reader: ClipReader) -> None:
+        self.reader = reader
+
+    def __getitem__(self, request: Request) -> tuple[Request, RawClips] | VclError:
+        try:
+            return request, self.reader.read(request.samples, request.starts)
+        except VclError as error:
+            return VclError(str(error))  # if raised, torch would put a traceback into the message
+
+
+def _unchanged(item: Any) -> Any:
+    return item
+
+
+def _start_worker(_: int) -> None:
+    # Ctrl-C and a scheduler's SIGTERM reach the whole process group. The parent saves, then stops its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

@@ -1,0 +1,58 @@
+"""Trains an encoder on the training side of a prepared set, without labels."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from vclcli.support.errors import explained, require
+from vclcli.support.files import StrPath
+from vclcli.training.recipe_file import find_recipe
+
+
+@dataclass(frozen=True)
+class PretrainResult:
+    run: Path
+    checkpoint: Path
+    recipe: str
+    steps: int
+    loss: float
+    clips_per_second: float
+    seconds: float
+
+
+@explained
+def pretrain(
+    recipe: StrPath = "quick",
+    data: StrPath | None = None,
+    out: StrPath | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> PretrainResult:
+    """Run a recipe, named or given as a file. `settings` replaces its keys, as `--set` does."""
+    began = time.monotonic()
+    require(not (resume and overwrite), "--resume keeps a run and --overwrite replaces it. Give only one.")
+    file = find_recipe(recipe)
+    values = file.values()
+    flags = {"steps": steps, "minutes": minutes, "seed": seed, "device": device}
+    overrides = {**(settings or {}), **{key: value for key, value in flags.items() if value is not None}}
+
+    # Imported after the clock has started, since --minutes includes loading torch.
+    from vclcli.tasks.runs import RunRequest, carry_out
+
+    state = carry_out(RunRequest(file, values, overrides, data, out, resume, overwrite), began)
+    return PretrainResult(
+        run=state.path.parent,
+        checkpoint=state.path,
+        recipe=state.recipe.name,
+        steps=state.step,
+        loss=round(state.loss, 4),
+        clips_per_second=round(state.clips_per_second, 1),
+        seconds=round(state.seconds, 1),
+    )

@@ -1,0 +1,109 @@
+"""Starts a run, or takes one up where it stopped."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from vclcli.data.prepared import PreparedData, Sample, fingerprint
+from vclcli.support import workspace
+from vclcli.support.errors import UsageError, VclError
+from vclcli.support.files import StrPath, absolute, exclusive
+from vclcli.support.report import counted, log
+from vclcli.tasks.inputs import open_data
+from vclcli.training import run_folder
+from vclcli.training.budget import Budget
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.device import choose_device, explained_out_of_memory
+from vclcli.training.loop import train
+from vclcli.training.recipe import LENGTH_KEYS, MACHINE_KEYS, Recipe, resolve
+from vclcli.training.recipe_file import RecipeFile
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    file: RecipeFile
+    values: dict[str, str]
+    overrides: dict[str, object]
+    data: StrPath | None
+    out: StrPath | None
+    resume: bool
+    overwrite: bool
+
+
+def carry_out(request: RunRequest, began: float) -> Checkpoint:
+    folder = absolute(request.out) if request.out else None
+    if request.resume:
+        folder = folder or run_folder.latest_run_of(request.file.name)
+        if folder and (folder / workspace.RUN_MARKER).exists():
+            with exclusive(folder, "pretrain"):
+                return _resume(request, folder, began)
+        log.info("There is no checkpoint to resume, so the run starts at step 0.")
+    return _start(request, folder, began)
+
+
+def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint:
+    recipe = resolve(request.file.name, request.values, request.file.path, request.overrides)
+    choose_device(recipe.run.device)
+    data = open_data(request.data)
+    samples = _training_samples(data)
+    folder = folder or workspace.new_folder(workspace.home() / "runs" / recipe.name)
+    with exclusive(folder, "pretrain"):
+        if not request.overwrite:
+            run_folder.check_free(folder)
+        entries = " ".join(dict.fromkeys(sample.entry.stem for sample in samples))
+        state = Checkpoint(folder / workspace.RUN_MARKER, recipe, str(data.folder), fingerprint(samples), entries)
+        state.path.unlink(missing_ok=True)
+        _train(state, samples, began)
+    return state
+
+
+def _resume(request: RunRequest, folder: Path, began: float) -> Checkpoint:
+    state = Checkpoint.load(folder)
+    state.recipe = _resumed_recipe(state, request)
+    data = open_data(request.data or state.data)
+    samples = _training_samples(data)
+    if fingerprint(samples) != state.fingerprint:
+        raise VclError(
+            f"{data.folder}: its training videos are not those that {folder} began with. Give the same "
+            "--data, or start a new run without --resume."
+        )
+    state.data = str(data.folder)
+    settings = state.recipe.run
+    if Budget(settings.steps, settings.minutes, state.seconds, began).used_up_before(state.step):
+        log.info("%s has already finished. Give more --steps or --minutes to train on.", folder)
+    else:
+        log.info("Resuming at step %d.", state.step)
+        _train(state, samples, began)
+    return state
+
+
+def _resumed_recipe(state: Checkpoint, request: RunRequest) -> Recipe:
+    """The run's own settings. Only its length and those of the machine may change."""
+    stored = state.recipe.flat()
+    recipe = resolve(state.recipe.name, stored, state.path, request.overrides)
+    fix = "Resume it as it was started, or start a new run without --resume."
+    own_copy = request.file.path == state.path.with_name(run_folder.RECIPE)
+    if request.file.name != recipe.name and not own_copy:
+        raise UsageError(f"{state.path.parent}: it is a run of '{recipe.name}', not '{request.file.name}'. {fix}")
+    for key, value in recipe.flat().items():
+        if value != stored.get(key) and key not in LENGTH_KEYS + MACHINE_KEYS:
+            raise UsageError(f"{state.path.parent}: its {key} is {stored.get(key)}, not {value}. {fix}")
+    return recipe
+
+
+def _training_samples(data: PreparedData) -> list[Sample]:
+    samples = data.samples("train")
+    if len(samples) < 2:
+        raise VclError(
+            f"{data.folder}: it has {counted(len(samples), 'training sample')}, and telling samples apart takes "
+            "at least 2. Add videos, or cut them up with `vcl prepare --segment SECONDS`."
+        )
+    return samples
+
+
+def _train(state: Checkpoint, samples: list[Sample], began: float) -> None:
+    settings = state.recipe.run
+    device = choose_device(settings.device)
+    run_folder.write_recipe(state.path.parent, state.recipe)
+    log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(samples), "sample"), state.path.parent)
+    with explained_out_of_memory("Lower batch_size, size, frames or memory_gb with --set."):
+        train(state, samples, Budget(settings.steps, settings.minutes, state.seconds, began), device)

@@ -1,0 +1,92 @@
+"""A checkpoint holds all that a run is: tensors and plain values, never code."""
+
+import hashlib
+import io
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vclcli.methods.base import Method
+from vclcli.support.errors import UsageError, VclError, check_format
+from vclcli.support.files import atomic_write
+from vclcli.support.version import __version__
+from vclcli.support.workspace import RUN_MARKER
+from vclcli.training.model import build_method
+from vclcli.training.recipe import Recipe, resolve
+
+CHECKPOINT_FORMAT = 1
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    recipe: Recipe
+    data: str  # the prepared set's folder
+    fingerprint: str  # of the training samples
+    trained_on: str  # their store entries, with spaces between
+    step: int = 0
+    seconds: float = 0.0
+    loss: float = 0.0
+    clips_per_second: float = 0.0
+    finished: bool = False
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    optimizer: dict[str, Any] = field(default_factory=dict)
+
+    def save(self) -> None:
+        stored = vars(self) | {"format": CHECKPOINT_FORMAT, "vcl": __version__}
+        stored |= {"name": self.recipe.name, "recipe": self.recipe.flat()}
+        del stored["path"]
+        # Through memory, since torch turns a full disk into an error that no longer names it.
+        buffer = io.BytesIO()
+        torch.save(stored, buffer)
+        with atomic_write(self.path) as file:
+            file.write(buffer.getbuffer())
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        """From a run's folder, or from its file."""
+        path = path / RUN_MARKER if path.is_dir() else path
+        if not path.is_file():
+            raise UsageError(f"{path}: no such checkpoint. Name the folder that `vcl pretrain` wrote.")
+        with path.open("rb") as file:
+            try:
+                # torch itself does not look at the archive's checksums.
+                stored = None if zipfile.ZipFile(file).testzip() else _read(file)
+            except Exception:  # torch's unpickler raises all kinds
+                stored = None
+        damaged = VclError(
+            f"{path}: it is cut short, damaged, or no checkpoint of vcl's. Copy it again, or train anew."
+        )
+        if not isinstance(stored, dict):
+            raise damaged
+        check_format(path, stored.pop("format", None), CHECKPOINT_FORMAT)
+        try:
+            del stored["vcl"]
+            return cls(path, resolve(stored.pop("name"), stored.pop("recipe"), path, {}), **stored)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise damaged from error
+
+    def method(self, device: torch.device) -> Method:
+        method = build_method(self.recipe, device)
+        if self.step:
+            try:
+                method.load_state_dict(self.weights)
+            except RuntimeError as error:
+                raise VclError(f"{self.path}: its weights do not fit its recipe. Train anew.") from error
+        return method
+
+    def model_key(self) -> str:
+        """Changes whenever the vectors that this model gives could."""
+        digest = hashlib.sha256(repr(self.recipe.flat()).encode())
+        for tensor in self.weights.values():
+            digest.update(tensor.cpu().contiguous().numpy().tobytes())
+        return digest.hexdigest()[:24]
+
+
+def _read(file: Any) -> object:
+    file.seek(0)
+    return torch.load(file, map_location="cpu", weights_only=True)

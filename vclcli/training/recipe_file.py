@@ -1,0 +1,91 @@
+"""Finds and parses recipes. Values stay text here: `recipe.py` gives them their types."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from vclcli.support.errors import UsageError, check_format, suggest
+from vclcli.support.files import StrPath, absolute, read_text
+
+RECIPE_FORMAT = 1
+MAX_RECIPE_BYTES = 65_536
+
+_PACKAGE = Path(__file__).parents[1]
+_SHIPPED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
+_SHAPE = "A recipe is lines of `key: value`; see `vcl recipes quick`."
+
+
+@dataclass(frozen=True)
+class RecipeFile:
+    name: str
+    path: Path
+    text: str
+
+    @property
+    def description(self) -> str:
+        first = self.text.partition("\n")[0]
+        return first.lstrip("# ").strip() if first.startswith("#") else ""
+
+    def values(self) -> dict[str, str]:
+        values = _parse(self.text, self.path)
+        version = values.pop("format", "1")
+        check_format(self.path, int(version) if version.isdecimal() and len(version) < 9 else None, RECIPE_FORMAT)
+        return values
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
+
+
+def find_recipe(name: StrPath) -> RecipeFile:
+    """A shipped recipe by its name, or the user's own by its path."""
+    path = absolute(name)
+    if str(name).lower() in shipped_names():
+        path = _SHIPPED / f"{str(name).lower()}.yaml"
+    elif not path.exists() or path.is_dir():
+        raise UsageError(f"{name}: no such recipe or file. {suggest(str(name).lower(), shipped_names())}")
+    return RecipeFile(path.stem, path, read_text(path, MAX_RECIPE_BYTES))
+
+
+def normal_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _parse(text: str, path: Path) -> dict[str, str]:
+    # Reading events builds no object and expands no alias, and stops at the first nested value.
+    scalars: list[yaml.ScalarEvent] = []
+    opened = False
+    try:
+        for event in yaml.parse(text.replace("\t", " "), yaml.BaseLoader):
+            if isinstance(event, yaml.MappingStartEvent) and not opened:
+                opened = True
+            elif isinstance(event, yaml.NodeEvent):
+                if not (isinstance(event, yaml.ScalarEvent) and opened) or event.tag:
+                    raise UsageError(f"{_where(path, event)}: {_not_flat(event)}. {_SHAPE}")
+                scalars.append(event)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UsageError(f"{path}, line {line}: it is not valid YAML ({error.problem}). {_SHAPE}") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path}: it is not a text file. {_SHAPE}") from error
+    if not scalars:
+        raise UsageError(f"{path}: it is empty. {_SHAPE}")
+    values: dict[str, str] = {}
+    for key, value in zip(scalars[::2], scalars[1::2], strict=False):
+        if normal_key(key.value) in values:
+            raise UsageError(f"{_where(path, key)}: '{key.value}' is given twice. Remove one.")
+        values[normal_key(key.value)] = value.value
+    return values
+
+
+def _where(path: Path, event: yaml.Event) -> str:
+    return f"{path}, line {event.start_mark.line + 1}" if event.start_mark else str(path)
+
+
+def _not_flat(event: yaml.NodeEvent) -> str:
+    if isinstance(event, yaml.AliasEvent):
+        return "aliases are not allowed"
+    if getattr(event, "tag", None):
+        return "tags are not allowed"
+    return "there is no key here" if isinstance(event, yaml.ScalarEvent) else "nested values are not allowed"

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from vclcli.support.errors import VclError, explain_os_error
+from vclcli.support.errors import UsageError, VclError, explain_os_error
 
 StrPath = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".vcl-partial"
@@ -16,6 +16,15 @@ PARTIAL_SUFFIX = ".vcl-partial"
 def absolute(path: StrPath) -> Path:
     """Make a path absolute but keep its symlinks, so that it stays the name the user knows."""
     return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def output_file(path: StrPath | None, *suffixes: str) -> Path | None:
+    """Check an output's name before the work starts. Its suffix keeps a slip from replacing a video."""
+    if path is None:
+        return None
+    if absolute(path).suffix.lower() not in suffixes or absolute(path).is_dir():
+        raise UsageError(f"{path}: this output must be a file whose name ends in {suffixes[0]}.")
+    return absolute(path)
 
 
 def read_text(path: Path, max_bytes: int) -> str:

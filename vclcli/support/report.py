@@ -36,6 +36,17 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def span(start: float, end: float) -> str:
+    """A stretch of a video, as a player shows times: `1:05.0-1:15.0`."""
+
+    def moment(seconds: float) -> str:
+        minutes, tenths = divmod(round(seconds * 10), 600)
+        lead = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+        return f"{lead}:{tenths / 10:04.1f}"
+
+    return f"{moment(start)}-{moment(end)}"
+
+
 @contextmanager
 def progress(title: str, done: float = 0.0) -> Iterator[ShowProgress]:
     """Yield `show(fraction, detail)`: a bar on a terminal, and a line now and then elsewhere."""

@@ -1,0 +1,1 @@
+"""Embedding, recall and search by example."""

@@ -1,0 +1,58 @@
+"""Vectors for a prepared set, for use elsewhere."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vclcli.support.errors import explained
+from vclcli.support.files import StrPath, atomic_write, output_file
+from vclcli.tasks.inputs import open_data
+from vclcli.tasks.retrieval.index import Index
+from vclcli.tasks.retrieval.model import Model
+from vclcli.tasks.retrieval.neighbours import Vectors
+
+EMBEDDINGS_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    """One row for each video, or for each segment of a long one."""
+
+    vectors: Vectors  # (N, D), of length 1
+    paths: list[str]
+    starts: list[float]
+    ends: list[float]
+    labels: list[str]
+    splits: list[str]
+    out: Path | None
+
+
+@explained
+def embed(
+    data: StrPath | None = None,
+    checkpoint: StrPath | None = None,
+    out: StrPath | None = None,
+    *,
+    device: str = "auto",
+) -> Embeddings:
+    """Embed every sample. With `out`, write them to that .npz file too."""
+    path = output_file(out, ".npz")
+    model = Model(checkpoint, device)
+    prepared = open_data(data, model.checkpoint.data)
+    index = Index(model, prepared)
+    rows = [sample.video for sample in index.samples]
+    result = Embeddings(
+        vectors=index.vectors(),
+        paths=[prepared.paths[row] for row in rows],
+        starts=[sample.start for sample in index.samples],
+        ends=[sample.end for sample in index.samples],
+        labels=[prepared.labels[row] for row in rows],
+        splits=[prepared.splits[row] for row in rows],
+        out=path,
+    )
+    if path:
+        arrays = {name: value for name, value in vars(result).items() if name != "out"}
+        with atomic_write(path) as file:
+            np.savez(file, format=EMBEDDINGS_FORMAT, **arrays)
+    return result

@@ -1,0 +1,27 @@
+"""Exact nearest neighbours by cosine, with FAISS."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+_MAX_GPU_K = 2048
+
+
+def unit(vectors: Vectors) -> Vectors:
+    """Rows (N, D) at length 1. A row of zeros stays as it is."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.ascontiguousarray(vectors / lengths.clip(1e-12), np.float32)
+
+
+def nearest(gallery: Vectors, queries: Vectors, k: int, gpu: int | None = None) -> tuple[Vectors, NDArray[np.int64]]:
+    """Scores and gallery rows (Q, min(k, N)), best first, for unit vectors (N, D) and (Q, D)."""
+    import faiss
+
+    k = min(k, len(gallery))
+    index = faiss.IndexFlatIP(gallery.shape[1])
+    if gpu is not None and k <= _MAX_GPU_K and faiss.get_num_gpus() > gpu:
+        resources = faiss.StandardGpuResources()  # must outlive the index
+        index = faiss.index_cpu_to_gpu(resources, gpu, index)
+    index.add(gallery)
+    scores, rows = index.search(queries, k)
+    return scores, rows

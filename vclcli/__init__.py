@@ -1,0 +1,57 @@
+"""Contrastive learning on video. The names in `__all__` are the whole public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vclcli.support.errors import UsageError, VclError
+from vclcli.support.version import __version__
+
+if TYPE_CHECKING:
+    from vclcli.tasks.demo import demo
+    from vclcli.tasks.duplicates.dedupe import dedupe
+    from vclcli.tasks.info import info
+    from vclcli.tasks.prepare import prepare
+    from vclcli.tasks.pretrain import pretrain
+    from vclcli.tasks.recipes import recipes
+    from vclcli.tasks.retrieval.embed import embed
+    from vclcli.tasks.retrieval.recall import retrieve
+    from vclcli.tasks.retrieval.search import search
+
+__all__ = [
+    "UsageError",
+    "VclError",
+    "__version__",
+    "dedupe",
+    "demo",
+    "embed",
+    "info",
+    "prepare",
+    "pretrain",
+    "recipes",
+    "retrieve",
+    "search",
+]
+
+# Loaded on first use, so that `vcl --help` waits for no torch.
+_MODULES = {
+    "dedupe": "duplicates.dedupe",
+    "demo": "demo",
+    "embed": "retrieval.embed",
+    "info": "info",
+    "prepare": "prepare",
+    "pretrain": "pretrain",
+    "recipes": "recipes",
+    "retrieve": "retrieval.recall",
+    "search": "retrieval.search",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'vclcli' has no attribute '{name}'")
+        return getattr(import_module(f"vclcli.tasks.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -35,9 +35,13 @@ class TrainingBatches:
     workers: int
 
     def starting_at(self, step: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
-        with closing(load(self.reader, self._requests(step), self.workers, pin=device.type == "cuda")) as loaded:
+        with closing(
+            load(self.reader, self._requests(step), self.workers, pin=device.type == "cuda")
+        ) as loaded:
             for request, raw in loaded:
-                drawn = draw(self.augmentation, raw.shapes, np.random.default_rng([self.seed, 2, request.step]))
+                drawn = draw(
+                    self.augmentation, raw.shapes, np.random.default_rng([self.seed, 2, request.step])
+                )
                 clips = augment(raw.pixels.to(device, non_blocking=True), drawn, self.size, dtype)
                 samples = torch.from_numpy(request.samples).view(self.batch_size, -1)[:, 0]
                 yield Batch(clips.unflatten(0, (self.batch_size, -1)), samples.to(device, non_blocking=True))

@@ -35,7 +35,9 @@ def worker_count(reader: ClipReader, clips: int, wanted: int | None) -> int:
         batch_bytes = 2 * clips * reader.frames * reader.frame_bytes()  # twice, for padding
         fit = max(0, (shutil.disk_usage(_SHARED_MEMORY).free // batch_bytes - 2) // _PREFETCH)
         if fit < count:
-            log.info("%s has room for %d loader workers, not %d. Enlarge it for speed.", _SHARED_MEMORY, fit, count)
+            log.info(
+                "%s has room for %d loader workers, not %d. Enlarge it for speed.", _SHARED_MEMORY, fit, count
+            )
             return fit
     return count
 

@@ -111,7 +111,10 @@ def run_jobs(
                 if waiting:
                     active.add(_Worker(waiting.popleft(), settings, inbox))
             # A death is not held against the file for good: the system may have been short of memory.
-            yield job, None if kind == "done" else UnreadableVideo(text, lasting=kind in ("unreadable", "hung"))
+            yield (
+                job,
+                None if kind == "done" else UnreadableVideo(text, lasting=kind in ("unreadable", "hung")),
+            )
     finally:
         for worker in active:
             worker.stop()

@@ -65,7 +65,9 @@ class PreparedData:
         if folder.name == MANIFEST:
             folder = folder.parent
         if not folder.exists():
-            raise UsageError(f"{folder}: no such folder. If the data has moved, give its new place as --data.")
+            raise UsageError(
+                f"{folder}: no such folder. If the data has moved, give its new place as --data."
+            )
         if not (folder / DATA_MARKER).is_file():
             raise UsageError(f"{folder}: this is not prepared data. Run `vcl prepare` on the videos first.")
         return cls(folder, read_description(folder), read_manifest(folder / MANIFEST))

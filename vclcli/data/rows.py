@@ -29,7 +29,9 @@ def sort_out(listing: Listing, ingested: Ingested) -> Sorted:
     for video in listing.videos:
         path, header = str(video.path), ingested.headers.get(video.path)
         if header is None:
-            notes.append(LeftOut(path, "ignored" if video.doubtful else "skipped", ingested.failures[video.path]))
+            notes.append(
+                LeftOut(path, "ignored" if video.doubtful else "skipped", ingested.failures[video.path])
+            )
             continue
         start, end = _range(video, header)
         if end <= start:

@@ -28,7 +28,7 @@ class UsageError(VclError):
     """A wrong call: an unknown name, a bad value, or arguments that do not go together."""
 
 
-def explain_os_error(error: OSError, path: Path | None = None) -> VclError:
+def explain_os_error(error: OSError, path: Path | str | None = None) -> VclError:
     name = path or error.filename
     fix = _FIXES.get(error.errno or 0, "Check the path and run the command again.")
     return VclError(f"{f'{name}: ' if name else ''}{error.strerror or error}. {fix}")

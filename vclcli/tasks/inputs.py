@@ -15,7 +15,9 @@ def open_data(named: StrPath | None, fallback: str | None = None) -> PreparedDat
         return PreparedData.open(absolute(named))
     finished = [path for path in workspace.newest_first(workspace.DATA_MARKER) if (path / MANIFEST).exists()]
     if not finished and not fallback:
-        raise UsageError(f"{workspace.home()}: no prepared data here. Run `vcl prepare VIDEOS`, or give --data.")
+        raise UsageError(
+            f"{workspace.home()}: no prepared data here. Run `vcl prepare VIDEOS`, or give --data."
+        )
     folder = finished[0] if finished else Path(fallback or "")
     log.info("Data: %s", folder)
     return PreparedData.open(folder)

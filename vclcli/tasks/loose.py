@@ -20,7 +20,9 @@ def store_loose(paths: list[Path], store: Path, settings: StoreSettings) -> list
     """Decode files and folders into `store`. Bad ones are skipped by name, unless all are bad."""
     scan, missing = gather(paths)
     ingested = ingest([*scan.videos, *scan.doubtful], store, settings)
-    failures = {path: why for path, why in ingested.failures.items() if path not in scan.doubtful or path in paths}
+    failures = {
+        path: why for path, why in ingested.failures.items() if path not in scan.doubtful or path in paths
+    }
     problems = [f"{name}: no such file; check the path" for name in missing]
     problems += [f"{path}: {why}" for path, why in (scan.unreadable | failures).items()]
     videos = [

@@ -138,7 +138,9 @@ def _default_folder(origin: str) -> Path:
     for folder in workspace.numbered(workspace.home() / "data" / name):
         if not has_visible_files(folder):
             break
-        if (folder / workspace.DATA_MARKER).exists() and prepared.read_description(folder)["source"] == origin:
+        if (folder / workspace.DATA_MARKER).exists() and prepared.read_description(folder)[
+            "source"
+        ] == origin:
             break
     return folder
 

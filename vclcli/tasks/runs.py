@@ -50,7 +50,9 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
         if not request.overwrite:
             run_folder.check_free(folder)
         entries = " ".join(dict.fromkeys(sample.entry.stem for sample in samples))
-        state = Checkpoint(folder / workspace.RUN_MARKER, recipe, str(data.folder), fingerprint(samples), entries)
+        state = Checkpoint(
+            folder / workspace.RUN_MARKER, recipe, str(data.folder), fingerprint(samples), entries
+        )
         state.path.unlink(missing_ok=True)
         _train(state, samples, began)
     return state
@@ -83,7 +85,9 @@ def _resumed_recipe(state: Checkpoint, request: RunRequest) -> Recipe:
     fix = "Resume it as it was started, or start a new run without --resume."
     own_copy = request.file.path == state.path.with_name(run_folder.RECIPE)
     if request.file.name != recipe.name and not own_copy:
-        raise UsageError(f"{state.path.parent}: it is a run of '{recipe.name}', not '{request.file.name}'. {fix}")
+        raise UsageError(
+            f"{state.path.parent}: it is a run of '{recipe.name}', not '{request.file.name}'. {fix}"
+        )
     for key, value in recipe.flat().items():
         if value != stored.get(key) and key not in LENGTH_KEYS + MACHINE_KEYS:
             raise UsageError(f"{state.path.parent}: its {key} is {stored.get(key)}, not {value}. {fix}")

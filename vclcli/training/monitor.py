@@ -33,7 +33,9 @@ class Monitor:
         self._began = time.monotonic()
         self._clips = 0
         # A killed run has logged steps that its checkpoint lacks, and perhaps half a line.
-        lines = self.path.read_text("utf-8", "replace").splitlines(keepends=True) if self.path.exists() else []
+        lines = (
+            self.path.read_text("utf-8", "replace").splitlines(keepends=True) if self.path.exists() else []
+        )
         write_text(self.path, "".join(line for line in lines if _step_of(line) <= step))
 
     @property

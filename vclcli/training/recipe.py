@@ -101,7 +101,9 @@ def resolve(name: str, values: Mapping[str, Any], origin: object, overrides: Map
     for key in sorted(merged.keys() - recipe.flat().keys()):
         close = get_close_matches(key, recipe.flat(), n=1, cutoff=0.5)
         fix = f"Did you mean '{close[0]}'? " if close else ""
-        raise UsageError(f"{where(key)}: there is no key '{key}'. {fix}The keys are: {', '.join(recipe.flat())}.")
+        raise UsageError(
+            f"{where(key)}: there is no key '{key}'. {fix}The keys are: {', '.join(recipe.flat())}."
+        )
     if run.steps is None and run.minutes is None:
         raise UsageError(f"{origin}: it does not say how long to train. Give --steps or --minutes.")
     return recipe

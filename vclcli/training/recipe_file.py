@@ -30,7 +30,9 @@ class RecipeFile:
     def values(self) -> dict[str, str]:
         values = _parse(self.text, self.path)
         version = values.pop("format", "1")
-        check_format(self.path, int(version) if version.isdecimal() and len(version) < 9 else None, RECIPE_FORMAT)
+        check_format(
+            self.path, int(version) if version.isdecimal() and len(version) < 9 else None, RECIPE_FORMAT
+        )
         return values
 
 

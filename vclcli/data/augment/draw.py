@@ -62,7 +62,8 @@ def draw(settings: AugmentSettings, shapes: Integers, rng: np.random.Generator) 
         extent=extent,
         flip=happens(settings.flip_chance),
         sigma=rng.uniform(_MIN_SIGMA, settings.blur_sigma, count) * happens(settings.blur_chance),
-        colour=_NEUTRAL + strength * rng.uniform(-1, 1, (count, 4)) * happens(settings.jitter_chance)[:, None],
+        colour=_NEUTRAL
+        + strength * rng.uniform(-1, 1, (count, 4)) * happens(settings.jitter_chance)[:, None],
         order=rng.permuted(np.tile(np.arange(4), (count, 1)), axis=1),
         grey=happens(settings.grey_chance),
     )

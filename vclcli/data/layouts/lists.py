@@ -45,7 +45,9 @@ def read_list(path: Path, exists: Callable[[str], bool] = lambda _: False) -> li
     lines = list(io.StringIO(text, newline=""))
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE:
-            raise VclError(f"{path}, line {number}: it is over {MAX_LINE:,} characters. Put one video a line.")
+            raise VclError(
+                f"{path}, line {number}: it is over {MAX_LINE:,} characters. Put one video a line."
+            )
     header = _find_header(lines)
     reader = _Reader(path, lines, exists)
     try:
@@ -93,7 +95,9 @@ class _Reader:
                 cells = _rejoin_name(cells, separator)
             cells = [cell.strip() for cell in cells]
             if any(cells[len(columns) :]):
-                raise ValueError("it has more cells than the header. Put quotes round a cell with a separator")
+                raise ValueError(
+                    "it has more cells than the header. Put quotes round a cell with a separator"
+                )
             named = dict(zip(columns, cells, strict=False))
             if list(map(_column, cells)) == columns or cells[0].startswith("# "):
                 continue  # the header again, where two lists were joined, or a comment

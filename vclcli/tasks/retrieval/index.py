@@ -42,7 +42,9 @@ class Index:
         kept = np.stack([self._known[key] for key in keys])
         try:
             with atomic_write(self.path) as file:
-                np.savez(file, format=INDEX_FORMAT, model=self._model_key, keys=np.array(keys, "S"), vectors=kept)
+                np.savez(
+                    file, format=INDEX_FORMAT, model=self._model_key, keys=np.array(keys, "S"), vectors=kept
+                )
         except VclError as error:
             log.warning("The index was not saved, so it will be built again. %s", error)
 

@@ -36,7 +36,9 @@ class Model:
         self.settings = self.checkpoint.recipe.run
         self.encoder = self.checkpoint.method(self.device).encoder.eval()
         if not self.checkpoint.finished:
-            log.warning("%s has not finished: it is at step %d.", self.checkpoint.path.parent, self.checkpoint.step)
+            log.warning(
+                "%s has not finished: it is at step %d.", self.checkpoint.path.parent, self.checkpoint.step
+            )
 
     @property
     def gpu(self) -> int | None:
@@ -48,7 +50,9 @@ class Model:
 
     def vectors_beside_untrained(self, samples: Sequence[Sample]) -> list[Vectors]:
         """The same, and what the run's initial weights give."""
-        return self._embed([self.encoder, build_method(self.checkpoint.recipe, self.device).encoder.eval()], samples)
+        return self._embed(
+            [self.encoder, build_method(self.checkpoint.recipe, self.device).encoder.eval()], samples
+        )
 
     @torch.inference_mode()
     def _embed(self, encoders: list[ClipEncoder], samples: Sequence[Sample]) -> list[Vectors]:
@@ -66,11 +70,15 @@ class Model:
             for request, raw in loaded:
                 clips = augment(raw.pixels.to(self.device), centre_crop(raw.shapes), settings.size)
                 for total, encoder in zip(sums, encoders, strict=True):
-                    np.add.at(total, request.samples, functional.normalize(encoder(clips), dim=1).cpu().numpy())
+                    np.add.at(
+                        total, request.samples, functional.normalize(encoder(clips), dim=1).cpu().numpy()
+                    )
                 done = int(request.samples[-1]) + 1
                 show(done / len(samples), f"{done:,} of {len(samples):,} samples")
         if not np.isfinite(sums).all():
-            raise VclError(f"{self.checkpoint.path}: its vectors are not numbers. Train with a lower learning_rate.")
+            raise VclError(
+                f"{self.checkpoint.path}: its vectors are not numbers. Train with a lower learning_rate."
+            )
         return list(map(unit, sums))
 
     def _requests(self, reader: ClipReader, at_once: int) -> Iterator[Request]:

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours by cosine, with FAISS."""
+"""Nearest neighbours by cosine, with FAISS."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,17 @@ def unit(vectors: Vectors) -> Vectors:
     return np.ascontiguousarray(vectors / lengths.clip(1e-12), np.float32)
 
 
-def nearest(gallery: Vectors, queries: Vectors, k: int, gpu: int | None = None) -> tuple[Vectors, NDArray[np.int64]]:
-    """Scores and gallery rows (Q, min(k, N)), best first, for unit vectors (N, D) and (Q, D)."""
+def nearest(
+    gallery: Vectors, queries: Vectors, k: int, gpu: int | None = None, *, exact: bool = True
+) -> tuple[Vectors, NDArray[np.int64]]:
+    """Scores and gallery rows (Q, min(k, N)), best first, for unit vectors (N, D) and (Q, D).
+
+    Unless `exact`, a graph is searched: its time grows more slowly than N, and a row of -1 means none found.
+    """
     import faiss
 
     k = min(k, len(gallery))
-    index = faiss.IndexFlatIP(gallery.shape[1])
+    index = faiss.index_factory(gallery.shape[1], "Flat" if exact else "HNSW32", faiss.METRIC_INNER_PRODUCT)
     if gpu is not None and k <= _MAX_GPU_K and faiss.get_num_gpus() > gpu:
         resources = faiss.StandardGpuResources()  # must outlive the index
         index = faiss.index_cpu_to_gpu(resources, gpu, index)

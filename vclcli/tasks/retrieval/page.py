@@ -43,5 +43,7 @@ def _thumbnail(sample: Sample) -> str:
     with Entry(sample.entry) as entry:
         first, *rest = map(Image.fromarray, entry.read(times, _SHORT_SIDE).transpose(0, 2, 3, 1))
     encoded = io.BytesIO()
-    first.save(encoded, "WEBP", save_all=True, append_images=rest, duration=1000 // _FPS, quality=55, method=1)
+    first.save(
+        encoded, "WEBP", save_all=True, append_images=rest, duration=1000 // _FPS, quality=55, method=1
+    )
     return base64.b64encode(encoded.getvalue()).decode()

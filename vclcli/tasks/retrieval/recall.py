@@ -104,7 +104,9 @@ def _sides(data: PreparedData) -> tuple[list[int], list[int]]:
 def _warn_of_leak(model: Model, samples: list[Sample], test: set[int]) -> None:
     seen = set(model.checkpoint.trained_on.split())
     if leaked := {sample.video for sample in samples if sample.video in test and sample.entry.stem in seen}:
-        log.warning("This run was trained on %s, so its recall is too high.", counted(len(leaked), "test video"))
+        log.warning(
+            "This run was trained on %s, so its recall is too high.", counted(len(leaked), "test video")
+        )
 
 
 def _by_video(vectors: Vectors, owners: list[int]) -> Vectors:
@@ -115,7 +117,12 @@ def _by_video(vectors: Vectors, owners: list[int]) -> Vectors:
 
 
 def _write_page(
-    path: Path, result: RecallResult, data: PreparedData, test: list[int], found: NDArray[np.int64], scores: Vectors
+    path: Path,
+    result: RecallResult,
+    data: PreparedData,
+    test: list[int],
+    found: NDArray[np.int64],
+    scores: Vectors,
 ) -> None:
     first = {sample.video: sample for sample in reversed(data.samples())}
     by_class = sorted(range(len(test)), key=lambda query: data.labels[test[query]])
@@ -125,6 +132,8 @@ def _write_page(
         + [page.card(data, first[row], score) for row, score in zip(found[query], scores[query], strict=True)]
         for query in (by_class[place] for place in spread)
     ]
-    figures = ", ".join(f"R@{k} {value:.1f} (untrained {result.untrained[k]:.1f})" for k, value in result.recall.items())
+    figures = ", ".join(
+        f"R@{k} {value:.1f} (untrained {result.untrained[k]:.1f})" for k, value in result.recall.items()
+    )
     summary = f"{figures}. Shown: {len(rows)} of {len(test):,} test videos, evenly spread over the classes."
     page.write(path, summary, [row[: 1 + _PAGE_NEIGHBOURS] for row in rows])

@@ -91,6 +91,8 @@ def search(
             ]
         if page_path:
             cut = f" The first {_PAGE_QUERIES} are shown." if len(rows) > _PAGE_QUERIES else ""
-            summary = f"{counted(len(rows), 'query', 'queries')} in {counted(len(index.samples), 'sample')}.{cut}"
+            summary = (
+                f"{counted(len(rows), 'query', 'queries')} in {counted(len(index.samples), 'sample')}.{cut}"
+            )
             page.write(page_path, summary, rows[:_PAGE_QUERIES])
     return matches

@@ -1,0 +1,77 @@
+"""Results go to stdout, and notices to stderr. Users' text is never read as markup."""
+
+import dataclasses
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from vclcli.support.errors import explain_os_error
+from vclcli.support.report import console, log, printable
+
+_GUTTER = "  "
+_COLOURS = {"Error": "bold red", "Warning": "yellow"}
+
+
+def line(text: str = "") -> None:
+    _write(printable(text))
+
+
+def as_json(value: Any) -> None:
+    fields = dataclasses.asdict(value) if not isinstance(value, Mapping) else value
+    _write(json.dumps(fields, default=os.fspath))
+
+
+def table(heading: Sequence[str] | None, rows: Iterable[Sequence[object]], align: str) -> None:
+    """Plain columns that never wrap or cut a path. `align` holds `<` or `>` for each."""
+    cells = [[printable(cell) for cell in row] for row in ([heading, *rows] if heading else rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (
+            cell + gap if side == "<" else gap + cell
+            for cell, gap, side in zip(row, gaps, align, strict=True)
+        )
+        _write(_GUTTER.join(padded).rstrip())
+
+
+def recall_table(recall: Mapping[int, float], untrained: Mapping[int, float]) -> None:
+    named = {"untrained": untrained, "trained": recall}
+    rows = [[name, *(f"{value:.1f}" for value in values.values())] for name, values in named.items()]
+    table(["", *(f"R@{k}" for k in recall)], rows, "<" + ">" * len(recall))
+
+
+def shortened(path: str | os.PathLike[str]) -> str:
+    """Relative to the current folder, if it lies inside."""
+    return os.fspath(path).removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def notice(text: str, kind: str = "") -> None:
+    lead = Text(f"{kind}: ", _COLOURS[kind]) if kind else Text()
+    console.print(Text.assemble(lead, printable(text)), soft_wrap=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage(), "Warning" if record.levelno >= logging.WARNING else "")
+
+
+def show_notices() -> None:
+    log.handlers, log.propagate = [_Notices()], False
+    log.setLevel(logging.INFO)
+
+
+def _write(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # the reader has all it wants
+            sys.exit(0)
+        raise explain_os_error(error, "The standard output") from error

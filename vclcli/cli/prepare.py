@@ -1,0 +1,84 @@
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import vclcli
+from vclcli.cli import output
+from vclcli.cli.options import Json, paths_from
+from vclcli.data.pool import STALL_SECONDS
+from vclcli.data.store import StoreSettings
+from vclcli.support.report import counted, first_few, log
+
+_MOST_NAMED = 50
+
+
+def prepare(
+    source: Annotated[
+        list[str], typer.Argument(help="A folder, a list (CSV or text), videos, or - for paths on stdin.")
+    ],
+    out: Annotated[Path | None, Option(help="Where to write.", show_default="in the workspace")] = None,
+    splits: Annotated[
+        Path | None, Option(help="A list, or a folder of UCF101 or HMDB51 split files.")
+    ] = None,
+    split: Annotated[int | None, Option(help="Which of those splits.", show_default="1")] = None,
+    labels: Annotated[bool, Option(help="Take labels from folders and lists.")] = True,
+    test_share: Annotated[float, Option(help="The test side of a split that vcl draws.")] = 0.25,
+    seed: Annotated[int, Option(help="Seeds that split.")] = 0,
+    size: Annotated[int, Option(help="Short side of the stored frames.")] = StoreSettings.size,
+    frame_rate: Annotated[float, Option(help="Of folders of frames.")] = StoreSettings.frame_rate,
+    segment: Annotated[
+        float | None,
+        Option(
+            help="Cut videos into samples of this many seconds; 0 for never.", show_default="10, if over 30 s"
+        ),
+    ] = None,
+    shots: Annotated[bool, Option("--shots", help="Also cut at shot changes.")] = False,
+    workers: Annotated[int | None, Option(help="Decoding processes.", show_default="all cores")] = None,
+    timeout: Annotated[
+        float, Option(help="Skip a file after this many seconds with no frame.")
+    ] = STALL_SECONDS,
+    retry: Annotated[bool, Option("--retry", help="Try skipped files again.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace data made from another source.")] = False,
+    json: Json = False,
+) -> None:
+    """Decode videos once, into a store. Run it again to take in changes."""
+    result = vclcli.prepare(
+        source[0] if len(source) == 1 and source != ["-"] else paths_from(source),
+        out,
+        splits=splits,
+        split=split,
+        labels=labels,
+        test_share=test_share,
+        seed=seed,
+        size=size,
+        frame_rate=frame_rate,
+        segment=segment,
+        shots=shots,
+        workers=workers,
+        timeout=timeout,
+        retry=retry,
+        overwrite=overwrite,
+    )
+    listed = os.path.join(output.shortened(result.data), "left-out.csv")
+    for lead, problems in (("Skipped ", result.skipped), ("", result.warnings)):
+        for problem in problems[:_MOST_NAMED]:
+            log.warning("%s%s: %s.", lead, output.shortened(problem.path), problem.reason)
+        if len(problems) > _MOST_NAMED:
+            log.warning("%d more are in %s.", len(problems) - _MOST_NAMED, listed)
+    if result.missing:
+        absent = counted(len(result.missing), "listed video is", "listed videos are")
+        log.warning("%s missing: %s. See %s.", absent, first_few(result.missing), listed)
+    if json:
+        return output.as_json(result)
+    cut = f" ({counted(result.segments, 'segment')})" if result.segments != result.videos else ""
+    classes = counted(result.classes, "class", "classes") if result.classes else "no labels"
+    output.line(f"Prepared {counted(result.videos, 'video')}{cut} in {output.shortened(result.data)}")
+    output.line(f"{result.train:,} train, {result.test:,} test, {classes}")
+    output.line(
+        f"{result.decoded:,} decoded, {result.unchanged:,} unchanged, {result.removed:,} removed, "
+        f"{len(result.skipped):,} skipped, {counted(result.ignored, 'other file')} ignored"
+    )
+    return None

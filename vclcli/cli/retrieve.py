@@ -1,0 +1,68 @@
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import vclcli
+from vclcli.cli import output
+from vclcli.cli.options import Data, Device, Json, Run, paths_from
+from vclcli.support.errors import require
+from vclcli.support.report import counted, log, span
+
+if TYPE_CHECKING:
+    from vclcli.tasks.retrieval.search import Match
+
+
+def retrieve(
+    data: Data = None,
+    checkpoint: Run = None,
+    k: Annotated[
+        list[int] | None,
+        Option(
+            "--k", "-k", metavar="K...", help="How many neighbours.", show_default="1 5 10 20; 5 with --query"
+        ),
+    ] = None,
+    query: Annotated[
+        list[str] | None,
+        Option(metavar="VIDEO...", help="Search for these videos or folders; - reads stdin."),
+    ] = None,
+    html: Annotated[Path | None, Option(help="Also write a page with moving thumbnails.")] = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Measure recall at k on labelled data, or search by example with --query."""
+    if query:
+        require(len(k or []) <= 1, "With --query, give one --k: the number of neighbours to list.")
+        matches = vclcli.search(
+            paths_from(query), data, checkpoint, k=k[0] if k else 5, html=html, device=device
+        )
+        _show_matches(matches, json)
+    else:
+        result = vclcli.retrieve(data, checkpoint, k=k or (1, 5, 10, 20), html=html, device=device)
+        if json:
+            output.as_json(result)
+        else:
+            output.line(
+                f"{counted(result.queries, 'test video')} against {counted(result.gallery, 'training video')} "
+                f"in {counted(result.classes, 'class', 'classes')}; recall in per cent"
+            )
+            output.recall_table(result.recall, result.untrained)
+    if html:
+        log.info("The page is %s", html)
+
+
+def _show_matches(matches: "list[Match]", json: bool) -> None:
+    if not matches:
+        log.warning("The data holds nothing but the query itself.")
+    if json:
+        for match in matches:
+            output.as_json(match)
+        return
+    for (name, start, end), group in groupby(matches, lambda m: (m.query, m.query_start, m.query_end)):
+        output.line(f"{output.shortened(name)}  {span(start, end)}")
+        rows = [
+            (f"{m.rank:3}", f"{m.score:.3f}", span(m.start, m.end), output.shortened(m.path), m.label)
+            for m in group
+        ]
+        output.table(None, rows, ">><<<")

@@ -1,0 +1,1 @@
+"""Finds videos that show the same footage."""

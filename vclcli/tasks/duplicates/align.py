@@ -1,0 +1,73 @@
+"""Decides whether two videos show the same footage.
+
+Looks are not enough: a fixed camera gives the same background all day. The same things must also move at
+the same moments, so the changes between pictures are correlated at every shift in time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vclcli.media.packets import Pixels
+from vclcli.tasks.duplicates.signature import RATE, SIDE, looks
+from vclcli.tasks.retrieval.neighbours import Vectors
+
+SAME_LOOK = 0.9
+_SAME_STILL = 0.998
+_GAP = 4  # pictures between which a change is measured
+_NOISE = 0.5 * SIDE  # the length of a change that re-encoding alone can make
+_LEAST_SHARE, _ENOUGH_SECONDS = 0.5, 10
+_COLUMNS_AT_ONCE = 32
+
+
+class Overlap(NamedTuple):
+    score: float  # 1 where the motion is the same, and near 0 where it is unrelated
+    first_start: float
+    second_start: float
+    seconds: float
+
+
+def align(first: Pixels, second: Pixels) -> Overlap:
+    """The best overlap of two signatures that covers half the shorter one, or 10 seconds."""
+    changes = [_changes(first), _changes(second)]
+    energies = [np.square(change).sum(axis=1) for change in changes]
+    if not any((energy > 0.5).any() for energy in energies) or not all(map(len, changes)):
+        likeness = float(looks(first).mean(axis=0) @ looks(second).mean(axis=0))
+        return Overlap(
+            likeness if likeness >= _SAME_STILL else 0.0, 0.0, 0.0, min(len(first), len(second)) / RATE
+        )
+
+    lengths = len(changes[0]), len(changes[1])
+    shifts = np.arange(1 - lengths[1], lengths[0])  # the moment of `first` at which `second` begins
+    starts = shifts.clip(0), (-shifts).clip(0)
+    shared = np.minimum(lengths[0] - starts[0], lengths[1] - starts[1])
+    totals = (np.concatenate([[0], np.cumsum(energy, dtype=float)]) for energy in energies)
+    moved = [total[start + shared] - total[start] for total, start in zip(totals, starts, strict=True)]
+    scores = _correlation(*changes)[shifts] / np.sqrt(moved[0] * moved[1]).clip(0.5)
+    scores[shared < min(_LEAST_SHARE * min(lengths), _ENOUGH_SECONDS * RATE)] = -1
+    # Footage that repeats itself fits at many shifts. The longest of the best is taken.
+    best = int(np.argmax(scores + 0.02 * shared / min(lengths)))
+    here, there, length = int(starts[0][best]), int(starts[1][best]), int(shared[best]) + _GAP
+    likeness = (looks(first[here : here + length]) * looks(second[there : there + length])).sum(axis=1).mean()
+    score = min(1.0, float(scores[best])) if likeness >= SAME_LOOK else 0.0
+    return Overlap(score, here / RATE, there / RATE, length / RATE)
+
+
+def _changes(pictures: Pixels) -> Vectors:
+    """(T - gap, D), each of a length near 1, so that one cut cannot outweigh the rest. Noise stays short."""
+    change = pictures[_GAP:].astype(np.float32) - pictures[:-_GAP]
+    change /= np.hypot(np.linalg.norm(change, axis=1, keepdims=True), _NOISE)
+    return change
+
+
+def _correlation(first: Vectors, second: Vectors) -> NDArray[np.float64]:
+    """Item s is the sum over t of first[t + s] . second[t]. Negative shifts count from the end."""
+    size = 1 << (len(first) + len(second)).bit_length()
+    spectrum = np.zeros(size // 2 + 1, complex)
+    for column in range(0, first.shape[1], _COLUMNS_AT_ONCE):
+        one, other = (
+            np.fft.rfft(part[:, column : column + _COLUMNS_AT_ONCE].T, size) for part in (first, second)
+        )
+        spectrum += (one * other.conj()).sum(axis=0)
+    return np.fft.irfft(spectrum, size)

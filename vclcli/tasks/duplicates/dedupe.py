@@ -1,0 +1,97 @@
+"""Lists the duplicates of a prepared set."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from vclcli.data.prepared import STORE, PreparedData
+from vclcli.data.store import entry_path
+from vclcli.support.errors import explained, require
+from vclcli.support.files import StrPath
+from vclcli.support.machine import core_count
+from vclcli.support.report import progress
+from vclcli.tasks.duplicates.align import SAME_LOOK, align
+from vclcli.tasks.duplicates.signature import RATE, looks, signature
+from vclcli.tasks.inputs import open_data
+from vclcli.tasks.retrieval.neighbours import Vectors, nearest
+
+USUAL_THRESHOLD = 0.7
+_NEIGHBOURS = 24
+_NEW_LOOK, _LONGEST_WAIT = 0.98, 10 * RATE
+_EXACT_UP_TO = 50_000
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    path: str
+    other: str
+    score: float
+    crosses_split: bool
+    split: str
+    other_split: str
+    start: float  # of the shared footage, in each file
+    other_start: float
+    seconds: float
+
+
+@explained
+def dedupe(data: StrPath | None = None, *, threshold: float = USUAL_THRESHOLD) -> list[Duplicate]:
+    """Pairs that share footage. Those that cross the split come first, then the surest."""
+    require(0 < threshold <= 1, "--threshold must be above 0, and at most 1.")
+    prepared = open_data(data)
+    starts, paths, splits = list(prepared.manifest["start"]), prepared.paths, prepared.splits
+    found = []
+    with TemporaryDirectory(prefix="vcl-") as scratch:
+        files = [Path(scratch, f"{row}.npy") for row in range(len(paths))]
+        pairs = [(a, b) for a, b in _candidates(list(_key_looks(prepared, files))) if paths[a] != paths[b]]
+        with progress("Comparing") as show:
+            for done, (a, b) in enumerate(pairs, 1):
+                overlap = align(np.load(files[a]), np.load(files[b]))
+                show(done / len(pairs), f"{done:,} of {len(pairs):,} pairs")
+                if round(overlap.score, 3) >= threshold:
+                    duplicate = Duplicate(
+                        path=paths[a],
+                        other=paths[b],
+                        score=round(overlap.score, 3),
+                        crosses_split=len({splits[a], splits[b]} - {"unused"}) == 2,
+                        split=splits[a],
+                        other_split=splits[b],
+                        start=round(starts[a] + overlap.first_start, 2),
+                        other_start=round(starts[b] + overlap.second_start, 2),
+                        seconds=overlap.seconds,
+                    )
+                    found.append(duplicate)
+    return sorted(found, key=lambda pair: (not pair.crosses_split, -pair.score))
+
+
+def _key_looks(data: PreparedData, files: list[Path]) -> Iterator[Vectors]:
+    """Write each video's signature to its file. Yield its looks (N, D), once for each time they change."""
+
+    def read(file: Path, entry: str, start: float, end: float) -> Vectors:
+        pictures = signature(entry_path(data.folder / STORE, entry), start, end)
+        np.save(file, pictures)
+        seen, kept = looks(pictures), [0]
+        for moment in range(len(seen)):
+            if seen[moment] @ seen[kept[-1]] < _NEW_LOOK or moment - kept[-1] >= _LONGEST_WAIT:
+                kept += [moment] * (moment - kept[-1] >= RATE // 5)
+        return seen[kept]
+
+    columns = (data.manifest[name] for name in ("entry", "start", "end"))
+    with ThreadPoolExecutor(core_count()) as pool, progress("Reading") as show:
+        for done, vectors in enumerate(pool.map(read, files, *columns), 1):
+            show(done / len(files), f"{done:,} of {len(files):,} videos")
+            yield vectors
+
+
+def _candidates(key_looks: list[Vectors]) -> list[tuple[int, int]]:
+    """The pairs of videos that look alike at some moment."""
+    owners = np.repeat(np.arange(len(key_looks)), [len(vectors) for vectors in key_looks])
+    vectors = np.concatenate(key_looks)
+    scores, found = nearest(vectors, vectors, _NEIGHBOURS, exact=len(vectors) <= _EXACT_UP_TO)
+    asked, place = np.nonzero((scores >= SAME_LOOK) & (found >= 0))
+    pairs = np.unique(np.sort([owners[asked], owners[found[asked, place]]], axis=0), axis=1)
+    return [(a, b) for a, b in pairs.T.tolist() if a != b]

@@ -1,0 +1,173 @@
+"""Describes a video, a prepared set or a run."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import numpy as np
+
+from vclcli.data.manifest import SPLITS, read_table
+from vclcli.data.prepared import LEFT_OUT, MANIFEST, STORE, PreparedData
+from vclcli.data.rows import LeftOut
+from vclcli.data.store import StoreSettings
+from vclcli.media.names import numbered_frames
+from vclcli.support import workspace
+from vclcli.support.errors import VclError, explained, require
+from vclcli.support.files import StrPath, absolute, output_file
+from vclcli.support.report import log
+from vclcli.tasks.loose import store_loose
+from vclcli.tasks.prepare import Problem
+from vclcli.tasks.sheet import MOST_TILES, Tile, write_sheet
+
+_SHEET = "contact-sheet.png"
+_VIDEO_TILES = 16
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    kind: Literal["video"]
+    path: Path
+    frames: int
+    width: int
+    height: int
+    seconds: float
+    fps: float
+    codec: str
+    warning: str
+    sheet: Path | None
+
+
+@dataclass(frozen=True)
+class DataInfo:
+    kind: Literal["data"]
+    path: Path
+    source: str
+    videos: int
+    segments: int
+    splits: dict[str, int]
+    classes: dict[str, dict[str, int]]  # videos by label, then by split
+    seconds: dict[str, float]  # total, shortest, median and longest
+    bytes: int
+    skipped: list[Problem]
+    warnings: list[Problem]
+    missing: list[str]
+    sheet: Path | None
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    kind: Literal["run"]
+    path: Path
+    recipe: str
+    finished: bool
+    steps: int
+    seconds: float
+    loss: float
+    clips_per_second: float
+    parameters: int  # of the encoder
+    data: str
+    settings: dict[str, Any]
+
+
+@explained
+def info(path: StrPath, *, sheet: StrPath | None = None) -> VideoInfo | DataInfo | RunInfo:
+    """`sheet` names a picture to write. A prepared set gets one in its own folder otherwise."""
+    target, picture = absolute(path), output_file(sheet, ".png", ".jpg", ".jpeg")
+    require(os.path.lexists(target), f"{target}: no such file or folder. Check the path.")
+    if target.name == MANIFEST or (target / workspace.DATA_MARKER).exists():
+        return _of_data(PreparedData.open(target), picture)
+    if target.suffix == ".pt" or (target / workspace.RUN_MARKER).exists():
+        require(picture is None, f"{target}: a run has no contact sheet. Leave out --sheet.")
+        return _of_run(target)
+    require(
+        not target.is_dir() or bool(numbered_frames(os.listdir(target))),
+        f"{target}: it is no video, prepared set or run. For a folder of videos, run `vcl prepare` first.",
+    )
+    return _of_video(target, picture)
+
+
+def _of_video(path: Path, sheet: Path | None) -> VideoInfo:
+    with TemporaryDirectory(prefix="vcl-") as store:
+        video = store_loose([path], Path(store), StoreSettings())[0]
+        facts = video.header.source
+        if sheet:
+            count = min(_VIDEO_TILES, facts.frames)
+            times = (np.arange(count) + 0.5) * facts.seconds / count
+            write_sheet(sheet, [Tile(video.entry, time, f"{time:.2f} s", "") for time in times])
+    return VideoInfo(
+        "video", video.path, fps=round(facts.frames / facts.seconds, 2), sheet=sheet, **vars(facts)
+    )
+
+
+def _of_data(data: PreparedData, sheet: Path | None) -> DataInfo:
+    sides = Counter(data.splits)
+    classes: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, split in zip(data.labels, data.splits, strict=True):
+        classes[label][split] += 1
+    splits = [split for split in SPLITS if sides[split]]
+    seconds = data.manifest["seconds"]
+    durations = {
+        "total": seconds.sum(),
+        "shortest": seconds.min(),
+        "median": seconds.median(),
+        "longest": seconds.max(),
+    }
+    notes = list(read_table(data.folder / LEFT_OUT, list(LeftOut._fields)).itertuples(index=False))
+    return DataInfo(
+        kind="data",
+        path=data.folder,
+        source=data.description.get("source", ""),
+        videos=len(data.manifest),
+        segments=sum(len(cuts) + 1 for cuts in data.manifest["cuts"]),
+        splits={split: sides[split] for split in splits},
+        classes={
+            label: {split: classes[label][split] for split in splits} for label in sorted(classes) if label
+        },
+        seconds={name: round(float(value), 3) for name, value in durations.items()},
+        bytes=sum(entry.stat().st_size for entry in (data.folder / STORE).glob("??/*.vcl")),
+        skipped=[Problem(path, reason) for path, kind, reason in notes if kind == "skipped"],
+        warnings=[Problem(path, reason) for path, kind, reason in notes if kind == "warning"],
+        missing=[path for path, kind, _ in notes if kind == "missing"],
+        sheet=_sheet_of_data(data, sheet),
+    )
+
+
+def _sheet_of_data(data: PreparedData, named: Path | None) -> Path | None:
+    samples = sorted(data.samples(), key=lambda sample: data.labels[sample.video])
+    places = np.linspace(0, len(samples) - 1, min(len(samples), MOST_TILES)).round().astype(int)
+    tiles = [
+        Tile(entry, (start + end) / 2, Path(data.paths[row]).name, f"{data.splits[row]}  {data.labels[row]}")
+        for row, entry, start, end in (samples[place] for place in places)
+    ]
+    try:
+        write_sheet(named or data.folder / _SHEET, tiles)
+    except VclError as error:
+        if named:
+            raise
+        log.warning("No contact sheet. %s", error)
+        return None
+    return named or data.folder / _SHEET
+
+
+def _of_run(path: Path) -> RunInfo:
+    import torch
+
+    from vclcli.training.checkpoint import Checkpoint
+
+    state = Checkpoint.load(path)
+    return RunInfo(
+        kind="run",
+        path=state.path,
+        recipe=state.recipe.name,
+        finished=state.finished,
+        steps=state.step,
+        seconds=round(state.seconds, 1),
+        loss=round(state.loss, 4),
+        clips_per_second=round(state.clips_per_second, 1),
+        parameters=sum(tensor.numel() for tensor in state.method(torch.device("cpu")).encoder.parameters()),
+        data=state.data,
+        settings=state.recipe.flat(),
+    )

@@ -43,10 +43,8 @@ def retrieve(
         if json:
             output.as_json(result)
         else:
-            output.line(
-                f"{counted(result.queries, 'test video')} against {counted(result.gallery, 'training video')} "
-                f"in {counted(result.classes, 'class', 'classes')}; recall in per cent"
-            )
+            sides = f"{counted(result.queries, 'test video')} against {result.gallery:,} training videos"
+            output.line(f"{sides} in {counted(result.classes, 'class', 'classes')}; recall in per cent")
             output.recall_table(result.recall, result.untrained)
     if html:
         log.info("The page is %s", html)

@@ -15,13 +15,13 @@ class RgbView(View):
 
 
 class DifferenceView(View):
-    """Each frame minus the one before: a still background vanishes, so it cannot be what matches clips."""
+    """Each frame minus the one before: a still background vanishes, so it cannot match clips."""
 
     extra_frames = 1
 
     def forward(self, clips: Tensor) -> Tensor:
         change = clips[:, :, 1:] - clips[:, :, :-1]
-        # Dividing by the clip's own mean change hides its contrast. The floor keeps noise from being blown up.
+        # Dividing by the clip's own mean change hides its contrast. The floor keeps noise small.
         return change.div_(change.abs().mean(dim=(1, 2, 3, 4), keepdim=True) + 0.005)
 
 

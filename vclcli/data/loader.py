@@ -85,7 +85,7 @@ def _unchanged(item: Any) -> Any:
 
 
 def _start_worker(_: int) -> None:
-    # Ctrl-C and a scheduler's SIGTERM reach the whole process group. The parent saves, then stops its workers.
+    # Ctrl-C and a scheduler's SIGTERM reach the whole process group. The parent saves, then stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

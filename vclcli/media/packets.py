@@ -1,5 +1,7 @@
 """Decodes the store's packets."""
 
+from typing import Any
+
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
@@ -30,4 +32,5 @@ class PacketDecoder:
         _, height, width = out.shape
         planar = self._converter.reformat(frame, width, height, "gbrp", threads=1)
         for channel, plane in zip((1, 2, 0), planar.planes, strict=True):
-            out[channel] = np.ndarray((height, width), np.uint8, plane, 0, (plane.line_size, 1))
+            buffer: Any = plane  # its stub hides the buffer protocol
+            out[channel] = np.ndarray((height, width), np.uint8, buffer, 0, (plane.line_size, 1))

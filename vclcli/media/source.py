@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import av
 from av.container import InputContainer
@@ -20,6 +20,7 @@ _TOO_LARGE = "its frames are over the limit of 8192x8192 pixels; scale it down"
 _PLAYLIST_OPENINGS = (b"#EXTM3U", b"ffconcat", b"[playlist]", b"v=0", b"<?xml", b"<MPD")
 _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}  # FFmpeg would draw a text file as a video
 _USUAL_RATE = 25.0
+_TIMES_MAY_JUMP = cast(int, av.format.Flags.ts_discont.value)
 
 
 class Source:
@@ -54,7 +55,7 @@ class Source:
             self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
             rate = float(stream.guessed_rate or stream.average_rate or _USUAL_RATE)
             # Broadcast formats jump in time where they were joined. Elsewhere a gap is a still picture.
-            joinable = container.format.flags & av.format.Flags.ts_discont.value
+            joinable = container.format.flags & _TIMES_MAY_JUMP
             self.timeline = Timeline(rate, max_gap=10 if joinable else 3600)
             self._declared_seconds = _declared_seconds(container, stream)
             tick = float(stream.time_base or 0)

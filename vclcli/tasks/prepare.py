@@ -138,9 +138,8 @@ def _default_folder(origin: str) -> Path:
     for folder in workspace.numbered(workspace.home() / "data" / name):
         if not has_visible_files(folder):
             break
-        if (folder / workspace.DATA_MARKER).exists() and prepared.read_description(folder)[
-            "source"
-        ] == origin:
+        is_ours = (folder / workspace.DATA_MARKER).exists()
+        if is_ours and prepared.read_description(folder).get("source") == origin:
             break
     return folder
 

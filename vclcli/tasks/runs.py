@@ -98,8 +98,8 @@ def _training_samples(data: PreparedData) -> list[Sample]:
     samples = data.samples("train")
     if len(samples) < 2:
         raise VclError(
-            f"{data.folder}: it has {counted(len(samples), 'training sample')}, and telling samples apart takes "
-            "at least 2. Add videos, or cut them up with `vcl prepare --segment SECONDS`."
+            f"{data.folder}: it has {counted(len(samples), 'training sample')}, and telling samples apart "
+            "takes at least 2. Add videos, or cut them up with `vcl prepare --segment SECONDS`."
         )
     return samples
 

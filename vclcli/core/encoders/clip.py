@@ -10,7 +10,7 @@ from vclcli.core.views import View
 class ClipEncoder(nn.Module):
     """RGB clips in [0, 1] (B, 3, T, H, W) to features (B, width).
 
-    Features are centred and scaled by statistics gathered in training, so a cosine can compare them as they are.
+    Features are centred and scaled by statistics gathered in training, so a cosine can compare them.
     """
 
     def __init__(self, view: View, backbone: Backbone) -> None:

@@ -21,7 +21,8 @@ def recolour_(clips: Tensor, drawn: Draw) -> None:
         elif len(turned):
             chosen = torch.from_numpy(turned).to(clips.device, non_blocking=True)
             clips[chosen] = _turn_hue_(clips[chosen], amounts[turned])
-    _blend_(clips, 1.0 - drawn.grey, 1.0 * drawn.grey, np.zeros(len(clips)))
+    grey = drawn.grey.astype(np.float64)
+    _blend_(clips, 1 - grey, grey, np.zeros(len(clips)))
 
 
 def _per_clip(values: NDArray[np.float64], clips: Tensor) -> Tensor:

@@ -21,19 +21,18 @@ _SPREADSHEETS = {".xls", ".xlsx", ".ods", ".numbers"}
 def find_videos(source: Path | Sequence[Path], splits: Path | None, number: int | None) -> Listing:
     """`source` is a folder, a list file, one video, or many paths."""
     for path in (source, splits):
-        if isinstance(path, Path) and not path.exists():
-            raise UsageError(f"{path}: no such file or folder. Check the path.")
-        if isinstance(path, Path) and suffix(path.name) in _SPREADSHEETS and path.is_file():
-            raise UsageError(f"{path}: it is a spreadsheet. Save it as CSV, and give that file.")
+        if isinstance(path, Path):
+            _check_named(path)
     if isinstance(source, Path) and source.is_file() and suffix(source.name) in LIST_SUFFIXES:
         if splits:
             raise UsageError(f"{source}: this is a list already. With --splits, name the folder of videos.")
         return _from_list(source, number)
+    missing: list[str]
     if isinstance(source, Path) and source.is_dir():
         root, found, missing = source, scan(source), []
     else:
         found, missing = gather([source] if isinstance(source, Path) else source)
-        root = Path(os.path.commonpath([path.parent for path in found.videos] or ["/"]))
+        root = Path(os.path.commonpath([str(path.parent) for path in found.videos] or ["/"]))
 
     videos = _tagged_by_folders(found, root)
     listing = Listing(videos, missing, found.ignored, found.unreadable)
@@ -68,6 +67,13 @@ def gather(paths: Iterable[Path]) -> tuple[Scan, list[str]]:
             missing.append(str(path))
     found.videos = list(dict.fromkeys(found.videos))
     return found, missing
+
+
+def _check_named(path: Path) -> None:
+    if not path.exists():
+        raise UsageError(f"{path}: no such file or folder. Check the path.")
+    if suffix(path.name) in _SPREADSHEETS and path.is_file():
+        raise UsageError(f"{path}: it is a spreadsheet. Save it as CSV, and give that file.")
 
 
 def _tagged_by_folders(found: Scan, root: Path) -> list[Video]:

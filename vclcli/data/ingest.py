@@ -1,5 +1,6 @@
 """Brings a store up to date with a list of sources, decoding only those it does not hold."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ def ingest(
     store: Path,
     settings: StoreSettings,
     *,
+    root: Path | None = None,
     workers: int | None = None,
     stall: float = STALL_SECONDS,
     retry: bool = False,
@@ -33,9 +35,9 @@ def ingest(
     jobs = []
     for source in dict.fromkeys(sources):
         try:
-            result.keys[source] = entry_key(source, settings)
+            result.keys[source] = entry_key(source, settings, root)
         except OSError as error:
-            cause = "it is a link that leads nowhere" if source.is_symlink() else error.strerror
+            cause = "it is a link that leads nowhere" if os.path.islink(source) else error.strerror
             result.failures[source] = f"{cause}; check the path"
             continue
         entry = entry_path(store, result.keys[source])

@@ -45,11 +45,12 @@ class DamagedEntry(VclError):
         )
 
 
-def entry_key(source: Path, settings: StoreSettings) -> str:
-    """A name that changes whenever the source or the settings do."""
+def entry_key(source: Path, settings: StoreSettings, root: Path | None) -> str:
+    """A name that changes whenever the source or the settings do, but not when `root` is moved whole."""
     folder = source.is_dir()
     files = sorted(path for path in source.iterdir() if path.name[0] != ".") if folder else [source]
-    states = [(str(path), (state := path.stat()).st_size, state.st_mtime_ns) for path in files]
+    lead = os.path.join(root, "") if root else ""
+    states = [(str(path).removeprefix(lead), (at := path.stat()).st_size, at.st_mtime_ns) for path in files]
     identity = [states, settings.size, settings.shots, float(settings.frame_rate) if folder else None]
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
 

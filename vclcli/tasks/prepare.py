@@ -3,10 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -14,16 +12,17 @@ from vclcli.data import prepared
 from vclcli.data.ingest import ingest, sweep
 from vclcli.data.layouts.find import find_videos
 from vclcli.data.layouts.split import settle_splits
-from vclcli.data.manifest import COLUMNS, read_manifest, write_table
+from vclcli.data.manifest import COLUMNS, write_table
 from vclcli.data.pool import STALL_SECONDS
 from vclcli.data.rows import LeftOut, manifest_row, sort_out
 from vclcli.data.segments import MIN_SEGMENT
 from vclcli.data.store import StoreSettings
 from vclcli.support import workspace
-from vclcli.support.errors import UsageError, VclError, explained, require
-from vclcli.support.files import StrPath, absolute, exclusive, has_visible_files, write_json
+from vclcli.support.errors import VclError, explained, require
+from vclcli.support.files import StrPath, absolute, exclusive, write_json
 from vclcli.support.report import first_few
 from vclcli.support.version import __version__
+from vclcli.tasks.target import Target
 
 
 @dataclass(frozen=True)
@@ -85,19 +84,22 @@ def prepare(
             f"{f' ({first_few(absent)})' if absent else ''}. Name a folder of videos, or a list of them."
         )
 
-    folder = absolute(out) if out else _default_folder(origin)
-    _check_output(folder, origin, overwrite)
     settings = StoreSettings(size, frame_rate, shots)
+    sources = [video.path for video in listing.videos]
+    target = Target(origin, sources, settings, out)
+    folder = target.folder
+    target.check(overwrite)
     draw = {"seed": seed, "test_share": test_share}
     description = {"format": prepared.DATA_FORMAT, "vcl": __version__, "source": origin}
     with exclusive(folder, "prepare"):
-        _check_output(folder, origin, overwrite)
-        earlier_description, earlier = _earlier(folder)
+        target.check(overwrite)
+        earlier_description, earlier = target.earlier()
         if not earlier_description:  # marks the folder as ours, should this run be killed
             write_json(folder / workspace.DATA_MARKER, description)
         store = folder / prepared.STORE
-        sources = [video.path for video in listing.videos]
-        ingested = ingest(sources, store, settings, workers=workers, stall=timeout, retry=retry)
+        ingested = ingest(
+            sources, store, settings, root=target.root, workers=workers, stall=timeout, retry=retry
+        )
         found = sort_out(listing, ingested)
         if not found.kept:
             causes = [f"{note.path}: {note.reason}" for note in found.left_out if note.kind != "missing"]
@@ -131,35 +133,3 @@ def prepare(
         warnings=[Problem(path, reason) for path, kind, reason in found.left_out if kind == "warning"],
         missing=listing.missing,
     )
-
-
-def _default_folder(origin: str) -> Path:
-    name = "listed" if origin == "-" else Path(origin).stem.lstrip(".") or "videos"
-    for folder in workspace.numbered(workspace.home() / "data" / name):
-        if not has_visible_files(folder):
-            break
-        is_ours = (folder / workspace.DATA_MARKER).exists()
-        if is_ours and prepared.read_description(folder).get("source") == origin:
-            break
-    return folder
-
-
-def _check_output(folder: Path, origin: str, overwrite: bool) -> None:
-    if not (folder / workspace.DATA_MARKER).exists():
-        if has_visible_files(folder) or folder.is_file():
-            raise UsageError(f"{folder}: it exists, and is not prepared data. Choose a new or empty --out.")
-    elif not overwrite and (other := prepared.read_description(folder).get("source")) != origin:
-        raise UsageError(
-            f"{folder}: it was prepared from {'a list of paths' if other == '-' else other}. "
-            "Choose another --out, or replace it with --overwrite."
-        )
-
-
-def _earlier(folder: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    """The last description, and each path's side of the last split. Empty where they cannot be read."""
-    description, sides = {}, {}
-    with suppress(VclError, FileNotFoundError):
-        description = prepared.read_description(folder)
-        manifest = read_manifest(folder / prepared.MANIFEST)
-        sides = dict(zip(manifest["path"], manifest["split"], strict=True))
-    return description, sides

@@ -109,5 +109,6 @@ def _train(state: Checkpoint, samples: list[Sample], began: float) -> None:
     device = choose_device(settings.device)
     run_folder.write_recipe(state.path.parent, state.recipe)
     log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(samples), "sample"), state.path.parent)
-    with explained_out_of_memory("Lower batch_size, size, frames or memory_gb with --set."):
+    fix = "Lower workers or memory_gb with --set and --resume, or start again with a lower batch_size."
+    with explained_out_of_memory(fix):
         train(state, samples, Budget(settings.steps, settings.minutes, state.seconds, began), device)

@@ -43,6 +43,8 @@ def explained_out_of_memory(fix: str) -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
             raise VclError(f"Out of memory. {fix}") from error
+        if str(error).startswith("DataLoader worker"):  # torch raises this wherever the main thread is
+            raise VclError(f"A loader worker was killed, perhaps for lack of memory. {fix}") from error
         raise
 
 

@@ -1,0 +1,53 @@
+"""However `pretrain` is stopped, it resumes to the weights of an unbroken run."""
+
+import json
+import os
+import signal
+
+import pytest
+import torch
+
+from tests.kit import commands
+from tests.kit.commands import TINY_FLAGS
+
+STREAMING = ("--set", "memory_gb=0", "--set", "workers=2")
+
+
+def command(data, out):
+    return ("pretrain", "--data", data, "--out", out, "--steps", 60, *TINY_FLAGS, "--json")
+
+
+def outcome(run):
+    steps = [json.loads(line)["step"] for line in (run / "metrics.jsonl").read_text().splitlines()]
+    return torch.load(run / "checkpoint.pt", weights_only=True)["weights"], steps
+
+
+@pytest.mark.parametrize(
+    ("sent", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, -15)]
+)
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(vcl, tmp_path, data, sent, code):
+    process = commands.start(*command(data, "run"), *STREAMING, "--set", "save_seconds=0")
+    commands.wait_for((tmp_path / "run/checkpoint.pt").exists)
+    workers = commands.children(process)
+    process.kill() if sent == signal.SIGKILL else os.killpg(process.pid, sent)
+    ended = commands.finish(process)
+    assert ended.code == code
+    assert "Traceback" not in ended.err
+    assert ("--resume" in ended.err) == (sent != signal.SIGKILL)
+    commands.assert_all_end(workers)
+
+    resumed = vcl(*command(data, "run"), "--resume", "--set", "save_seconds=15")
+    assert "Resuming at step" in resumed.err
+    vcl(*command(data, "unbroken"))
+    torch.testing.assert_close(outcome(tmp_path / "run"), outcome(tmp_path / "unbroken"), atol=0, rtol=0)
+    assert not list(tmp_path.glob("run/.*partial"))
+
+
+def test_a_loader_worker_that_is_killed_ends_the_run_with_a_message(tmp_path, data):
+    words = (*command(data, "run"), *STREAMING, "--set", "save_seconds=0.1", "--steps", 100_000)
+    process = commands.start(*words)
+    commands.wait_for((tmp_path / "run/checkpoint.pt").exists)
+    workers = commands.children(process)
+    workers[-1].kill()
+    commands.finish(process).fails(1, "loader worker", "--resume")
+    commands.assert_all_end(workers)

@@ -1,0 +1,67 @@
+import io
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
+pytest.register_assert_rewrite("tests.kit")
+
+import vclcli  # noqa: E402
+from tests.kit import videos  # noqa: E402
+from tests.kit.commands import TINY, Outcome  # noqa: E402
+from vclcli.cli.main import main  # noqa: E402
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _own_workspace(tmp_path, monkeypatch):
+    monkeypatch.delenv("VCL_HOME", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def vcl(monkeypatch, capsys):
+    """`vcl("prepare", folder)` runs the command line in this process."""
+
+    def run(*words, stdin=b""):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["vcl", *map(str, words)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Outcome(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("VCL_TEST_DATA"):
+        pytest.skip("VCL_TEST_DATA does not name the folder of real videos")
+    return Path(os.environ["VCL_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    """Two classes, each of four training videos and two test videos. Not to be changed."""
+    root = tmp_path_factory.mktemp("library")
+    sides = ["train"] * 4 + ["test"] * 2
+    names = [f"{side}/{label}/{label}{n}.mp4" for label in ("cat", "dog") for n, side in enumerate(sides)]
+    for seed, name in enumerate(names):
+        videos.write(root / name, videos.footage(seed))
+    return root
+
+
+@pytest.fixture(scope="session")
+def data(library, tmp_path_factory):
+    return vclcli.prepare(library, tmp_path_factory.mktemp("data")).data
+
+
+@pytest.fixture(scope="session")
+def run(data, tmp_path_factory):
+    return vclcli.pretrain("quick", data, tmp_path_factory.mktemp("run"), settings=TINY, steps=20).run

@@ -1,0 +1,85 @@
+"""The batched augmentation, held against torchvision's, one clip at a time."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torchvision.transforms.v2 import functional as reference
+
+from vclcli.data.augment.apply import augment
+from vclcli.data.augment.draw import AugmentSettings, centre_crop, draw
+from vclcli.data.batches import TrainingBatches
+from vclcli.data.clips import ClipReader
+from vclcli.data.prepared import PreparedData
+from vclcli.data.sampling import anywhere
+
+SIDES = st.integers(8, 70)
+COLOUR = [getattr(reference, f"adjust_{name}") for name in ("brightness", "contrast", "saturation", "hue")]
+
+
+def noise(shapes, frames, seed=0):
+    height, width = shapes.max(axis=0)
+    size = (len(shapes), height, 3, frames, width)
+    return torch.from_numpy(np.random.default_rng(seed).integers(256, size=size, dtype=np.uint8))
+
+
+@given(st.lists(st.tuples(SIDES, SIDES), min_size=1, max_size=4).map(np.array), st.integers(0, 999))
+def test_it_equals_torchvision(shapes, seed):
+    pixels = noise(shapes, 1, seed)
+    drawn = draw(AugmentSettings(), shapes, np.random.default_rng(seed))
+    for n, ours in enumerate(augment(pixels, drawn, 40)):
+        picture = pixels[n, :, :, 0].movedim(1, 0) / 255
+        picture = reference.resized_crop(picture, *drawn.corner[n], *drawn.extent[n], [40, 40])
+        picture = reference.horizontal_flip(picture) if drawn.flip[n] else picture
+        picture = reference.gaussian_blur(picture, [5, 5], [drawn.sigma[n]]) if drawn.sigma[n] else picture
+        for change in drawn.order[n]:
+            picture = COLOUR[change](picture.clamp(0, 1), drawn.colour[n, change])
+        picture = reference.rgb_to_grayscale(picture, 3) if drawn.grey[n] else picture
+        torch.testing.assert_close(ours[:, 0], picture, atol=2e-3, rtol=0)
+
+
+def test_a_draw_is_constant_over_a_clip_and_differs_between_clips():
+    shapes = np.full((16, 2), 32)
+    still = noise(shapes[:1], 1).expand(16, -1, -1, 5, -1)
+    clips = augment(still, draw(AugmentSettings(), shapes, np.random.default_rng(0)), 24)
+    assert (clips - clips[:, :, :1]).abs().max() < 1e-5
+    assert torch.pdist(clips.flatten(1)).min() > 1
+
+
+@given(st.integers(1, 500), st.integers(1, 500), st.floats(0.01, 1), st.floats(1, 10))
+def test_a_crop_lies_inside_the_picture(height, width, area, aspect):
+    shapes = np.full((50, 2), (height, width))
+    drawn = draw(AugmentSettings(crop_area=area, crop_aspect=aspect), shapes, np.random.default_rng(0))
+    assert ((drawn.corner >= 0) & (drawn.extent >= 1) & (drawn.corner + drawn.extent <= shapes)).all()
+
+
+def test_each_change_happens_as_often_as_set():
+    drawn = draw(AugmentSettings(), np.full((20_000, 2), (128, 170)), np.random.default_rng(0))
+    shares = [x.mean() for x in (drawn.flip, drawn.colour[:, 0] != 1, drawn.grey, drawn.sigma > 0)]
+    assert shares == pytest.approx([0.5, 0.8, 0.2, 0.5], abs=0.015)
+    assert (drawn.extent.prod(axis=1) / (128 * 170)).mean() == pytest.approx(0.65, abs=0.01)
+
+
+def test_the_centre_crop_changes_no_pixel():
+    shapes = np.array([[20, 30]])
+    pixels = noise(shapes, 2)
+    expected = pixels[..., 5:25].permute(0, 2, 3, 1, 4) / 255
+    torch.testing.assert_close(augment(pixels, centre_crop(shapes), 20), expected)
+
+
+def test_a_batch_is_the_same_from_memory_from_disk_and_from_workers(data):
+    def third_batch(in_memory, workers, first):
+        reader = ClipReader(PreparedData.open(data).samples("train"), 4, 12.5, 32)
+        if in_memory:
+            reader.keep_in_memory()
+        batches = TrainingBatches(reader, anywhere, AugmentSettings(), 24, 3, 0, workers)
+        stream = batches.starting_at(first, torch.device("cpu"), torch.float32)
+        batch = [next(stream) for _ in range(first, 3)][-1]
+        stream.close()
+        return batch
+
+    expected = third_batch(True, 0, 0)
+    assert expected.clips.shape == (3, 2, 3, 4, 24, 24)
+    torch.testing.assert_close(third_batch(False, 0, 2), expected, atol=0, rtol=0)
+    torch.testing.assert_close(third_batch(False, 2, 1), expected, atol=0, rtol=0)

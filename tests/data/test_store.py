@@ -1,0 +1,46 @@
+import io
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import vclcli
+from tests.kit import videos
+from vclcli.data.clips import ClipReader
+from vclcli.data.prepared import PreparedData
+from vclcli.data.reader import Entry
+from vclcli.data.store import read_header
+
+
+@pytest.fixture(scope="module")
+def decoded(tmp_path_factory):
+    """A stored video, and all its frames (T, 3, H, W) from FFmpeg's own front-to-back decode."""
+    folder = tmp_path_factory.mktemp("store")
+    data = vclcli.prepare(videos.write(folder / "a.mp4", videos.footage(0, 70)), folder / "data").data
+    entry = PreparedData.open(data).samples()[0].entry
+    with av.open(io.BytesIO(entry.read_bytes()[: read_header(entry).table_offset]), format="h264") as raw:
+        frames = [frame.to_ndarray(format="gbrp") for frame in raw.decode(video=0)]
+    return entry, np.stack(frames).transpose(0, 3, 1, 2)
+
+
+@given(st.lists(st.integers(0, 69), min_size=1, max_size=12).map(sorted))
+def test_any_clip_equals_the_same_frames_of_a_sequential_decode(decoded, numbers):
+    path, frames = decoded
+    with Entry(path) as entry:
+        np.testing.assert_array_equal(entry.read(np.array(numbers) / 25, 48), frames[numbers])
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_clips_start_where_asked_and_a_short_video_holds_its_last_frame(tmp_path, in_memory):
+    videos.write(tmp_path / "videos/long.mp4", videos.numbered(50))
+    videos.write(tmp_path / "videos/short.mp4", videos.numbered(3, 48, 64))
+    reader = ClipReader(PreparedData.open(vclcli.prepare("videos").data).samples(), 4, 12.5, 48)
+    if in_memory:
+        reader.keep_in_memory()
+    clips = reader.read(np.array([0, 1]), np.array([21, 0]))
+    assert reader.choices.tolist() == [22, 1]
+    assert clips.shapes.tolist() == [[48, 64], [64, 48]]
+    shown = [videos.numbers_of(clip[:48, :, :, :48].movedim(2, 0).numpy()) for clip in clips.pixels]
+    assert shown == [[42, 44, 46, 48], [0, 2, 2, 2]]

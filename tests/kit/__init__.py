@@ -1,0 +1,1 @@
+"""What the tests share: videos made on the spot, and ways to run vcl."""

@@ -1,0 +1,32 @@
+"""Looks into prepared data as a user would."""
+
+import csv
+import os
+
+import numpy as np
+
+from vclcli.data.prepared import PreparedData
+from vclcli.data.reader import Entry
+
+
+def manifest(data):
+    with open(data / "manifest.csv", newline="", encoding="utf-8", errors="surrogateescape") as file:
+        return list(csv.DictReader(file))
+
+
+def tags(data, root):
+    """Each video's label and split, by its path below `root`."""
+    return {os.path.relpath(row["path"], root): (row["label"], row["split"]) for row in manifest(data)}
+
+
+def pictures(data, times=None, row=0):
+    """The stored frames (T, 3, H, W) of one video: all, or those on display at `times`."""
+    sample = next(sample for sample in PreparedData.open(data).samples() if sample.video == row)
+    with Entry(sample.entry) as entry:
+        return entry.read(entry.times if times is None else np.array(times, float), 4096)
+
+
+def contents(folder):
+    """Every visible file's bytes, by its path below `folder`."""
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}

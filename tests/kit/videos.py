@@ -1,0 +1,75 @@
+"""Real encoded files whose content is known."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image
+
+
+def numbered(count, width=64, height=48):
+    """Frame N is flat, at grey level 4N, so a picture tells its own number."""
+    return (np.full((height, width, 3), 4 * (number % 64), np.uint8) for number in range(count))
+
+
+def numbers_of(pictures):
+    """From pictures (T, ...)."""
+    return (pictures.reshape(len(pictures), -1).mean(axis=1) / 4).round().astype(int).tolist()
+
+
+def quarters(width=64, height=48):
+    """Red and green above blue and white."""
+    picture = np.zeros((height, width, 3), np.uint8)
+    picture[: height // 2, : width // 2] = (255, 0, 0)
+    picture[: height // 2, width // 2 :] = (0, 255, 0)
+    picture[height // 2 :, : width // 2] = (0, 0, 255)
+    picture[height // 2 :, width // 2 :] = 255
+    return picture
+
+
+def corners_of(picture):
+    """The colours of a picture (3, H, W) in reading order, as initials."""
+    names = {(1, 0, 0): "R", (0, 1, 0): "G", (0, 0, 1): "B", (1, 1, 1): "W"}
+    _, height, width = picture.shape
+    places = [(y * height // 4, x * width // 4) for y in (1, 3) for x in (1, 3)]
+    return "".join(names.get(tuple(picture[:, y, x] // 128), "?") for y, x in places)
+
+
+def footage(seed, count=25, width=64, height=48, motion=None):
+    """Blobs that wander over a background. `seed` picks the looks, and `motion` the paths."""
+    looks = np.random.default_rng(seed)
+    paths = np.random.default_rng([1, seed if motion is None else motion])
+    coarse = Image.fromarray(looks.integers(256, size=(4, 5, 3), dtype=np.uint8))
+    background = np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC))
+    colours = looks.integers(256, size=(3, 3))
+    rates, phases = paths.uniform(0.04, 0.2, (3, 2)), paths.uniform(0, 7, (3, 2))
+    y, x = np.mgrid[:height, :width]
+    for number in range(count):
+        picture = background.copy()
+        for (across, down), colour in zip(0.5 + 0.4 * np.sin(rates * number + phases), colours, strict=True):
+            picture[np.hypot(x / width - across, y / height - down) < 0.09] = colour
+        yield picture
+
+
+def write(path, frames=None, *, rate=25, codec="libx264", pix_fmt="yuv420p", setup=None, **options):
+    """Encode RGB frames (H, W, 3). `setup` may change the stream; `options` go to the encoder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    options = options or ({"preset": "ultrafast", "crf": "12"} if codec == "libx264" else {})
+    container = {".mkv": "matroska", ".ts": "mpegts"}.get(path.suffix.lower(), path.suffix.lower()[1:])
+    with path.open("wb") as file, av.open(file, "w", format=container) as out:
+        stream = out.add_stream(codec, Fraction(rate), options=options)
+        stream.pix_fmt = pix_fmt
+        stream.codec_context.thread_count = 1
+        for number, pixels in enumerate(numbered(12) if frames is None else frames):
+            if number == 0:
+                stream.height, stream.width = pixels.shape[:2]
+                if setup:
+                    setup(stream)
+            out.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")))
+        out.mux(stream.encode(None))
+    return path
+
+
+def write_many(root, *names):
+    """A different short video under each name."""
+    return [write(root / name, footage(seed, 12)) for seed, name in enumerate(names)]

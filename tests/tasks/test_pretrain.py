@@ -1,0 +1,76 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+import vclcli
+from tests.kit import stored, videos
+from tests.kit.commands import TINY, TINY_FLAGS
+
+
+def weights(run):
+    return torch.load(run / "checkpoint.pt", weights_only=True)["weights"]
+
+
+def test_the_loss_falls_and_is_logged(vcl, tmp_path, data):
+    result = vcl("pretrain", "quick", "--data", data, "--out", "run", "--steps", 150, *TINY_FLAGS, "--json")
+    assert result.json["steps"] == 150
+    assert result.json["clips_per_second"] > 0
+    log = [json.loads(line) for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
+    assert [row["step"] for row in log] == [1, *range(10, 151, 10)]
+    assert result.json["loss"] == pytest.approx(log[-1]["loss"], abs=1e-4)
+    assert log[-1]["loss"] < 0.8 * log[1]["loss"]
+
+
+def test_neither_labels_nor_test_videos_reach_training(tmp_path, library, run):
+    blind = vclcli.prepare(library / "train", labels=False).data
+    again = vclcli.pretrain("quick", blind, settings=TINY, steps=20).run
+    torch.testing.assert_close(weights(again), weights(run), atol=0, rtol=0)
+
+
+def test_a_run_is_repeated_by_its_own_recipe_and_changed_by_a_seed(data, run):
+    same, other = (weights(vclcli.pretrain(run / "recipe.yaml", data, seed=seed).run) for seed in (None, 1))
+    torch.testing.assert_close(same, weights(run), atol=0, rtol=0)
+    assert not any(torch.equal(other[key], same[key]) for key in same if key.endswith("weight"))
+
+
+def test_minutes_end_a_run_at_the_end_of_its_schedule(data):
+    result = vclcli.pretrain("quick", data, settings=TINY, minutes=0.05)
+    last = json.loads((result.run / "metrics.jsonl").read_text().splitlines()[-1])
+    assert vclcli.info(result.run).finished
+    assert last["learning_rate"] < vclcli.info(result.run).settings["learning_rate"] / 2
+
+
+def test_bfloat16_trains(data):
+    assert 0 < vclcli.pretrain("quick", data, settings=TINY | {"precision": "bf16"}, steps=2).loss < 10
+
+
+def test_a_run_is_not_overwritten_or_changed_unasked(vcl, tmp_path, data, run):
+    shutil.copytree(run, tmp_path / "run")
+    before = stored.contents(tmp_path / "run")
+    command = ("pretrain", "--data", data, "--out", "run")
+    vcl(*command).fails(2, "--resume", "--overwrite")
+    vcl(*command, "--resume", "--set", "size=32").fails(2, "its size is 24")
+    assert "already finished" in vcl(*command, "--resume").err
+    assert stored.contents(tmp_path / "run") == before
+    assert vcl(*command, "--resume", "--steps", 22, "--json").json["steps"] == 22
+    assert vcl(*command, "--overwrite", "--steps", 1, *TINY_FLAGS, "--json").json["steps"] == 1
+
+
+def test_a_run_does_not_resume_on_other_videos(vcl, library, run):
+    other = vclcli.prepare(library / "train/cat").data
+    vcl("pretrain", "--data", other, "--out", run, "--resume").fails(1, "not those that")
+
+
+def test_one_long_video_is_enough_and_one_short_one_is_not(vcl, tmp_path):
+    videos.write(tmp_path / "a.mp4", videos.footage(0, 75))
+    vcl("prepare", "a.mp4")
+    vcl("pretrain").fails(1, "1 training sample", "--segment")
+    vcl("prepare", "a.mp4", "--segment", 1)
+    assert "a batch holds 3" in vcl("pretrain", "--steps", 1, *TINY_FLAGS).err
+
+
+def test_a_loss_that_is_no_number_stops_the_run(vcl, data):
+    result = vcl("pretrain", "--data", data, "--steps", 20, *TINY_FLAGS, "--set", "temperature=1e-44")
+    result.fails(1, "no longer a number")

@@ -1,0 +1,33 @@
+import pytest
+
+from vclcli.training import budget
+from vclcli.training.optimizers import rate_factor
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
+    return now
+
+
+def test_minutes_include_loading_and_hold_the_whole_schedule(clock):
+    minute = budget.Budget(None, 1, spent=0, began=0)
+    clock[0] = 18.5
+    minute.start_schedule()
+    fractions = []
+    for clock[0] in (18.5, 38.5, 58.5):
+        fractions.append(minute.fraction(1))
+    assert fractions == [0, 0.5, 1]
+
+
+def test_with_steps_and_minutes_the_first_to_end_decides(clock):
+    both = budget.Budget(100, 1, spent=0, began=0)
+    assert both.fraction(25) == 0.25
+    clock[0] = 60
+    assert both.fraction(25) == 1
+
+
+def test_the_rate_warms_up_and_then_follows_a_cosine():
+    factors = [rate_factor(fraction, 0.2) for fraction in (0.1, 0.2, 0.4, 0.6, 1)]
+    assert factors == pytest.approx([0.5, 1, 0.85355, 0.5, 0], abs=1e-4)

@@ -1,0 +1,72 @@
+import pytest
+
+import vclcli
+from tests.kit.commands import TINY, TINY_FLAGS
+
+PLAIN = "# Mine\nsize: 24\nlearning_rate: 1e-3\nsteps: 1\n"
+
+
+@pytest.mark.parametrize("name", [recipe.name for recipe in vclcli.recipes()])
+def test_every_shipped_recipe_trains_and_searches(data, name):
+    result = vclcli.pretrain(name, data, settings=TINY, steps=2)
+    assert (result.steps, result.recipe) == (2, name)
+    assert 0 < result.loss < 10
+    assert vclcli.retrieve(data, result.run, k=[8]).recall == {8: 100}
+
+
+def test_a_printed_recipe_is_ready_to_copy(vcl, tmp_path, data):
+    assert [row["name"] for row in vcl("recipes", "--json").rows] == ["cvrl", "quick"]
+    (tmp_path / "mine.yaml").write_text(vcl("recipes", "quick").out)
+    runs = [vclcli.pretrain(name, data, settings=TINY, steps=1).run for name in ("quick", "mine.yaml")]
+    assert vclcli.info(runs[0]).settings == vclcli.info(runs[1]).settings
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.replace(": ", ":\t").replace("learning_rate", "Learning-Rate").encode(),
+    ],
+)
+def test_a_recipe_reads_the_same_however_it_was_saved(tmp_path, data, saved):
+    (tmp_path / "mine.yaml").write_bytes(saved)
+    settings = vclcli.info(vclcli.pretrain("mine.yaml", data).run).settings
+    assert (settings["size"], settings["learning_rate"], settings["steps"]) == (24, 0.001, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "cause"),
+    [
+        ("steps: 1\ntemprature: 0.1", 2, "Did you mean 'temperature'?"),
+        ("steps: 1\nsteps: 2", 2, "line 2: 'steps' is given twice"),
+        ("steps: 1\ntemperature: .nan", 2, "temperature is '.nan'"),
+        ("steps: 1.5", 2, "steps is '1.5'"),
+        ("size: 24", 2, "how long to train"),
+        ("steps: &a 1\nseed: *a", 2, "aliases are not allowed"),
+        ("steps: !!python/name:os.getcwd ''", 2, "tags are not allowed"),
+        pytest.param("steps: " + "[" * 30_000, 2, "nested values are not allowed", id="deep"),
+        pytest.param("#" * 70_000, 1, "larger than the limit", id="large"),
+        ("format: 2\nsteps: 1", 1, "newer vcl"),
+        ("", 2, "it is empty"),
+    ],
+)
+def test_a_faulty_recipe_is_refused(vcl, tmp_path, data, text, code, cause):
+    (tmp_path / "mine.yaml").write_text(text)
+    vcl("pretrain", "mine.yaml", "--data", data).fails(code, "mine.yaml", cause)
+    assert not (tmp_path / "vcl-work").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["qiuck"], "Did you mean 'quick'?"),
+        (["--set", "backbone=r3d18"], "Did you mean 'r3d_18'?"),
+        (["--set", "batch_size"], "KEY=VALUE"),
+        (["--set", "temperature=inf"], "temperature"),
+        (["--minutes", "0"], "minutes"),
+        (["--device", "cuda:99"], "no device"),
+    ],
+)
+def test_a_wrong_call_is_refused(vcl, data, words, cause):
+    vcl("pretrain", "--data", data, *TINY_FLAGS, *words).fails(2, cause)

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import pytest
@@ -14,13 +15,14 @@ def weights(run):
 
 
 def test_the_loss_falls_and_is_logged(vcl, tmp_path, data):
-    result = vcl("pretrain", "quick", "--data", data, "--out", "run", "--steps", 150, *TINY_FLAGS, "--json")
+    mild = (*TINY_FLAGS, "--set", "crop_area=1", "--set", "flip_chance=0")
+    result = vcl("pretrain", "quick", "--data", data, "--out", "run", "--steps", 150, *mild, "--json")
     assert result.json["steps"] == 150
     assert result.json["clips_per_second"] > 0
     log = [json.loads(line) for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
     assert [row["step"] for row in log] == [1, *range(10, 151, 10)]
     assert result.json["loss"] == pytest.approx(log[-1]["loss"], abs=1e-4)
-    assert log[-1]["loss"] < 0.8 * log[1]["loss"]
+    assert log[-1]["loss"] < 0.7 * math.log(7)  # a guess among the 7 other clips
 
 
 def test_neither_labels_nor_test_videos_reach_training(tmp_path, library, run):

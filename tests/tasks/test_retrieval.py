@@ -71,7 +71,7 @@ def test_the_index_is_kept_until_the_data_or_the_model_changes(vcl, tmp_path):
     assert "Indexing 1 sample" in changed.err
     assert (changed.rows[0]["path"], changed.rows[0]["score"]) == (str(first), pytest.approx(1, abs=1e-3))
 
-    vclcli.pretrain("quick", "data", "run", steps=12, resume=True)
+    vclcli.pretrain("quick", "data", "run", settings=TINY, steps=12, overwrite=True)
     assert "Indexing 3 samples" in search().err
     next((tmp_path / "run/indexes").glob("*.npz")).write_bytes(b"PK\3\4 cut")
     assert "Indexing 3 samples" in search().err

@@ -57,6 +57,7 @@ def ingest(
             if failure is None:
                 result.headers[job.source] = read_header(job.entry)
                 result.decoded += 1
+                _verdict(job.entry).unlink(missing_ok=True)
             else:
                 result.failures[job.source] = str(failure)
                 if failure.lasting:

@@ -15,6 +15,7 @@ from vclcli.support.errors import VclError, check_format
 from vclcli.support.files import atomic_write
 
 ENTRY_FORMAT = 1
+_FILE_DIGITS = 16
 _MAGIC = b"vclentry"
 _TRAILER = struct.Struct("<I8s")
 
@@ -49,10 +50,19 @@ def entry_key(source: Path, settings: StoreSettings, root: Path | None) -> str:
     """A name that changes whenever the source or the settings do, but not when `root` is moved whole."""
     folder = source.is_dir()
     files = sorted(path for path in source.iterdir() if path.name[0] != ".") if folder else [source]
-    lead = os.path.join(root, "") if root else ""
-    states = [(str(path).removeprefix(lead), (at := path.stat()).st_size, at.st_mtime_ns) for path in files]
-    identity = [states, settings.size, settings.shots, float(settings.frame_rate) if folder else None]
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
+    states = [(path.name, (state := path.stat()).st_size, state.st_mtime_ns) for path in files]
+    place = str(source).removeprefix(os.path.join(root, "") if root else "")
+    use = [place, settings.size, settings.shots, float(settings.frame_rate) if folder else None]
+    return _digest(states)[:_FILE_DIGITS] + _digest(use)[:8]
+
+
+def file_key(entry: Path) -> str:
+    """The part of an entry's name that one file has in every prepared set."""
+    return entry.stem[:_FILE_DIGITS]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def entry_path(store: Path, key: str) -> Path:

@@ -44,7 +44,7 @@ class Upright:
             ("buffer", source),
             # The two fields of an interlaced frame are two moments: keep one.
             *([("field", "top")] if frame.interlaced_frame else []),
-            ("scale", f"{width}:{height}:flags=bicubic:out_color_matrix=bt601:out_range=tv"),
+            ("scale", f"{width}:{height}:flags=bicubic+accurate_rnd:out_color_matrix=bt601:out_range=tv"),
             ("format", "yuv420p"),
             *self._turns,
             ("buffersink", None),

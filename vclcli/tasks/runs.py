@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vclcli.data.prepared import PreparedData, Sample, fingerprint
+from vclcli.data.store import file_key
 from vclcli.support import workspace
 from vclcli.support.errors import UsageError, VclError
 from vclcli.support.files import StrPath, absolute, exclusive
@@ -49,7 +50,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
     with exclusive(folder, "pretrain"):
         if not request.overwrite:
             run_folder.check_free(folder)
-        entries = " ".join(dict.fromkeys(sample.entry.stem for sample in samples))
+        entries = " ".join(dict.fromkeys(file_key(sample.entry) for sample in samples))
         state = Checkpoint(
             folder / workspace.RUN_MARKER, recipe, str(data.folder), fingerprint(samples), entries
         )

@@ -27,7 +27,7 @@ class Checkpoint:
     recipe: Recipe
     data: str  # the prepared set's folder
     fingerprint: str  # of the training samples
-    trained_on: str  # their store entries, with spaces between
+    trained_on: str  # their file keys, with spaces between
     step: int = 0
     seconds: float = 0.0
     loss: float = 0.0

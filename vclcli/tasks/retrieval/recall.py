@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.store import file_key
 from vclcli.support.errors import UsageError, explained, require
 from vclcli.support.files import StrPath, output_file
 from vclcli.support.report import counted, log
@@ -103,7 +104,7 @@ def _sides(data: PreparedData) -> tuple[list[int], list[int]]:
 
 def _warn_of_leak(model: Model, samples: list[Sample], test: set[int]) -> None:
     seen = set(model.checkpoint.trained_on.split())
-    if leaked := {sample.video for sample in samples if sample.video in test and sample.entry.stem in seen}:
+    if leaked := test & {sample.video for sample in samples if file_key(sample.entry) in seen}:
         log.warning(
             "This run was trained on %s, so its recall is too high.", counted(len(leaked), "test video")
         )

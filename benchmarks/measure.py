@@ -1,0 +1,62 @@
+"""What the benchmarks share."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from vclcli.support.machine import core_count
+
+
+class Measured(NamedTuple):
+    result: dict[str, Any]
+    seconds: float
+    megabytes: float  # the peak of all its processes together
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds ucf10/ and ucf-original/")
+    return parser
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    print(f"{core_count()} cores; load before the start: {psutil.getloadavg()[0]:.1f}")
+    with tempfile.TemporaryDirectory(prefix="vcl-benchmark-") as folder:
+        yield Path(folder)
+
+
+def vcl(*words: object) -> Measured:
+    """Run the real command, start-up included."""
+    began, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        command = [sys.executable, "-m", "vclcli", *map(str, words), "--json"]
+        process = subprocess.Popen(command, stdout=out, stderr=err)
+        while process.returncode is None:
+            with suppress(psutil.NoSuchProcess):
+                parent = psutil.Process(process.pid)
+                peak = max(peak, sum(each.memory_info().rss for each in [parent, *parent.children(True)]))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.2)
+        seconds = time.perf_counter() - began
+        out.seek(0)
+        err.seek(0)
+        if process.returncode:
+            sys.exit(err.read().decode())
+        return Measured(json.load(out), seconds, peak / 1e6)
+
+
+def judge(name: str, value: float, *, least: float | None = None, most: float | None = None) -> bool:
+    met = (least is None or value >= least) and (most is None or value <= most)
+    target = f"at most {most:g}" if least is None else f"at least {least:g}"
+    print(f"{'met   ' if met else 'MISSED'}  {name}: {value:.2f} ({target})")
+    return met

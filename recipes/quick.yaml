@@ -5,16 +5,16 @@ method: instance
 backbone: small
 view: difference
 
-frames: 8
+frames: 16
 fps: 12.5
-size: 48
-read_size: 60
+size: 32
+read_size: 40
 sampler: anywhere
 
 crop_area: 0.3
 crop_aspect: 1.5
 jitter_chance: 0.8
-blur_chance: 0
+blur_chance: 0.5
 
 loss: nt_xent
 temperature: 0.2
@@ -22,5 +22,5 @@ temperature: 0.2
 optimizer: adamw
 learning_rate: 0.002
 weight_decay: 0.05
-batch_size: 64
-steps: 1200
+batch_size: 32
+steps: 2000

@@ -6,6 +6,7 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.losses import LOSSES
 from vclcli.core.similarity import SIMILARITIES
 from vclcli.core.views import VIEWS
+from vclcli.core.whitening import Whitening
 
 
 def test_nt_xent_on_two_pairs():
@@ -41,3 +42,12 @@ def test_the_difference_view_does_not_see_a_still_background():
     torch.testing.assert_close(view(moving + background), view(moving), atol=1e-3, rtol=0)
     assert view(moving).abs().mean() > 0.5
     assert not view(background.expand(-1, -1, 5, -1, -1)).any()
+
+
+def test_whitening_learns_in_training_and_acts_afterwards():
+    # Two features that always agree: their correlation has variance 2 along (1, 1), and 0 along (1, -1).
+    whitening, agreeing = Whitening(2), torch.tensor([[1.0, 1], [-1, -1]])
+    for _ in range(500):
+        assert torch.equal(whitening(agreeing), agreeing)
+    whitened = whitening.eval()(torch.tensor([[1.0, 1], [1, -1]]))
+    torch.testing.assert_close(whitened, torch.tensor([[5**-0.5, 5**-0.5], [3**-0.5, -(3**-0.5)]]))

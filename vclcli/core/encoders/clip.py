@@ -5,19 +5,22 @@ from torch import Tensor, nn
 
 from vclcli.core.backbones.base import Backbone
 from vclcli.core.views import View
+from vclcli.core.whitening import Whitening
 
 
 class ClipEncoder(nn.Module):
     """RGB clips in [0, 1] (B, 3, T, H, W) to features (B, width).
 
-    Features are centred and scaled by statistics gathered in training, so a cosine can compare them.
+    Features are standardised and whitened by statistics gathered in training, ready for a cosine.
     """
 
     def __init__(self, view: View, backbone: Backbone) -> None:
         super().__init__()
         self.view = view
         self.backbone = backbone
-        self.standardise = nn.BatchNorm1d(backbone.width, affine=False, momentum=0.05)
+        self.standardise = nn.Sequential(
+            nn.BatchNorm1d(backbone.width, affine=False, momentum=0.05), Whitening(backbone.width)
+        )
         self.width = backbone.width
 
     def pooled(self, clips: Tensor) -> Tensor:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from vclcli.core.whitening import whitening_matrix
 from vclcli.data.prepared import PreparedData, Sample
 from vclcli.data.store import file_key
 from vclcli.support.errors import UsageError, explained, require
@@ -57,10 +59,7 @@ def retrieve(
     index.add(samples, trained)
 
     owners = [positions[sample.video] for sample in samples]
-    trained, untrained = _by_video(trained, owners), _by_video(untrained, owners)
-    # A trained encoder standardises its own features. The baseline would be unfairly weak without the same.
-    gallery = untrained[: len(train)]
-    untrained = unit((untrained - gallery.mean(axis=0)) / (gallery.std(axis=0) + 1e-6))
+    trained, untrained = _by_video(trained, owners), _whitened(_by_video(untrained, owners), len(train))
     labels = np.unique([prepared.labels[row] for row in positions], return_inverse=True)[1]
 
     def search(vectors: Vectors) -> tuple[Vectors, NDArray[np.int64]]:
@@ -74,7 +73,7 @@ def retrieve(
         gallery=len(train),
         classes=int(labels.max()) + 1,
         protocol=f"test videos query training videos by cosine; mean of up to {model.settings.test_clips} "
-        "centre-cropped clips; features standardised on the training side",
+        "centre-cropped clips; features whitened on the training side",
         data=prepared.folder,
         checkpoint=model.checkpoint.path,
     )
@@ -115,6 +114,13 @@ def _by_video(vectors: Vectors, owners: list[int]) -> Vectors:
     sums = np.zeros((max(owners) + 1, vectors.shape[1]), np.float32)
     np.add.at(sums, owners, vectors)
     return unit(sums)
+
+
+def _whitened(vectors: Vectors, gallery: int) -> Vectors:
+    """By the first `gallery` rows. A trained encoder whitens its own features, so the baseline must too."""
+    scaled = (vectors - vectors[:gallery].mean(axis=0)) / (vectors[:gallery].std(axis=0) + 1e-6)
+    correlation = torch.from_numpy(scaled[:gallery].T @ scaled[:gallery] / gallery)
+    return unit(scaled @ whitening_matrix(correlation).numpy())
 
 
 def _write_page(

@@ -6,7 +6,7 @@ backbone: small
 view: difference
 
 frames: 16
-fps: 12.5
+fps: 8.33  # every third frame of 25 fps video
 size: 32
 read_size: 40
 sampler: anywhere

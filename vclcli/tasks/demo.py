@@ -16,7 +16,8 @@ from vclcli.tasks.retrieval.recall import retrieve
 from vclcli.tasks.scenes import MOTIONS, RATE, scene
 
 _VIDEOS_PER_CLASS = 32
-_TRAINING = {"steps": 300, "minutes": 1.6}  # the minutes bind only on a slow machine
+# The minutes bind only on a slow machine. The rate leaves room for different clips in these short videos.
+_TRAINING = {"steps": 300, "minutes": 1.6, "fps": 12.5}
 
 
 @dataclass(frozen=True)

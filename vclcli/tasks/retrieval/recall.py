@@ -55,7 +55,7 @@ def retrieve(
     positions = {row: position for position, row in enumerate(train + test)}
     samples = [sample for sample in index.samples if sample.video in positions]
     _warn_of_leak(model, samples, set(test))
-    trained, untrained = model.vectors_beside_untrained(samples)
+    trained, untrained = model.vectors_beside_untrained(samples, prepared.samples("train"))
     index.add(samples, trained)
 
     owners = [positions[sample.video] for sample in samples]

@@ -1,0 +1,13 @@
+import vclcli
+
+
+def test_the_gain_is_large_and_learned(vcl):
+    result = vcl("demo", "--device", "cpu", "--json").json
+    assert result["recall"]["1"] >= result["untrained"]["1"] + 25
+    frozen = vclcli.pretrain("quick", result["data"], settings={"learning_rate": 0, "fps": 12.5}, steps=40)
+    assert result["recall"]["1"] >= vclcli.retrieve(result["data"], frozen.run).recall[1] + 25
+
+
+def test_it_overwrites_nothing(vcl, tmp_path):
+    (tmp_path / "mine.txt").touch()
+    vcl("demo", "--out", ".").fails(2, "not empty")

@@ -12,6 +12,7 @@ from vclcli.data.clips import ClipReader
 from vclcli.data.prepared import PreparedData
 from vclcli.data.reader import Entry
 from vclcli.data.store import read_header
+from vclcli.media.transcode import transcode
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,16 @@ def test_any_clip_equals_the_same_frames_of_a_sequential_decode(decoded, numbers
     path, frames = decoded
     with Entry(path) as entry:
         np.testing.assert_array_equal(entry.read(np.array(numbers) / 25, 48), frames[numbers])
+
+
+def test_a_video_is_stored_the_same_whatever_was_encoded_before_it(library):
+    def packets(path):
+        written = []
+        transcode(path, 128, 30, written.append)
+        return tuple(written)
+
+    paths, rng = sorted(library.rglob("*.mp4")), np.random.default_rng(0)
+    assert len({(path, packets(path)) for _ in range(10) for path in rng.permutation(paths)}) == len(paths)
 
 
 @pytest.mark.parametrize("in_memory", [False, True])

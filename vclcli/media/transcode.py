@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 KEYFRAME_INTERVAL = 8
 # One packet a frame, in display order, so that a clip is a slice of the packets.
+# Without cpu-independent, x264's AVX-512 code gives other bytes from one run to the next.
 ENCODER_OPTIONS = {
     "preset": "veryfast",
     "tune": "fastdecode",
     "crf": "21",
-    "x264-params": f"keyint={KEYFRAME_INTERVAL}:scenecut=0:bframes=0:ref=1",
+    "x264-params": f"keyint={KEYFRAME_INTERVAL}:scenecut=0:bframes=0:ref=1:cpu-independent=1",
 }
 
 

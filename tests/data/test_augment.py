@@ -47,6 +47,13 @@ def test_a_draw_is_constant_over_a_clip_and_differs_between_clips():
     assert torch.pdist(clips.flatten(1)).min() > 1
 
 
+def test_a_batch_that_is_still_held_is_not_overwritten():
+    shapes = np.array([[8, 8]])
+    held = [augment(noise(shapes, 2, seed), centre_crop(shapes), 8)[0, 0] for seed in range(4)]
+    for seed, red in enumerate(held):
+        torch.testing.assert_close(red, noise(shapes, 2, seed)[0, :, 0].movedim(1, 0) / 255)
+
+
 @given(st.integers(1, 500), st.integers(1, 500), st.floats(0.01, 1), st.floats(1, 10))
 def test_a_crop_lies_inside_the_picture(height, width, area, aspect):
     shapes = np.full((50, 2), (height, width))

@@ -33,6 +33,13 @@ def test_any_clip_equals_the_same_frames_of_a_sequential_decode(decoded, numbers
         np.testing.assert_array_equal(entry.read(np.array(numbers) / 25, 48), frames[numbers])
 
 
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 17)), min_size=1, max_size=6).map(np.array))
+def test_overlapping_clips_are_the_same_read_together_or_alone(data, wanted):
+    reader = ClipReader(PreparedData.open(data).samples(), 8, 25, 16)
+    for clip, one in zip(reader.read(*wanted.T).pixels, wanted, strict=True):
+        np.testing.assert_array_equal(clip, reader.read(*one[:, None]).pixels[0])
+
+
 def test_a_video_is_stored_the_same_whatever_was_encoded_before_it(library):
     def packets(path):
         written = []

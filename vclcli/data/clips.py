@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -59,12 +60,24 @@ class ClipReader:
         pixels = _allocate((len(wanted), height, 3, self.frames, width))
         if (shapes != (height, width)).any():
             pixels.zero_()
-        for number, start, (height, width), out in zip(wanted, starts, shapes, pixels.numpy(), strict=True):
-            if self._held is None:
-                self._decode(number, start, out[:height, :, :, :width])
-            else:
-                out[:height, :, :, :width] = self._held[number][:, :, start : start + self.frames]
+        clips = [
+            out[:height, :, :, :width] for out, (height, width) in zip(pixels.numpy(), shapes, strict=True)
+        ]
+        for number, rows in groupby(np.lexsort((starts, numbers)), numbers.__getitem__):
+            self._fill(number, [(starts[row], clips[row]) for row in rows])
         return RawClips(pixels, shapes)
+
+    def _fill(self, number: int, clips: list[tuple[int, Pixels]]) -> None:
+        """Fill one sample's clips (H, 3, T, W), given by rising start. Shared frames are decoded once."""
+        if self._held is not None:
+            for start, out in clips:
+                out[:] = self._held[number][:, :, start : start + self.frames]
+            return
+        self._decode(number, *clips[0])
+        for (first, earlier), (start, out) in pairwise(clips):
+            shared = max(0, first + self.frames - start)
+            out[:, :, :shared] = earlier[:, :, start - first :]
+            self._decode(number, start + shared, out[:, :, shared:])
 
     def _shape(self, number: int) -> tuple[int, int]:
         if self._held and number in self._held:

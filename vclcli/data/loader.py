@@ -88,6 +88,8 @@ def _start_worker(_: int) -> None:
     # Ctrl-C and a scheduler's SIGTERM reach the whole process group. The parent saves, then stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(19)  # torch's threads wait for each other: a worker that displaces one stalls them all
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -52,5 +52,5 @@ def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, and every step then pays to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 30)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # larger blocks would fragment the heap without end
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

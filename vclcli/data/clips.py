@@ -63,7 +63,7 @@ class ClipReader:
         clips = [
             out[:height, :, :, :width] for out, (height, width) in zip(pixels.numpy(), shapes, strict=True)
         ]
-        for number, rows in groupby(np.lexsort((starts, numbers)), numbers.__getitem__):
+        for number, rows in groupby(np.lexsort((starts, numbers)).tolist(), wanted.__getitem__):
             self._fill(number, [(starts[row], clips[row]) for row in rows])
         return RawClips(pixels, shapes)
 

@@ -1,15 +1,17 @@
 """The CSV files of a prepared set. They are safe to open in a spreadsheet, and to save from one."""
 
+import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from vclcli.support.errors import VclError
 from vclcli.support.files import write_text
+
+if TYPE_CHECKING:  # only reading needs it, and it loads more slowly than a few videos are prepared
+    import pandas as pd
 
 SPLITS = ("train", "test", "val", "unused")
 COLUMNS = ["path", "label", "split", "frames", "width", "height", "seconds", "start", "end", "cuts", "entry"]
@@ -27,17 +29,16 @@ def _restore(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _map_cells(table: pd.DataFrame, change: Callable[..., object]) -> pd.DataFrame:
-    # Object columns, since Arrow's strings refuse file names that are not UTF-8.
-    return pd.DataFrame({name: list(map(change, table[name])) for name in table}, dtype=object)
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *(map(_protect, row) for row in rows)])
+    write_text(path, text.getvalue())
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    write_text(path, _map_cells(table, _protect).to_csv(index=False, lineterminator="\r\n"))
-
-
-def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
+def read_table(path: Path, columns: list[str]) -> "pd.DataFrame":
     """Every cell as text."""
+    import pandas as pd
+
     fix = "Run `vcl prepare` again to rewrite it."
     try:
         raw = path.read_bytes()
@@ -58,11 +59,14 @@ def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
     for column in columns:
         if column not in table:
             raise VclError(f"{path}: it has no '{column}' column. {fix}")
-    return _map_cells(table[columns], _restore)
+    # Object columns, since Arrow's strings refuse file names that are not UTF-8.
+    return pd.DataFrame({name: list(map(_restore, table[name])) for name in columns}, dtype=object)
 
 
-def read_manifest(path: Path) -> pd.DataFrame:
+def read_manifest(path: Path) -> "pd.DataFrame":
     """One row for each video. `cuts` holds lists of seconds."""
+    import pandas as pd
+
     table = read_table(path, COLUMNS)
     table = table[(table != "").any(axis=1)].copy()
 
@@ -82,7 +86,7 @@ def read_manifest(path: Path) -> pd.DataFrame:
     require(table["cuts"].str.fullmatch(r"([0-9]+(\.[0-9]+)?( +|$))*"), "cuts", "a list of seconds")
     for column, kind in _NUMBERS.items():
         numbers = pd.to_numeric(table[column].str.replace(",", "."), errors="coerce")
-        require(numbers.between(0, np.iinfo(np.int32).max), column, "a number")
+        require(numbers.between(0, 2**31 - 1), column, "a number")
         table[column] = numbers.astype(kind)
     require(table["end"] > table["start"], "end", "after start")
     table["cuts"] = [

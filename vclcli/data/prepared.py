@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vclcli.data.manifest import read_manifest
 from vclcli.data.store import StoreSettings, entry_path
 from vclcli.support.errors import UsageError, VclError, check_format
 from vclcli.support.workspace import DATA_MARKER
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DATA_FORMAT = 1
 MANIFEST = "manifest.csv"
@@ -58,7 +59,7 @@ def read_description(folder: Path) -> dict[str, Any]:
 class PreparedData:
     folder: Path
     description: dict[str, Any]
-    manifest: pd.DataFrame
+    manifest: "pd.DataFrame"
 
     @classmethod
     def open(cls, folder: Path) -> "PreparedData":

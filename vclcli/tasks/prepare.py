@@ -4,9 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from pathlib import Path
-
-import pandas as pd
 
 from vclcli.data import prepared
 from vclcli.data.ingest import ingest, sweep
@@ -111,8 +110,8 @@ def prepare(
             found.kept, seed, test_share, earlier if earlier_description.get("drawn_split") == draw else {}
         )
         rows = [manifest_row(v, ingested.headers[v.path], ingested.keys[v.path], segment) for v in found.kept]
-        write_table(folder / prepared.LEFT_OUT, pd.DataFrame(found.left_out, None, LeftOut._fields, object))
-        write_table(folder / prepared.MANIFEST, pd.DataFrame(rows, None, COLUMNS, object))
+        write_table(folder / prepared.LEFT_OUT, LeftOut._fields, found.left_out)
+        write_table(folder / prepared.MANIFEST, COLUMNS, map(itemgetter(*COLUMNS), rows))
         details = {"store": asdict(settings), "segment": segment, "drawn_split": draw if drawn else None}
         write_json(folder / workspace.DATA_MARKER, description | details)
         sweep(store, ingested.keys.values())

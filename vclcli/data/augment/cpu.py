@@ -28,7 +28,7 @@ def single_core_threads(count: int) -> ThreadPoolExecutor:
     started = threading.Barrier(count)
 
     def start(_: int) -> None:
-        torch.get_num_threads()  # a thread takes the default at its first call, which would undo the next line
+        torch.get_num_threads()  # a thread's first call applies the default, so make it now
         torch.set_num_threads(1)
         started.wait()
 

@@ -14,6 +14,7 @@ sampler: anywhere
 crop_area: 0.3
 crop_aspect: 1.5
 jitter_chance: 0.8
+hue: 0  # on a CPU, turning hues would take a sixth of each step
 blur_chance: 0.5
 
 loss: nt_xent

@@ -32,7 +32,7 @@ class Target:
         elif not overwrite and not self._has_same_source(self.folder):
             other = read_description(self.folder).get("source")
             raise UsageError(
-                f"{self.folder}: it was prepared from {'a list of paths' if other == '-' else other}. "
+                f"{self.folder}: it was prepared from {'another list of paths' if other == '-' else other}. "
                 "Choose another --out, or replace it with --overwrite."
             )
 
@@ -60,11 +60,20 @@ class Target:
         """A source has moved if its old place is gone, and most of its videos are at the new one."""
         other = read_description(folder).get("source", "-")
         if other == self._origin:
-            return True
+            return other != "-" or self._shares_most_paths(folder)
         if other == "-" or os.path.exists(other) or not (folder / MANIFEST).exists():
             return False
         entries = set(read_manifest(folder / MANIFEST)["entry"])
         return 2 * len(entries & self._paths_by_key().keys()) > len(entries)
+
+    def _shares_most_paths(self, folder: Path) -> bool:
+        """Lists of paths have no name, so they are told apart by what they hold."""
+        try:
+            held = set(read_manifest(folder / MANIFEST)["path"])
+        except VclError:  # the run was killed, or its manifest needs rewriting
+            return True
+        given = set(map(str, self._sources))
+        return 2 * len(held & given) >= min(len(held), len(given))
 
     def _paths_by_key(self) -> dict[str, Path]:
         paths = {}

@@ -111,3 +111,26 @@ def test_paths_on_stdin(vcl, tmp_path, separator):
         "cat/a b.mp4": ("cat", "train"),
         "dog/c.mp4": ("dog", "train"),
     }
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    expected = {f"{s}/{c}/a.mp4": (c, s) for s in ("train", "test") for c in ("bus", "train")}
+    assert tags_of(tmp_path, expected) == expected
+
+
+def test_figures_and_a_loose_video_above_the_classes_change_no_label(tmp_path):
+    (tmp_path / "videos/all").mkdir(parents=True)
+    for name in ("fig1.png", "fig2.png"):
+        Image.new("RGB", (32, 32)).save(tmp_path / "videos/all" / name)
+    tags = tags_of(tmp_path, ["intro.mp4", "all/cat/a.mp4", "all/dog/a.mp4"])
+    labels = {name: label for name, (label, _) in tags.items()}
+    assert labels == {"intro.mp4": "", "all/cat/a.mp4": "cat", "all/dog/a.mp4": "dog"}
+
+
+def test_other_paths_make_another_set(tmp_path):
+    videos.write_many(tmp_path, "a.mp4", "b.mp4", "c.mp4", "d.mp4")
+    first = vclcli.prepare(["a.mp4", "b.mp4"]).data
+    assert vclcli.prepare(["c.mp4", "d.mp4"]).data != first
+    with pytest.raises(vclcli.VclError, match="another list"):
+        vclcli.prepare(["c.mp4", "d.mp4"], first)
+    assert vclcli.prepare(["a.mp4", "b.mp4", "c.mp4"]).data == first

@@ -148,3 +148,32 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separa
     with open(path, "w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=separator, quoting=quoting).writerows([("path", "label"), *rows])
     assert [(row.name, row.tags.label) for row in read_list(path)] == rows
+
+
+def test_bare_paths_keep_the_labels_and_split_of_their_folders(tmp_path):
+    expected = {f"{s}/{c}/a.mp4": (c, s) for s in ("train", "test") for c in ("cat", "dog")}
+    videos.write_many(tmp_path, *expected)
+    (tmp_path / "list.txt").write_text("\n".join(expected))
+    assert stored.tags(vclcli.prepare("list.txt").data, ".") == expected
+
+
+def test_a_test_list_without_numbers_takes_those_of_the_training_list(tmp_path):
+    videos.write_many(tmp_path / "videos", "cat/a.mp4", "cat/b.mp4", "dog/a.mp4")
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/train.txt").write_text("cat/a.mp4 0\ndog/a.mp4 1\n")
+    (tmp_path / "lists/test.txt").write_text("cat/b.mp4\n")
+    assert stored.tags(vclcli.prepare("videos", splits="lists").data, "videos")["cat/b.mp4"] == ("0", "test")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a.mp4 train\nb.mp4 bus\n", [("a.mp4", "train"), ("b.mp4", "bus")]),
+        ("path,label\nvideo_1,class_1\n", [("video_1", "class_1")]),
+        ("Beach day,swim\nrun,run\n", [("Beach day", "swim"), ("run", "run")]),
+    ],
+)
+def test_rows_that_look_like_splits_headers_or_titles_are_rows(tmp_path, text, expected):
+    (tmp_path / "list.txt").write_text(text)
+    rows = read_list(tmp_path / "list.txt", dict(expected).__contains__)
+    assert [(row.name, row.tags.label) for row in rows] == expected

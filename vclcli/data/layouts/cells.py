@@ -22,15 +22,18 @@ def tags_from_cells(cells: Mapping[str, str]) -> Tags:
     return Tags(label, _SPLITS[split.lower()], cells.get("group", ""), start, end)
 
 
-def name_cells(cells: Sequence[str]) -> dict[str, str]:
-    """Name what follows the path in a list without a header: [label][, split][, start, end]."""
+def name_cells(cells: Sequence[str], lone_split: bool = True) -> dict[str, str]:
+    """Name what follows the path in a list without a header: [label][, split][, start, end].
+
+    With `lone_split`, a word such as `train` is a split even where no label precedes it.
+    """
     rest = list(cells)
     while rest and not rest[-1]:
         rest.pop()
     named = {}
     if len(rest) >= 2 and all(_TIME.fullmatch(cell) for cell in rest[-2:]):
         named["end"], named["start"] = rest.pop(), rest.pop()
-    if len(rest) == 2 or (len(rest) == 1 and rest[0].lower() in SPLIT_WORDS):
+    if len(rest) == 2 or (lone_split and len(rest) == 1 and rest[0].lower() in SPLIT_WORDS):
         named["split"] = rest.pop()
     if len(rest) > 1:
         raise ValueError("its columns cannot be told apart. Add a header, such as path,label,split,start,end")

@@ -1,7 +1,7 @@
 """From what the user named to a listing of videos."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def find_videos(source: Path | Sequence[Path], splits: Path | None, number: int 
         root, found, missing = source, scan(source), []
     else:
         found, missing = gather([source] if isinstance(source, Path) else source)
-        root = Path(os.path.commonpath([str(path.parent) for path in found.videos] or ["/"]))
+        root = _common_folder(found.videos)
 
     videos = _tagged_by_folders(found, root)
     listing = Listing(videos, missing, found.ignored, found.unreadable)
@@ -46,7 +46,7 @@ def find_videos(source: Path | Sequence[Path], splits: Path | None, number: int 
         rows = read_splits(lists, number, matcher.exists)
         if splits or any(matcher.exists(row.name) for row in rows):
             log.info("Splits: %s", lists)
-            _apply(rows, matcher.find, listing)
+            _apply(rows, list(map(matcher.find, rows)), listing)
     return listing
 
 
@@ -67,6 +67,10 @@ def gather(paths: Iterable[Path]) -> tuple[Scan, list[str]]:
             missing.append(str(path))
     found.videos = list(dict.fromkeys(found.videos))
     return found, missing
+
+
+def _common_folder(paths: list[Path]) -> Path:
+    return Path(os.path.commonpath([str(path.parent) for path in paths] or ["/"]))
 
 
 def _check_named(path: Path) -> None:
@@ -91,13 +95,17 @@ def _from_list(source: Path, number: int | None) -> Listing:
         return next(filter(os.path.lexists, places), None)
 
     rows = read_splits(source, number, lambda name: locate(name) is not None)
-    places = {row.name: locate(row.name) for row in rows}
-    listing = Listing()
-    if all(places.values()):
-        _apply(rows, lambda row: places[row.name], listing)
-    else:
+    places = [locate(row.name) for row in rows]
+    if not all(places):
         matcher = Matcher(source.parent, scan(source.parent).videos)
-        _apply(rows, lambda row: places[row.name] or matcher.find(row), listing)
+        places = [place or matcher.find(row) for row, place in zip(rows, places, strict=True)]
+    paths = list(dict.fromkeys(filter(None, places)))
+    listing = Listing(_tagged_by_folders(Scan(paths), _common_folder(paths)))
+    # The folders give only what the list is silent on.
+    has_labels, has_splits = any(row.tags.label for row in rows), any(row.tags.split for row in rows)
+    for video in listing.videos:
+        video.tags = Tags("" if has_labels else video.tags.label, "" if has_splits else video.tags.split)
+    _apply(rows, places, listing)
     if not listing.videos:
         raise VclError(
             f"{source}: none of its videos is there ({first_few(listing.missing)}). "
@@ -106,20 +114,24 @@ def _from_list(source: Path, number: int | None) -> Listing:
     return listing
 
 
-def _apply(rows: list[Row], find: Callable[[Row], Path | None], listing: Listing) -> None:
+def _apply(rows: list[Row], paths: list[Path | None], listing: Listing) -> None:
     """Let the rows decide. Videos that no row names are kept, as unused."""
     scanned = {video.path: video for video in listing.videos}
     chosen: dict[tuple[Path, float | None, float | None], tuple[Row, Video]] = {}
     sides: dict[Path, Row] = {}
     missing = []
-    for row in rows:
-        path = find(row)
+    numbers = _class_numbers(
+        (scanned[path].tags.label, row.tags.label)
+        for row, path in zip(rows, paths, strict=True)
+        if path in scanned
+    )
+    for row, path in zip(rows, paths, strict=True):
         if path is None:
             missing.append(row.name)
             continue
         known = scanned[path].tags if path in scanned else Tags()
-        same_class = known.label.casefold() == row.tags.label.casefold()
-        label = known.label if same_class or not row.tags.label else row.tags.label
+        label = row.tags.label or numbers.get(known.label, known.label)
+        label = known.label if known.label.casefold() == label.casefold() else label
         tags = replace(row.tags, label=label, split=row.tags.split or known.split)
         if row.is_youtube_id and KINETICS_RANGE.search(path.stem):
             tags.start = tags.end = None
@@ -138,6 +150,12 @@ def _apply(rows: list[Row], find: Callable[[Row], Path | None], listing: Listing
     videos = [video for _, video in chosen.values()] + unlisted
     listing.videos = sorted(videos, key=lambda video: (str(video.path), video.tags.start or 0))
     listing.missing += dict.fromkeys(missing)
+
+
+def _class_numbers(labels: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """From (folder, listed label) pairs. A test list often lacks the training list's numbers."""
+    pairs = {(folder, listed) for folder, listed in labels if folder and listed.isdigit()}
+    return dict(pairs) if len(dict(pairs)) == len(pairs) else {}
 
 
 def _conflict(row: Row, earlier: Row, problem: str) -> VclError:

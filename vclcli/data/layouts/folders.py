@@ -1,6 +1,7 @@
 """Reads labels and splits from the names of folders."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,15 +15,22 @@ def tags_from_folders(paths: Sequence[Path], root: Path) -> list[Tags]:
     splits = [_split_of(parts) for parts in folders]
     # One class that happens to be called "training" is a class.
     if len(set(splits) - {""}) > 1 or all(splits):
-        folders = [tuple(part for part in parts if part.lower() not in SPLIT_WORDS) for parts in folders]
+        children = Counter(parts[:-1] for parts in set(folders))
+        folders = [_without_splits(parts, children[parts[:-1]] > 1) for parts in folders]
     else:
         splits = [""] * len(paths)
-    while all(len(parts) > 1 for parts in folders) and len({parts[0] for parts in folders}) == 1:
+    while all(len(parts) != 1 for parts in folders) and len({parts[0] for parts in folders if parts}) == 1:
         folders = [parts[1:] for parts in folders]
     return [
         Tags(unicodedata.normalize("NFC", parts[0]) if parts else "", split)
         for parts, split in zip(folders, splits, strict=True)
     ]
+
+
+def _without_splits(parts: tuple[str, ...], has_siblings: bool) -> tuple[str, ...]:
+    """`test/train` beside `test/bus` is a class of vehicles."""
+    kept = parts[-1:] if has_siblings and _split_of(parts[:-1]) else ()
+    return (*(part for part in parts[: len(parts) - len(kept)] if part.lower() not in SPLIT_WORDS), *kept)
 
 
 def _split_of(parts: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from vclcli.data.layouts.listing import Row
 from vclcli.media.names import VIDEO_SUFFIXES, suffix
 from vclcli.support.errors import VclError
 from vclcli.support.files import read_text
+from vclcli.support.report import log
 
 MAX_LIST_BYTES = 256 * 2**20
 MAX_LINE = 16_384
@@ -60,6 +61,8 @@ def read_list(path: Path, exists: Callable[[str], bool] = lambda _: False) -> li
 
 
 def _column(cell: str) -> str:
+    if re.search(r"[0-9/\\]", cell):  # `video_1` is a row's cell
+        return ""
     return _COLUMNS.get(re.sub(r"\(.*?\)|[^a-z]", "", cell.lower()), "")
 
 
@@ -72,7 +75,7 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
             break
         for separator in _SEPARATORS + " ":
             cells = line.split(None if separator == " " else separator)
-            columns = [_column(cell) if not re.search(r"[0-9/\\]", cell) else "" for cell in cells]
+            columns = list(map(_column, cells))
             known = sum(map(bool, columns))
             if {"path", "youtube_id"} & {*columns} and known > most and (separator != " " or all(columns)):
                 best, most = (number, separator, columns), known
@@ -109,22 +112,31 @@ class _Reader:
         first = self._first_row()
         separator = self._separator(first)
         rows = self._spaced(first) if separator == " " else self._split(first, separator)
+        read, lone_split = [], True
         for cells in rows:
             name, *rest = (cell.strip() for cell in _rejoin_name(cells, separator))
-            if name.startswith("#") and not self.exists(name):
-                continue
-            yield Row(name, tags_from_cells(name_cells(rest)), self.path, self.line)
+            if not name.startswith("#") or self.exists(name):
+                read.append((self.line, name, rest))
+                named = name_cells(rest)
+                lone_split &= "split" in named or not named["label"]  # beside `bus`, `train` is a label
+        for self.line, name, rest in read:
+            yield Row(name, tags_from_cells(name_cells(rest, lone_split)), self.path, self.line)
 
     def _first_row(self) -> int:
         """Skip titles, which can be told from rows when the rows have video suffixes."""
         top = list(enumerate(self.lines[:_LINES_LOOKED_AT]))
         rows = dropwhile(lambda item: not self._names_video(item[1]), top)
         first = next(rows, (0, ""))[0]
-        return first if sum(bool(line.strip(f" \r\n{_SEPARATORS}")) for _, line in top[:first]) <= 5 else 0
+        titles = [title for _, line in top[:first] if (title := line.strip(f" \r\n{_SEPARATORS}"))]
+        if 0 < len(titles) <= 5:
+            log.info("%s: taken as a title, since no such video is there: %s", self.path, "; ".join(titles))
+        return first if len(titles) <= 5 else 0
 
     def _names_video(self, line: str) -> bool:
         name = re.split(rf"[\s{_SEPARATORS}]", line.strip())[0]
-        return bool(_VIDEO_NAME.match(line)) or "/" in name or (bool(name) and self.exists(name))
+        cell = re.split(f"[{_SEPARATORS}]", line)[0].strip(' "\r\n')
+        names = filter(None, (name, cell, self._folder_name(cell)))
+        return bool(_VIDEO_NAME.match(line)) or "/" in name or any(map(self.exists, names))
 
     def _separator(self, first: int) -> str:
         votes: Counter[str] = Counter()

@@ -49,7 +49,11 @@ def scan(root: Path) -> Scan:
             else:
                 waiting.appendleft(folder / entry.name)
         _take_files(folder, names, found)
-    found.videos.sort(key=str)
+    # Numbered pictures above videos are figures or thumbnails, not frames.
+    holders = {video.parent for video in found.videos if video not in found.doubtful}
+    above = holders.union(*(folder.parents for folder in holders))
+    found.ignored += [video for video in found.videos if video in above]
+    found.videos = sorted((video for video in found.videos if video not in above), key=str)
     return found
 
 

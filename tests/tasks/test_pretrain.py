@@ -76,3 +76,15 @@ def test_one_long_video_is_enough_and_one_short_one_is_not(vcl, tmp_path):
 def test_a_loss_that_is_no_number_stops_the_run(vcl, data):
     result = vcl("pretrain", "--data", data, "--steps", 20, *TINY_FLAGS, "--set", "temperature=1e-44")
     result.fails(1, "no longer a number")
+
+
+def test_resuming_sees_edits_to_the_recipe_file(vcl, tmp_path, data):
+    command = ("pretrain", "mine.yaml", "--data", data, "--resume", "--json")
+    (tmp_path / "mine.yaml").write_text("steps: 1\n")
+    vcl(*command, *TINY_FLAGS)
+    (tmp_path / "mine.yaml").write_text("steps: 2\n")
+    result = vcl(*command).json
+    assert result["steps"] == 2
+    (tmp_path / "mine.yaml").write_text("steps: 3\ntemperature: 0.5\n")
+    vcl(*command).fails(2, "its temperature is 0.1")
+    assert "already finished" in vcl("pretrain", f"{result['run']}/recipe.yaml", "--resume").err

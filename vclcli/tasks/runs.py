@@ -1,5 +1,6 @@
 """Starts a run, or takes one up where it stopped."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,11 @@ class RunRequest:
 def carry_out(request: RunRequest, began: float) -> Checkpoint:
     folder = absolute(request.out) if request.out else None
     if request.resume:
+        if (
+            request.file.path.name == run_folder.RECIPE
+            and request.file.path.with_name(workspace.RUN_MARKER).exists()
+        ):
+            folder = folder or request.file.path.parent
         folder = folder or run_folder.latest_run_of(request.file.name)
         if folder and (folder / workspace.RUN_MARKER).exists():
             with exclusive(folder, "pretrain"):
@@ -52,7 +58,12 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
             run_folder.check_free(folder)
         entries = " ".join(dict.fromkeys(file_key(sample.entry) for sample in samples))
         state = Checkpoint(
-            folder / workspace.RUN_MARKER, recipe, str(data.folder), fingerprint(samples), entries
+            folder / workspace.RUN_MARKER,
+            recipe,
+            str(data.folder),
+            fingerprint(samples),
+            entries,
+            request.values,
         )
         state.path.unlink(missing_ok=True)
         _train(state, samples, began)
@@ -82,17 +93,34 @@ def _resume(request: RunRequest, folder: Path, began: float) -> Checkpoint:
 def _resumed_recipe(state: Checkpoint, request: RunRequest) -> Recipe:
     """The run's own settings. Only its length and those of the machine may change."""
     stored = state.recipe.flat()
-    recipe = resolve(state.recipe.name, stored, state.path, request.overrides)
     fix = "Resume it as it was started, or start a new run without --resume."
     own_copy = request.file.path == state.path.with_name(run_folder.RECIPE)
-    if request.file.name != recipe.name and not own_copy:
+    if request.file.name != state.recipe.name and not own_copy:
         raise UsageError(
-            f"{state.path.parent}: it is a run of '{recipe.name}', not '{request.file.name}'. {fix}"
+            f"{state.path.parent}: it is a run of '{state.recipe.name}', not '{request.file.name}'. {fix}"
         )
+    # A shipped recipe may change between versions, and its runs must still resume.
+    edits = {} if request.file.shipped else _edits(request, stored if own_copy else state.file_values, stored)
+    recipe = resolve(state.recipe.name, stored | edits, state.path, request.overrides)
+    if not own_copy:
+        state.file_values = request.values
     for key, value in recipe.flat().items():
         if value != stored.get(key) and key not in LENGTH_KEYS + MACHINE_KEYS:
             raise UsageError(f"{state.path.parent}: its {key} is {stored.get(key)}, not {value}. {fix}")
     return recipe
+
+
+def _edits(
+    request: RunRequest, earlier: Mapping[str, object], stored: Mapping[str, object]
+) -> dict[str, object]:
+    """The settings that the recipe's file gives differently, now that it no longer holds `earlier`."""
+    length = {key: stored[key] for key in LENGTH_KEYS}
+    old, new = (
+        resolve("", values if values.keys() & length else {**values, **length}, request.file.path, {}).flat()
+        for values in (earlier, request.values)
+    )
+    changed = {key for key in new if new[key] != old.get(key)}
+    return {key: new[key] for key in (changed.union(length) if changed & length.keys() else changed)}
 
 
 def _training_samples(data: PreparedData) -> list[Sample]:

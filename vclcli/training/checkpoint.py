@@ -28,6 +28,7 @@ class Checkpoint:
     data: str  # the prepared set's folder
     fingerprint: str  # of the training samples
     trained_on: str  # their file keys, with spaces between
+    file_values: dict[str, str]  # what the recipe's file said, so that a resumed run sees edits
     step: int = 0
     seconds: float = 0.0
     loss: float = 0.0

@@ -27,6 +27,10 @@ class RecipeFile:
         first = self.text.partition("\n")[0]
         return first.lstrip("# ").strip() if first.startswith("#") else ""
 
+    @property
+    def shipped(self) -> bool:
+        return self.path.parent == _SHIPPED
+
     def values(self) -> dict[str, str]:
         values = _parse(self.text, self.path)
         version = values.pop("format", "1")

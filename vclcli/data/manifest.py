@@ -44,7 +44,8 @@ def read_table(path: Path, columns: list[str]) -> "pd.DataFrame":
         raw = path.read_bytes()
         table = pd.read_csv(
             io.BytesIO(raw),
-            sep=";" if b";" in raw.partition(b"\n")[0] else ",",
+            sep=chr(max(b",;\t", key=raw.partition(b"\n")[0].count)),
+            skipinitialspace=True,
             dtype=object,
             na_filter=False,
             index_col=False,

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import vclcli
 from tests.kit import stored, videos
 from vclcli.data.layouts.lists import read_list
+from vclcli.data.manifest import read_manifest
 
 CLEAN = "path,label,split\nclips/a one.mp4,café,train\nclips/b.mp4,dog,test\n"
 SAVED = {
@@ -148,6 +149,18 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separa
     with open(path, "w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=separator, quoting=quoting).writerows([("path", "label"), *rows])
     assert [(row.name, row.tags.label) for row in read_list(path)] == rows
+
+
+def test_times_may_have_an_exponent(tmp_path):
+    (tmp_path / "list.csv").write_text("path,start,end\na.mp4,5E-01,4.17e+02\n")
+    (row,) = read_list(tmp_path / "list.csv")
+    assert (row.tags.start, row.tags.end) == (0.5, 417)
+
+
+@pytest.mark.parametrize("separator", [";", "\t", ", "])
+def test_a_manifest_may_be_saved_with_another_separator(tmp_path, data, separator):
+    (tmp_path / "saved.csv").write_text((data / "manifest.csv").read_text().replace(",", separator))
+    assert read_manifest(tmp_path / "saved.csv").equals(read_manifest(data / "manifest.csv"))
 
 
 def test_bare_paths_keep_the_labels_and_split_of_their_folders(tmp_path):

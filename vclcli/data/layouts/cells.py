@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from vclcli.data.layouts.listing import SPLIT_WORDS, Tags
 
 _SPLITS = {**SPLIT_WORDS, "unused": "unused", "": ""}
-_TIME = re.compile(r"([0-9]{1,6}:){0,2}([0-9]{1,9}([.,][0-9]*)?|[.,][0-9]+)")
+_TIME = re.compile(r"([0-9]{1,6}:){0,2}([0-9]{1,9}([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?0?[0-9])?")
 
 
 def tags_from_cells(cells: Mapping[str, str]) -> Tags:

@@ -54,6 +54,9 @@ def main() -> bool:
         found = [{Path(pair.path).stem, Path(pair.other).stem} for pair in vclcli.dedupe(mixed)]
         for name, wanted in planted.items():
             print(f"{name}: {sum(pair in found for pair in wanted)} of {len(wanted)} planted copies found")
+    # A UCF101 group is one scene, cut into clips: its pairs are mostly repeats of a movement.
+    in_group = sum(Path(pair.path).stem[:-4] == Path(pair.other).stem[:-4] for pair in pairs)
+    print(f"pairs within a group, counted as false alarms: {in_group}")
     print(f"other pairs across the split: {sum(pair not in CROSSING for pair in crossing)}")
     return judge("known pairs across the split", sum(pair in crossing for pair in CROSSING), least=2)
 

@@ -1,9 +1,11 @@
 import os
 
+import numpy as np
 import pytest
 
 import vclcli
 from tests.kit import videos
+from vclcli.tasks.duplicates.align import align
 
 
 def test_copies_are_found_and_the_same_scene_with_other_motion_is_not(vcl, tmp_path):
@@ -32,6 +34,14 @@ def test_copies_are_found_and_the_same_scene_with_other_motion_is_not(vcl, tmp_p
     trimmed = found["trimmed.mp4", "2.mp4"]
     assert [trimmed[key] for key in ("start", "other_start", "seconds")] == pytest.approx([0, 1.48, 1.72])
     assert vcl("dedupe").out.endswith("4 pairs, 2 across the split\n")
+
+
+def test_later_repeats_of_an_exercise_are_no_copy_but_a_trimmed_part_is():
+    rng = np.random.default_rng(0)
+    scene, cycle = rng.uniform(50, 200, 256), rng.normal(0, 8, (25, 256))
+    take = (scene + np.tile(cycle, (8, 1)) + rng.normal(0, 4, (200, 256))).astype(np.uint8)
+    assert align(take[:80], take[110:190]).score == 0
+    assert align(take[:80], take[30:110])[:3] == pytest.approx((1, 1.2, 0), abs=0.01)
 
 
 def test_stills_and_single_frames(tmp_path):

@@ -18,6 +18,8 @@ _SAME_STILL = 0.998
 _GAP = 4  # pictures between which a change is measured
 _NOISE = 0.5 * SIDE  # the length of a change that re-encoding alone can make
 _LEAST_SHARE, _ENOUGH_SECONDS = 0.5, 10
+_RIVAL_LENGTH = RATE // 2
+_CLEAR_LEAD, _WHOLE, _CLOSE, _EXACT = 0.5, 0.97, 0.85, 0.95
 _COLUMNS_AT_ONCE = 32
 
 
@@ -45,13 +47,23 @@ def align(first: Pixels, second: Pixels) -> Overlap:
     totals = (np.concatenate([[0], np.cumsum(energy, dtype=float)]) for energy in energies)
     moved = [total[start + shared] - total[start] for total, start in zip(totals, starts, strict=True)]
     scores = _correlation(*changes)[shifts] / np.sqrt(moved[0] * moved[1]).clip(0.5)
+    rivals = np.where(shared >= _RIVAL_LENGTH, scores, 0)
     scores[shared < min(_LEAST_SHARE * min(lengths), _ENOUGH_SECONDS * RATE)] = -1
     # Footage that repeats itself fits at many shifts. The longest of the best is taken.
     best = int(np.argmax(scores + 0.02 * shared / min(lengths)))
     here, there, length = int(starts[0][best]), int(starts[1][best]), int(shared[best]) + _GAP
     likeness = (looks(first[here : here + length]) * looks(second[there : there + length])).sum(axis=1).mean()
-    score = min(1.0, float(scores[best])) if likeness >= SAME_LOOK else 0.0
+    score = min(1.0, float(scores[best]))
+    rival = rivals[np.abs(shifts - shifts[best]) > 2 * _GAP].max(initial=0)
+    if likeness < SAME_LOOK or _only_repeats(score, rival, shared[best] / min(lengths)):
+        score = 0.0
     return Overlap(score, here / RATE, there / RATE, length / RATE)
+
+
+def _only_repeats(score: float, rival: float, share: float) -> bool:
+    """One push-up fits the next. Where another shift fits about as well, a copy must be whole, or exact."""
+    stands_out = score - rival >= _CLEAR_LEAD * (1 - rival)
+    return not (stands_out or score >= _EXACT or (share >= _WHOLE and score >= _CLOSE))
 
 
 def _changes(pictures: Pixels) -> Vectors:

@@ -151,6 +151,11 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separa
     assert [(row.name, row.tags.label) for row in read_list(path)] == rows
 
 
+def test_labels_that_differ_only_in_case_are_pointed_out(vcl, tmp_path, clips):
+    (tmp_path / "list.txt").write_text("clips/a one.mp4 Dog\nclips/b.mp4 dog\n")
+    assert "separate classes: Dog, dog" in vcl("prepare", "list.txt").err
+
+
 def test_times_may_have_an_exponent(tmp_path):
     (tmp_path / "list.csv").write_text("path,start,end\na.mp4,5E-01,4.17e+02\n")
     (row,) = read_list(tmp_path / "list.csv")

@@ -1,6 +1,7 @@
 """From what the user named to a listing of videos."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -150,6 +151,16 @@ def _apply(rows: list[Row], paths: list[Path | None], listing: Listing) -> None:
     videos = [video for _, video in chosen.values()] + unlisted
     listing.videos = sorted(videos, key=lambda video: (str(video.path), video.tags.start or 0))
     listing.missing += dict.fromkeys(missing)
+    _warn_of_spellings({video.tags.label for _, video in chosen.values()})
+
+
+def _warn_of_spellings(labels: set[str]) -> None:
+    """They are not merged, since `a` and `A` can be two classes."""
+    spellings = Counter(label.casefold() for label in labels)
+    if alike := sorted(label for label in labels if spellings[label.casefold()] > 1):
+        log.warning(
+            "These labels differ only in letter case, and count as separate classes: %s", first_few(alike)
+        )
 
 
 def _class_numbers(labels: Iterable[tuple[str, str]]) -> dict[str, str]:

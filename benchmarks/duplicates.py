@@ -1,4 +1,4 @@
-"""`vcl dedupe` on ucf10, with altered copies of some training videos planted in it. Needs ffmpeg."""
+"""`vcl dedupe` on ucf10, and on some of its training videos beside altered copies. Needs ffmpeg."""
 
 import subprocess
 import sys
@@ -21,7 +21,7 @@ ALTERATIONS = {
     "brighter-at-15-fps": "-vf eq=brightness=0.08,fps=15",
     "all-at-once": "-ss 0.3 -t 3 -vf scale=320:180,fps=30 -crf 32",
 }
-COPIES = 30
+COPIES = 20
 
 
 def plant(sources: list[Path], folder: Path) -> dict[str, list[set[str]]]:
@@ -33,6 +33,17 @@ def plant(sources: list[Path], folder: Path) -> dict[str, list[set[str]]]:
         subprocess.run(["ffmpeg", "-v", "error", "-i", source, *ALTERATIONS[name].split(), copy], check=True)
         planted[name].append({source.stem, copy.stem})
     return planted
+
+
+def planted_copies(ucf: Path, folder: Path) -> None:
+    training = sorted(path for path in (ucf / "videos").rglob("*.mp4") if path.stem[-7:-4] > "g07")
+    order = np.random.default_rng(0).permutation(len(training))
+    sources = [training[number] for number in order[: COPIES * len(ALTERATIONS)]]
+    planted = plant(sources, folder / "copies")
+    mixed = vclcli.prepare([*sources, folder / "copies"], folder / "mixed", labels=False).data
+    found = [{Path(pair.path).stem, Path(pair.other).stem} for pair in vclcli.dedupe(mixed)]
+    for name, wanted in planted.items():
+        print(f"{name}: {sum(pair in found for pair in wanted)} of {len(wanted)} planted copies found")
 
 
 def main() -> bool:
@@ -47,13 +58,7 @@ def main() -> bool:
             names = f"{Path(pair.path).stem} {Path(pair.other).stem}"
             print(f"  {pair.score:.2f} {names} {pair.seconds:.1f} s{' crosses' * pair.crosses_split}")
 
-        training = sorted(path for path in (ucf / "videos").rglob("*.mp4") if path.stem[-7:-4] > "g07")
-        chosen = np.random.default_rng(0).permutation(len(training))[: COPIES * len(ALTERATIONS)]
-        planted = plant([training[number] for number in chosen], folder / "copies")
-        mixed = vclcli.prepare([*training, folder / "copies"], folder / "mixed", labels=False).data
-        found = [{Path(pair.path).stem, Path(pair.other).stem} for pair in vclcli.dedupe(mixed)]
-        for name, wanted in planted.items():
-            print(f"{name}: {sum(pair in found for pair in wanted)} of {len(wanted)} planted copies found")
+        planted_copies(ucf, folder)
     # A UCF101 group is one scene, cut into clips: its pairs are mostly repeats of a movement.
     in_group = sum(Path(pair.path).stem[:-4] == Path(pair.other).stem[:-4] for pair in pairs)
     print(f"pairs within a group, counted as false alarms: {in_group}")

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterable
@@ -90,7 +91,14 @@ def _start_worker(_: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(19)  # torch's threads wait for each other: a worker that displaces one stalls them all
+    sys.excepthook = _report_unless_disconnected
     threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _report_unless_disconnected(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    """A parent that is killed while it takes a batch breaks the connection, which is no news."""
+    if not isinstance(error, ConnectionError | EOFError):
+        sys.__excepthook__(kind, error, trace)
 
 
 def _end_with_parent() -> None:

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vclcli.data.augment.draw import BRIGHTNESS, CONTRAST, HUE, SATURATION, Draw
+from vclcli.data.augment.draw import BRIGHTNESS, CONTRAST, HUE, SATURATION, Draw, on_device
 
 _LUMA = np.array([0.2989, 0.587, 0.114])
 
@@ -28,13 +28,9 @@ def recolour(clips: Tensor, drawn: Draw) -> Tensor:
     return _blend(clips, 1 - grey, grey, np.zeros(len(clips)))
 
 
-def _beside(clips: Tensor, values: NDArray[np.float64]) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32)).to(clips.device, non_blocking=True)
-
-
 def _per_clip(values: NDArray[np.float64], clips: Tensor) -> Tensor:
     """(N,) or (N, 3), shaped to broadcast over `clips`."""
-    return _beside(clips, values).view(len(clips), 1, -1, 1, 1)
+    return on_device(values, clips.device).view(len(clips), 1, -1, 1, 1)
 
 
 def _blend(
@@ -52,7 +48,7 @@ def _blend(
         level = (channels * _per_clip(mean[:, None] * _LUMA, clips)).sum(dim=2, keepdim=True)
     if grey.any():
         mixing = own[:, None, None] * np.eye(3) + grey[:, None, None] * _LUMA
-        clips = (_beside(clips, mixing)[:, None] @ clips.flatten(3)).view(clips.shape)
+        clips = (on_device(mixing, clips.device)[:, None] @ clips.flatten(3)).view(clips.shape)
     else:
         clips.mul_(_per_clip(own, clips))
     if level is not None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -39,6 +40,11 @@ class Draw(NamedTuple):
 
     def part(self, clips: slice) -> "Draw":
         return Draw._make(field[clips] for field in self)
+
+
+def on_device(values: NDArray[np.generic], device: torch.device) -> torch.Tensor:
+    """Drawn values as float32, sent without making the host wait."""
+    return torch.from_numpy(values.astype(np.float32)).to(device, non_blocking=True)
 
 
 def draw(settings: AugmentSettings, shapes: Integers, rng: np.random.Generator) -> Draw:

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vclcli.data.augment.draw import Draw
+from vclcli.data.augment.draw import Draw, on_device
 
 _BAND = 28
 
@@ -16,7 +16,7 @@ def axis_matrices(drawn: Draw, height: int, width: int, size: int, device: torch
     """The weights of the input's rows (N, size, height) and columns (N, size, width) in each output line."""
 
     def column(values: NDArray[np.generic]) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(device, non_blocking=True)[:, None, None]
+        return on_device(values, device)[:, None, None]
 
     rows, columns = (
         _resize(column(drawn.corner[:, axis]), column(drawn.extent[:, axis]), length, size)

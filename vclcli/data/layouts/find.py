@@ -82,10 +82,10 @@ def _check_named(path: Path) -> None:
 
 
 def _tagged_by_folders(found: Scan, root: Path) -> list[Video]:
-    # A stray file must not change how the folders of the real videos are read.
-    sure = [path for path in found.videos if path not in found.doubtful]
     tags = dict(zip(found.videos, tags_from_folders(found.videos, root), strict=True))
-    tags.update(zip(sure, tags_from_folders(sure, root), strict=True))
+    if found.doubtful:  # a stray file must not change how the folders of the real videos are read
+        sure = [path for path in found.videos if path not in found.doubtful]
+        tags.update(zip(sure, tags_from_folders(sure, root), strict=True))
     return [Video(path, tags[path], path in found.doubtful) for path in sorted(found.videos, key=str)]
 
 
@@ -124,13 +124,13 @@ def _apply(rows: list[Row], paths: list[Path | None], listing: Listing) -> None:
     numbers = _class_numbers(
         (scanned[path].tags.label, row.tags.label)
         for row, path in zip(rows, paths, strict=True)
-        if path in scanned
+        if path is not None
     )
     for row, path in zip(rows, paths, strict=True):
         if path is None:
             missing.append(row.name)
             continue
-        known = scanned[path].tags if path in scanned else Tags()
+        known = scanned[path].tags
         label = row.tags.label or numbers.get(known.label, known.label)
         label = known.label if known.label.casefold() == label.casefold() else label
         tags = replace(row.tags, label=label, split=row.tags.split or known.split)

@@ -14,8 +14,9 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 from torchcodec.decoders import VideoDecoder
 from torchvision.transforms import v2
 
+from vclcli.core.views import RgbView
 from vclcli.data.prepared import PreparedData
-from vclcli.data.sampling import SAMPLERS
+from vclcli.data.samplers import SAMPLERS
 from vclcli.support.machine import core_count
 from vclcli.training.device import choose_device, choose_precision
 from vclcli.training.feed import training_batches
@@ -61,8 +62,9 @@ def clips_per_second(batches: Iterator[Tensor]) -> float:
 
 def ours(data: PreparedData) -> float:
     file, device = find_recipe("cvrl"), choose_device("cpu")
-    recipe = resolve("cvrl", file.values(), file.path, {"batch_size": BATCH, "memory_gb": 0})
-    batches = training_batches(recipe, data.samples("train"), SAMPLERS["gap"])
+    changes = {"paper": True, "size": SIZE, "read_size": 128, "batch_size": BATCH, "memory_gb": 0}
+    recipe = resolve("cvrl", file.values(), file.path, changes)
+    batches = training_batches(recipe, data.samples("train"), SAMPLERS["gap"](), [RgbView()])
     with closing(batches.starting_at(0, device, choose_precision("auto", device))) as stream:
         return clips_per_second(batch.clips for batch in stream)
 

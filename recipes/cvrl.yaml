@@ -1,38 +1,41 @@
-# CVRL (Qian et al. 2021) with R3D-18 at 112 pixels, sized for one GPU.
-# vcl pretrain cvrl
-# The paper trains a 3D ResNet-50 at 224 pixels on batches of 1,024, with a learning rate of 0.32.
+# CVRL (Qian et al. 2021): two clips of a video, near ones likelier, against the batch.
 format: 1
 method: instance
-backbone: r3d_18
-view: rgb
-
-frames: 16
-fps: 12.5  # every second frame of 25 fps video
-size: 112
-read_size: 128
 sampler: gap
-
-crop_area: 0.3
-crop_aspect: 2
-flip_chance: 0.5
-jitter_chance: 0.8
-brightness: 0.8
-contrast: 0.8
-saturation: 0.8
-hue: 0.2
-grey_chance: 0.2
-blur_chance: 0.5
-
-projection: mlp
-projection_layers: 3
-projection_width: 2048
-projection_size: 128
 loss: nt_xent
-temperature: 0.1
+temperature: 0.2
 
-optimizer: sgd
-learning_rate: 0.03
-weight_decay: 0.000001
+backbone: small
+view: difference
+frames: 8
+fps: 8.33
+size: 32
+read_size: 40
+crop_aspect: 1.5
+hue: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
 batch_size: 32
-steps: 30000
-test_clips: 10
+steps: 2000
+
+# With --paper:
+paper.backbone: r3d_50
+paper.view: rgb
+paper.frames: 16
+paper.fps: 12.5
+paper.size: 224
+paper.read_size: 256
+paper.crop_aspect: 2
+paper.hue: 0.2
+paper.projection_layers: 3
+paper.projection_width: 2048
+paper.temperature: 0.1
+paper.optimizer: sgd
+paper.learning_rate: 0.32
+paper.weight_decay: 0.000001
+paper.warmup: 0.00625
+paper.schedule: cosine
+paper.batch_size: 1024
+paper.epochs: 800

@@ -1,4 +1,4 @@
-"""Contrastive learning on video. The names in `__all__` are the whole public interface."""
+"""Contrastive learning on video. The public interface is `__all__`, here and in `vclcli.extend`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,6 +7,7 @@ from vclcli.support.errors import UsageError, VclError
 from vclcli.support.version import __version__
 
 if TYPE_CHECKING:
+    from vclcli.tasks.comparison.compare import compare
     from vclcli.tasks.demo import demo
     from vclcli.tasks.duplicates.dedupe import dedupe
     from vclcli.tasks.info import info
@@ -21,6 +22,7 @@ __all__ = [
     "UsageError",
     "VclError",
     "__version__",
+    "compare",
     "dedupe",
     "demo",
     "embed",
@@ -34,6 +36,7 @@ __all__ = [
 
 # Loaded on first use, so that `vcl --help` waits for no torch.
 _MODULES = {
+    "compare": "comparison.compare",
     "dedupe": "duplicates.dedupe",
     "demo": "demo",
     "embed": "retrieval.embed",

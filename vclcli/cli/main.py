@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vclcli.cli import dedupe, demo, embed, info, output, prepare, pretrain, recipes, retrieve
+from vclcli.cli import compare, dedupe, demo, embed, info, output, prepare, pretrain, recipes, retrieve
 from vclcli.cli.options import ManyValues
 from vclcli.support.errors import UsageError, VclError
 from vclcli.support.version import __version__
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command()(prepare.prepare)
 app.command()(pretrain.pretrain)
 app.command(cls=ManyValues)(retrieve.retrieve)
+app.command(cls=ManyValues)(compare.compare)
 for verb in (embed.embed, info.info, dedupe.dedupe, recipes.recipes, demo.demo):
     app.command()(verb)
 

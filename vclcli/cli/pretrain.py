@@ -23,6 +23,7 @@ def pretrain(
     minutes: Annotated[float | None, Option(help="Train for this long, loading included.")] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights and the batches.", show_default="0")] = None,
     device: Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.", show_default="auto")] = None,
+    paper: Annotated[bool, Option("--paper", help="Use the paper's backbone, clip and schedule.")] = False,
     resume: Annotated[bool, Option("--resume", help="Carry on from the last checkpoint.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     json: Json = False,
@@ -42,6 +43,7 @@ def pretrain(
         minutes=minutes,
         seed=seed,
         device=device,
+        paper=paper,
         resume=resume,
         overwrite=overwrite,
     )

@@ -1,16 +1,65 @@
-"""How alike two sets of vectors are."""
+"""How alike two sets of vectors are. Each maps (N, D) and (M, D) to scores (N, M); higher is more alike."""
 
-from collections.abc import Callable
-
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-Similarity = Callable[[Tensor, Tensor], Tensor]
+
+class Similarity(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
 
 
-def cosine(left: Tensor, right: Tensor) -> Tensor:
-    """(N, D) and (M, D) to (N, M)."""
-    return normalize(left, dim=1) @ normalize(right, dim=1).T
+class Metric(Similarity):
+    """A similarity whose scores stand for distances."""
+
+    def distance(self, scores: Tensor) -> Tensor:
+        return -scores
 
 
-SIMILARITIES: dict[str, Similarity] = {"cosine": cosine}
+class L1(Metric):
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return -torch.cdist(left, right, p=1)
+
+
+class L2(Metric):
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return -_root(left.square().sum(dim=1, keepdim=True) + right.square().sum(dim=1) - 2 * left @ right.T)
+
+
+class Cosine(Metric):
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return normalize(left, dim=1) @ normalize(right, dim=1).T
+
+    def distance(self, scores: Tensor) -> Tensor:
+        """Between the unit vectors."""
+        return _root(2 - 2 * scores)
+
+
+class Dot(Similarity):
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return left @ right.T
+
+
+class Bilinear(Similarity):
+    """x'Wy. W is learned, and need not be symmetric."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.weight = nn.Parameter(torch.eye(size) / size**0.5)
+
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return left @ self.weight @ right.T
+
+
+def _root(squares: Tensor) -> Tensor:
+    return squares.clamp(min=1e-12).sqrt()  # at 0 the gradient would be no number
+
+
+SIMILARITIES: dict[str, type[Similarity]] = {
+    "cosine": Cosine,
+    "l1": L1,
+    "l2": L2,
+    "dot": Dot,
+    "bilinear": Bilinear,
+}

@@ -1,12 +1,16 @@
-"""What a backbone is shown of an RGB clip."""
+"""What a backbone is shown of a clip."""
 
+import torch
 from torch import Tensor, nn
+
+_RGB_TO_XYZ = ((0.412453, 0.357580, 0.180423), (0.212671, 0.715160, 0.072169), (0.019334, 0.119193, 0.950227))
 
 
 class View(nn.Module):
-    """Maps RGB in [0, 1] (B, 3, T + extra_frames, H, W) to a backbone's input (B, 3, T, H, W)."""
+    """Maps clips in [0, 1] (B, 3, T + extra_frames, H, W) to a backbone's input (B, 3, T, H, W)."""
 
     extra_frames = 0
+    reads_flow = False  # the clips are stored optical flow, not RGB
 
 
 class RgbView(View):
@@ -25,4 +29,60 @@ class DifferenceView(View):
         return change.div_(change.abs().mean(dim=(1, 2, 3, 4), keepdim=True) + 0.005)
 
 
-VIEWS: dict[str, type[View]] = {"rgb": RgbView, "difference": DifferenceView}
+class LabView(View):
+    weights = (1 / 25, 1 / 20, 1 / 20)  # a channel that is left out is zero
+
+    def forward(self, clips: Tensor) -> Tensor:
+        lab = rgb_to_lab(clips)
+        lab[:, 0] -= 50
+        return lab * lab.new_tensor(self.weights).view(3, 1, 1, 1)
+
+
+class LightnessView(LabView):
+    weights = (1 / 25, 0, 0)
+
+
+class ChromaView(LabView):
+    weights = (0, 1 / 20, 1 / 20)
+
+
+class FlowView(View):
+    """Stored flow: across, down, and a channel of zeros."""
+
+    reads_flow = True
+
+    def forward(self, clips: Tensor) -> Tensor:
+        flow = (clips - 0.5).mul_(10)
+        flow[:, 2] = 0
+        return flow
+
+
+def rgb_to_lab(clips: Tensor) -> Tensor:
+    """sRGB in [0, 1] (B, 3, ...) to CIELAB under D65: L from 0 to 100, then a and b."""
+    with torch.autocast(clips.device.type, enabled=False):
+        linear = torch.where(clips > 0.04045, ((clips + 0.055) / 1.055) ** 2.4, clips / 12.92)
+        matrix = clips.new_tensor(_RGB_TO_XYZ)
+        xyz = torch.einsum("xc,bc...->bx...", matrix / matrix.sum(dim=1, keepdim=True), linear)
+        x, y, z = torch.where(xyz > 0.008856, xyz ** (1 / 3), 7.787 * xyz + 4 / 29).unbind(1)
+        return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], dim=1)
+
+
+def jigsaw(clips: Tensor) -> Tensor:
+    """Clips (B, 3, T, S, S) to 3x3 tiles in reading order (B, 9, 3, T, S / 4, S / 4).
+
+    Each tile is cut at random from its cell, so that edges do not line up.
+    """
+    cell, side = clips.shape[-1] // 3, clips.shape[-1] // 4
+    corners = torch.cartesian_prod(torch.arange(3), torch.arange(3)) * cell
+    corners += torch.randint(cell - side + 1, (9, 2))
+    return torch.stack([clips[..., y : y + side, x : x + side] for y, x in corners.tolist()], dim=1)
+
+
+VIEWS: dict[str, type[View]] = {
+    "rgb": RgbView,
+    "difference": DifferenceView,
+    "lab": LabView,
+    "lightness": LightnessView,
+    "chroma": ChromaView,
+    "flow": FlowView,
+}

@@ -24,6 +24,7 @@ class Whitening(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.momentum = _MOMENTUM
         self.register_buffer("correlation", torch.eye(width))
         self.register_buffer("matrix", torch.eye(width), persistent=False)
 
@@ -35,6 +36,7 @@ class Whitening(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
             return features @ self.matrix
-        seen = features.detach().float()
-        self.correlation.addmm_(seen.T, seen, beta=1 - _MOMENTUM, alpha=_MOMENTUM / len(seen))
+        if self.momentum:
+            seen = features.detach().float()
+            self.correlation.addmm_(seen.T, seen, beta=1 - self.momentum, alpha=self.momentum / len(seen))
         return features

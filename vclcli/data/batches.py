@@ -1,9 +1,10 @@
 """The training data path: samples to augmented batches on the device."""
 
 import itertools
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,43 +12,116 @@ import torch
 from torch import Tensor
 
 from vclcli.data.augment.apply import augment
-from vclcli.data.augment.draw import AugmentSettings, draw
-from vclcli.data.clips import ClipReader
+from vclcli.data.augment.draw import AugmentSettings, Draw, draw, draw_in_boxes, on_device
+from vclcli.data.clips import ClipReader, RawClips
 from vclcli.data.loader import Request, load
-from vclcli.data.sampling import ClipSampler, batch_at
-
-
-class Batch(NamedTuple):
-    clips: Tensor  # RGB in [0, 1] (B, clips of each sample, 3, T, size, size)
-    samples: Tensor  # (B,): their numbers among the training samples
+from vclcli.data.samplers.base import Picks, Sampler
+from vclcli.data.sampling import Integers, batch_at
 
 
 @dataclass(frozen=True)
+class Batch:
+    """B samples, of V clips each."""
+
+    clips: Tensor  # in [0, 1] (B, V, 3, T, size, size), as the encoder takes them
+    samples: Tensor  # (B,): their numbers among the training samples
+    seconds: Tensor  # (B, V): when each clip begins in its sample
+    second_clips: Tensor | None = None
+
+    @property
+    def flat_clips(self) -> Tensor:
+        """(B x V, 3, T, size, size), sample by sample."""
+        return self.clips.flatten(0, 1)
+
+    @property
+    def flat_samples(self) -> Tensor:
+        """(B x V,): the sample of each of `flat_clips`."""
+        return self.samples.repeat_interleave(self.clips.shape[1])
+
+    def second(self) -> "Batch":
+        """The same clips and crops, as a method's second view takes them."""
+        assert self.second_clips is not None, "the method's views() must name a second one"
+        return Batch(self.second_clips, self.samples, self.seconds)
+
+
+class Stream(NamedTuple):
+    """What one view needs."""
+
+    flow: bool
+    frames: int
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingBatches:
     """The batch of a step depends only on the seed: not on workers, memory or earlier steps."""
 
-    reader: ClipReader
-    sampler: ClipSampler
+    readers: dict[bool, ClipReader]  # by whether they read flow
+    streams: Sequence[Stream]
+    sampler: Sampler
+    usable: Integers
     augmentation: AugmentSettings
     size: int
     batch_size: int
     seed: int
     workers: int
 
-    def starting_at(self, step: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
-        with closing(
-            load(self.reader, self._requests(step), self.workers, pin=device.type == "cuda")
-        ) as loaded:
-            for request, raw in loaded:
-                drawn = draw(
-                    self.augmentation, raw.shapes, np.random.default_rng([self.seed, 2, request.step])
-                )
-                clips = augment(raw.pixels.to(device, non_blocking=True), drawn, self.size, dtype)
-                samples = torch.from_numpy(request.samples).view(self.batch_size, -1)[:, 0]
-                yield Batch(clips.unflatten(0, (self.batch_size, -1)), samples.to(device, non_blocking=True))
+    def starting_at(self, first: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
+        picks_at = lru_cache(maxsize=1024)(self._picks)  # the loaders ask ahead
 
-    def _requests(self, first: int) -> Iterator[Request]:
-        for step in itertools.count(first):
-            samples = batch_at(step, len(self.reader.samples), self.batch_size, self.seed)
-            starts = self.sampler(self.reader.choices[samples], np.random.default_rng([self.seed, 1, step]))
-            yield Request(step, samples.repeat(starts.shape[1]), starts.ravel())
+        def request(step: int) -> Request:
+            picks = picks_at(step)
+            speeds = None if picks.speeds is None else picks.speeds.ravel()
+            return Request(step, picks.samples.ravel(), picks.starts.ravel(), speeds)
+
+        with ExitStack() as stack:
+            loaders = {
+                flow: stack.enter_context(
+                    closing(
+                        load(
+                            reader,
+                            map(request, itertools.count(first)),
+                            self.workers,
+                            pin=device.type == "cuda",
+                        )
+                    )
+                )
+                for flow, reader in self.readers.items()
+            }
+            for step in itertools.count(first):
+                raws = {flow: next(loader)[1] for flow, loader in loaders.items()}
+                yield self._batch(step, picks_at(step), raws, device, dtype)
+
+    def _picks(self, step: int) -> Picks:
+        samples = self.usable[batch_at(step, len(self.usable), self.batch_size, self.seed)]
+        return self.sampler.pick(samples, np.random.default_rng([self.seed, 1, step]))
+
+    def _batch(
+        self, step: int, picks: Picks, raws: dict[bool, RawClips], device: torch.device, dtype: torch.dtype
+    ) -> Batch:
+        drawn = self._draw(step, picks, next(iter(raws.values())).shapes)
+        augmented = {
+            flow: (_augment_flow if flow else augment)(
+                raw.pixels.to(device, non_blocking=True), drawn, self.size, dtype
+            )
+            for flow, raw in raws.items()
+        }
+        clips = [
+            augmented[flow][:, :, :frames].unflatten(0, picks.starts.shape) for flow, frames in self.streams
+        ]
+        samples = torch.from_numpy(picks.samples[:, 0]).to(device, non_blocking=True)
+        return Batch(clips[0], samples, on_device(picks.starts / self.sampler.reader.fps, device), *clips[1:])
+
+    def _draw(self, step: int, picks: Picks, shapes: Integers) -> Draw:
+        rng = np.random.default_rng([self.seed, 2, step])
+        if picks.boxes is not None:
+            return draw_in_boxes(self.augmentation, shapes, picks.boxes.reshape(-1, 3), rng)
+        drawn = draw(self.augmentation, shapes, rng)
+        return drawn.sharing_crops(self.sampler.clips) if self.sampler.same_crop else drawn
+
+
+def _augment_flow(pixels: Tensor, drawn: Draw, size: int, dtype: torch.dtype) -> Tensor:
+    """Flow has no colours to change, and in a mirror it points the other way."""
+    clips = augment(pixels, drawn.geometry_only(), size, dtype)
+    across = clips[:, 0]
+    across.sub_(0.5).mul_(on_device(1 - 2 * drawn.flip, clips.device).view(-1, 1, 1, 1)).add_(0.5)
+    return clips

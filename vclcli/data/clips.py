@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
-from vclcli.data.sampling import Integers
+from vclcli.data.sampling import Integers, Reals
 from vclcli.media.packets import Pixels
 from vclcli.support.machine import core_count
 
@@ -44,12 +44,15 @@ class ClipReader:
         probed = range(0, len(self.samples), -(-len(self.samples) // 32))
         return max(3 * height * width for height, width in map(self._shape, probed))
 
+    def decoded_bytes(self) -> int:
+        return int(self.lengths.clip(self.frames).sum()) * self.frame_bytes()
+
     def keep_in_memory(self) -> None:
         """From now on, decode a whole sample when it is first asked for, and keep it."""
         self._held = {}
 
-    def read(self, numbers: Integers, starts: Integers) -> RawClips:
-        """The clips that begin at frames `starts` (N,) of the samples `numbers` (N,)."""
+    def read(self, numbers: Integers, starts: Integers, speeds: Reals | None = None) -> RawClips:
+        """The clips from frames `starts` of the samples `numbers`, played at `speeds`. All are (N,)."""
         wanted: list[int] = numbers.tolist()
         if self._held is not None and (new := list(set(wanted) - self._held.keys())):
             with ThreadPoolExecutor(core_count()) as pool:
@@ -63,6 +66,11 @@ class ClipReader:
         clips = [
             out[:height, :, :, :width] for out, (height, width) in zip(pixels.numpy(), shapes, strict=True)
         ]
+        if speeds is not None:
+            positions = starts[:, None] + (speeds[:, None] * np.arange(self.frames)).round().astype(np.int64)
+            for number, frames, out in zip(wanted, positions, clips, strict=True):
+                self._fill_frames(number, frames, out)
+            return RawClips(pixels, shapes)
         for number, rows in groupby(np.lexsort((starts, numbers)).tolist(), wanted.__getitem__):
             self._fill(number, [(starts[row], clips[row]) for row in rows])
         return RawClips(pixels, shapes)
@@ -79,6 +87,12 @@ class ClipReader:
             out[:, :, :shared] = earlier[:, :, start - first :]
             self._decode(number, start + shared, out[:, :, shared:])
 
+    def _fill_frames(self, number: int, positions: Integers, out: Pixels) -> None:
+        if self._held is None:
+            self._decode_at(number, positions, out)
+        else:
+            out[:] = self._held[number].take(positions, axis=2, mode="clip")
+
     def _shape(self, number: int) -> tuple[int, int]:
         if self._held and number in self._held:
             height, _, _, width = self._held[number].shape
@@ -93,9 +107,12 @@ class ClipReader:
         return out
 
     def _decode(self, number: int, start: int, out: Pixels) -> None:
-        """Fill `out` (H, 3, T, W)."""
+        self._decode_at(number, np.arange(start, start + out.shape[2]), out)
+
+    def _decode_at(self, number: int, positions: Integers, out: Pixels) -> None:
+        """Fill `out` (H, 3, T, W) with the frames at rising `positions` (T,)."""
         sample = self.samples[number]
-        positions = np.arange(start, start + out.shape[2]).clip(max=self.lengths[number] - 1)
+        positions = positions.clip(max=self.lengths[number] - 1)
         with Entry(sample.entry) as entry:
             entry.read_into(sample.start + positions / self.fps, out.transpose(2, 1, 0, 3))
 

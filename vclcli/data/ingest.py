@@ -67,10 +67,10 @@ def ingest(
 
 
 def sweep(store: Path, keys: Iterable[str]) -> None:
-    """Delete the entries of sources that have gone or changed, and half-written ones."""
+    """Delete all that was stored for sources that have gone or changed, and half-written entries."""
     wanted = set(keys)
     for path in store.glob("??/*"):
-        if path.stem not in wanted:
+        if path.name.partition(".")[0] not in wanted:
             path.unlink()
 
 

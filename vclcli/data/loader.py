@@ -14,7 +14,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from vclcli.data.clips import ClipReader, RawClips
-from vclcli.data.sampling import Integers
+from vclcli.data.sampling import Integers, Reals
 from vclcli.support.errors import VclError
 from vclcli.support.machine import core_count
 from vclcli.support.report import log
@@ -27,6 +27,7 @@ class Request(NamedTuple):
     step: int
     samples: Integers  # (N,)
     starts: Integers  # (N,)
+    speeds: Reals | None = None  # (N,)
 
 
 def worker_count(reader: ClipReader, clips: int, wanted: int | None) -> int:
@@ -76,7 +77,7 @@ class _Clips(Dataset[Any]):
 
     def __getitem__(self, request: Request) -> tuple[Request, RawClips] | VclError:
         try:
-            return request, self.reader.read(request.samples, request.starts)
+            return request, self.reader.read(request.samples, request.starts, request.speeds)
         except VclError as error:
             return VclError(str(error))  # if raised, torch would put a traceback into the message
 

@@ -14,7 +14,9 @@ if TYPE_CHECKING:  # only reading needs it, and it loads more slowly than a few 
     import pandas as pd
 
 SPLITS = ("train", "test", "val", "unused")
-COLUMNS = ["path", "label", "split", "frames", "width", "height", "seconds", "start", "end", "cuts", "entry"]
+_NEEDED = ["path", "label", "split", "frames", "width", "height", "seconds", "start", "end", "cuts", "entry"]
+_OPTIONAL = ["group"]
+COLUMNS = _NEEDED + _OPTIONAL
 _NUMBERS = {"frames": int, "width": int, "height": int, "seconds": float, "start": float, "end": float}
 
 # A leading apostrophe stops a spreadsheet from running a cell as a formula. Plain numbers need none.
@@ -58,7 +60,9 @@ def read_table(path: Path, columns: list[str]) -> "pd.DataFrame":
         raise VclError(f"{path}: it is not a readable table ({str(error).strip()}). {fix}") from error
     table.columns = table.columns.str.strip().str.lower()
     for column in columns:
-        if column not in table:
+        if column not in table and column in _OPTIONAL:
+            table[column] = ""
+        elif column not in table:
             raise VclError(f"{path}: it has no '{column}' column. {fix}")
     # Object columns, since Arrow's strings refuse file names that are not UTF-8.
     return pd.DataFrame({name: list(map(_restore, table[name])) for name in columns}, dtype=object)

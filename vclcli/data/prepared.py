@@ -30,6 +30,7 @@ class Sample(NamedTuple):
     entry: Path
     start: float
     end: float
+    group: str = ""  # shared by cameras that filmed together
 
     @property
     def key(self) -> str:
@@ -37,8 +38,8 @@ class Sample(NamedTuple):
         return f"{self.entry.stem}:{self.start:.3f}:{self.end:.3f}"
 
 
-def samples_of(video: int, entry: Path, bounds: Sequence[float]) -> list[Sample]:
-    return [Sample(video, entry, start, end) for start, end in pairwise(bounds)]
+def samples_of(video: int, entry: Path, bounds: Sequence[float], group: str = "") -> list[Sample]:
+    return [Sample(video, entry, start, end, group) for start, end in pairwise(bounds)]
 
 
 def fingerprint(samples: Iterable[Sample]) -> str:
@@ -94,11 +95,11 @@ class PreparedData:
         return [row for row, label in enumerate(self.labels) if label and self.splits[row] == split]
 
     def samples(self, split: str | None = None) -> list[Sample]:
-        rows = self.manifest[["entry", "start", "cuts", "end"]].itertuples(index=False)
+        rows = self.manifest[["entry", "start", "cuts", "end", "group"]].itertuples(index=False)
         store = self.folder / STORE
         return [
             sample
-            for video, (entry, start, cuts, end) in enumerate(rows)
+            for video, (entry, start, cuts, end, group) in enumerate(rows)
             if split in (None, self.splits[video])
-            for sample in samples_of(video, entry_path(store, entry), [start, *cuts, end])
+            for sample in samples_of(video, entry_path(store, entry), [start, *cuts, end], group.strip())
         ]

@@ -62,6 +62,7 @@ def manifest_row(video: Video, header: EntryHeader, key: str, segment: float | N
         "end": end,
         "cuts": " ".join(map(str, cut_times(start, end, segment, header.shots))),
         "entry": key,
+        "group": video.tags.group,
     }
 
 

@@ -1,29 +1,12 @@
-"""Which samples make a batch, and where their clips start."""
+"""Which samples make a batch, and which clips stand for a sample at test time."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
-# From the number of possible starts in each sample (B,) to the starts of its clips (B, clips).
-ClipSampler = Callable[[Integers, np.random.Generator], Integers]
-
-
-def anywhere(choices: Integers, rng: np.random.Generator) -> Integers:
-    """Two independent starts."""
-    return rng.integers(choices[:, None], size=(len(choices), 2))
-
-
-def decreasing_gap(choices: Integers, rng: np.random.Generator) -> Integers:
-    """CVRL's two starts: the chance of a gap falls linearly with its length."""
-    gaps = (choices * (1 - np.sqrt(1 - rng.random(len(choices))))).astype(np.int64)
-    first = rng.integers(choices - gaps)
-    return rng.permuted(np.stack([first, first + gaps], axis=1), axis=1)
-
-
-SAMPLERS: dict[str, ClipSampler] = {"anywhere": anywhere, "gap": decreasing_gap}
+Reals = NDArray[np.float64]
 
 
 def evenly_spread(choices: int, most: int) -> Integers:

@@ -88,8 +88,13 @@ def write_entry(source: Path, path: Path, settings: StoreSettings, on_progress: 
         facts, size, times = transcode(source, settings.size, settings.frame_rate, write, finder)
         shots = [round(times[frame], 3) for frame in finder.changes()] if finder else []
         header = EntryHeader(facts, *size, len(times), KEYFRAME_INTERVAL, offsets[-1], shots)
-        described = json.dumps({"format": ENTRY_FORMAT, **asdict(header)}).encode()
-        file.writelines([offsets, times, described, _TRAILER.pack(len(described), _MAGIC)])
+        finish_entry(file, offsets, times, header)
+
+
+def finish_entry(file: IO[bytes], offsets: "array[int]", times: "array[float]", header: EntryHeader) -> None:
+    """Write what follows the packets."""
+    described = json.dumps({"format": ENTRY_FORMAT, **asdict(header)}).encode()
+    file.writelines([offsets, times, described, _TRAILER.pack(len(described), _MAGIC)])
 
 
 def read_header(path: Path) -> EntryHeader:

@@ -1,7 +1,7 @@
 """Turns a source into the H.264 packets of the store."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -64,6 +64,16 @@ def transcode(
         source.timeline.frames, *upright.displayed, round(seconds, 3), source.codec, source.warning(seconds)
     )
     return Transcoded(facts, upright.size, times)
+
+
+def encode(pictures: "Iterable[Pixels]", width: int, height: int) -> Iterator[bytes]:
+    """A packet for each RGB picture (height, width, 3)."""
+    encoder = _encoder(width, height)
+    for number, pixels in enumerate(pictures):
+        picture = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(format="yuv420p", threads=1)
+        picture.pts, picture.time_base = number, encoder.time_base
+        yield from map(bytes, encoder.encode(picture))
+    yield from map(bytes, encoder.encode(None))
 
 
 def _encoder(width: int, height: int) -> av.VideoCodecContext:

@@ -1,6 +1,36 @@
 """Methods by name. A method is a choice of clips, encoder scheme, projection and loss."""
 
 from vclcli.methods.base import Method
+from vclcli.methods.cmc import Cmc
+from vclcli.methods.coclr import Coclr
+from vclcli.methods.dim import DeepInfoMax
 from vclcli.methods.instance import InstanceDiscrimination
+from vclcli.methods.multitask import Multitask
+from vclcli.methods.pcl import Pcl
+from vclcli.methods.pirl import Pirl
+from vclcli.methods.plugins import Methods
+from vclcli.methods.predictive import Cpc, Dpc, MemDpc
+from vclcli.methods.seco import Seco
+from vclcli.methods.speednet import SpeedNet
+from vclcli.methods.swav import Swav
+from vclcli.methods.tcn import Tcn
+from vclcli.methods.wang_gupta import WangGupta
 
-METHODS: dict[str, type[Method]] = {"instance": InstanceDiscrimination}
+_OURS: dict[str, type[Method]] = {
+    "instance": InstanceDiscrimination,
+    "pirl": Pirl,
+    "cmc": Cmc,
+    "swav": Swav,
+    "pcl": Pcl,
+    "dim": DeepInfoMax,
+    "cpc": Cpc,
+    "dpc": Dpc,
+    "memdpc": MemDpc,
+    "tcn": Tcn,
+    "wang_gupta": WangGupta,
+    "multitask": Multitask,
+    "seco": Seco,
+    "speednet": SpeedNet,
+    "coclr": Coclr,
+}
+METHODS = Methods(_OURS)

@@ -1,27 +1,83 @@
 """What the training loop asks of a method."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.projections.quantiser import ProductQuantiser
+from vclcli.core.views import View
 from vclcli.data.batches import Batch
-from vclcli.data.sampling import ClipSampler
+from vclcli.data.samplers import Sampler
+from vclcli.support.report import counted, log
 from vclcli.support.settings import Settings
 
 
 class StepResult(NamedTuple):
     loss: Tensor
-    features: Tensor  # (N, D), watched for collapse
+    features: Tensor  # the encoder's (N, width), watched for collapse
+    projected: Tensor | None = None  # what the loss compared (N, D), watched likewise
+
+
+@dataclass
+class Run:
+    """What a method may know of its run. The loop keeps `step` and `progress` up to date."""
+
+    samples: int
+    batch_size: int
+    frames: int
+    size: int
+    new_encoder: Callable[[str], ClipEncoder]  # another like the recipe's, for the view of this name
+    step: int = 0
+    progress: float = 0.0  # from 0 to 1
+    _told: set[str] = field(default_factory=set)
+
+    @property
+    def epoch_steps(self) -> int:
+        return self.samples // self.batch_size
+
+    @property
+    def new_epoch(self) -> bool:
+        return self.step % self.epoch_steps == 0
+
+    def fitted(self, key: str, wanted: int, most: int) -> int:
+        """A size that suits the training set. The user is told of a change."""
+        if wanted > most and key not in self._told:
+            self._told.add(key)
+            log.info(
+                "With %s, %s is %d, not %d.", counted(self.samples, "training sample"), key, most, wanted
+            )
+        return min(wanted, most)
 
 
 class Method(nn.Module):
-    Options: ClassVar[type[Settings]]  # the recipe keys that this method adds
-    sampler: ClipSampler  # which clips of a video a batch holds
+    """Keep all state in parameters and buffers, and take chance from torch, and runs resume exactly."""
 
-    def __init__(self, encoder: ClipEncoder, options: Any) -> None:
+    Options: ClassVar[type[Settings]] = Settings  # the recipe keys that this method adds
+    sampler: Sampler  # which clips of a sample a batch holds
+
+    def __init__(self, encoder: ClipEncoder, options: Any, run: Run) -> None:
         super().__init__()
         self.encoder = encoder
+        self.options = options
+        self.run = run
+
+    def views(self) -> list[View]:
+        """What `batch.clips` is for, and, if there are two, `batch.second()`."""
+        return [self.encoder.view]
 
     def step(self, batch: Batch) -> StepResult:
         raise NotImplementedError
+
+    def forward(self, batch: Batch) -> StepResult:
+        """A step, with what its projections add to the loss."""
+        quantisers = [module for module in self.modules() if isinstance(module, ProductQuantiser)]
+        for quantiser in quantisers:
+            quantiser.anneal(self.run.progress)
+        result = self.step(batch)
+        for quantiser in quantisers:
+            result = result._replace(loss=sum(quantiser.penalties, result.loss))
+            quantiser.penalties.clear()
+        return result

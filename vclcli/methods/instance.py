@@ -2,49 +2,58 @@
 
 from typing import Annotated
 
-import torch
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from vclcli.core.encoders.clip import ClipEncoder
-from vclcli.core.encoders.end_to_end import encode_end_to_end
-from vclcli.core.losses import LOSSES
-from vclcli.core.projections import PROJECTIONS
-from vclcli.core.similarity import SIMILARITIES
+from vclcli.core.projections.mlp import predictor
 from vclcli.data.batches import Batch
-from vclcli.data.sampling import SAMPLERS
-from vclcli.methods.base import Method, StepResult
-from vclcli.support.settings import Settings, one_of
+from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.options import ClipOptions, ContrastOptions
+from vclcli.methods.schemes import SCHEMES, Online, SchemeOptions
+from vclcli.support.settings import one_of
 
 
-class InstanceOptions(Settings):
-    sampler: Annotated[str, one_of(SAMPLERS)] = "anywhere"
-    projection: Annotated[str, one_of(PROJECTIONS)] = "mlp"
-    projection_layers: int = Field(1, ge=0, le=8)
-    projection_width: int = Field(512, ge=1, le=16384)
-    projection_size: int = Field(128, ge=1, le=16384)
-    similarity: Annotated[str, one_of(SIMILARITIES)] = "cosine"
-    loss: Annotated[str, one_of(LOSSES)] = "nt_xent"
-    temperature: float = Field(0.1, gt=0)
+class InstanceOptions(SchemeOptions, ContrastOptions, ClipOptions):
+    encoder: Annotated[str, one_of(SCHEMES)] = "end_to_end"
+    clips: int | None = Field(None, ge=1, le=64)
+    predictor_width: int = Field(0, ge=0, le=16384)
+
+    @field_validator("clips")
+    @classmethod
+    def _enough(cls, clips: int | None, known: ValidationInfo) -> int | None:
+        scheme = known.data.get("encoder", "end_to_end")
+        if clips and clips < SCHEMES[scheme].least_clips:
+            raise ValueError(f"with encoder {scheme} it must be at least 2")
+        return clips
 
 
 class InstanceDiscrimination(Method):
-    """SimCLR on clips. With the `gap` sampler it is CVRL (Qian et al. 2021)."""
+    """Any sampler, encoder scheme, head and loss. These recipes are settings of it, on clips.
+
+    - `instdisc` (Wu et al. 2018). Departure: a batch shares its noise rows.
+    - `moco` (He et al. 2020; the head of v2). Departures: keys are normalised by the statistics of earlier
+      batches, in place of a shuffle across GPUs; a video's own keys in the queue are no negatives.
+    - `simclr` (Chen et al. 2020): two augmentations of one clip. Departure: the two directions are averaged.
+    - `cvrl` (Qian et al. 2021): two clips, near ones likelier, each augmented alike in all its frames.
+    - `byol` (Grill et al. 2020; with more clips, Feichtenhofer et al. 2021). Departure: pairs are averaged,
+      so that the loss does not grow with `clips`.
+    - `simsiam` (Chen and He 2021). Departures: no norm after the head; the predictor's rate decays too.
+    - `vicreg` (Bardes et al. 2022). Departure: both branches share their batch statistics.
+    - `local-aggregation` (Zhuang et al. 2019). Departures: it warms up with its own loss in place of NCE, and
+      a sample's own row always counts among its neighbours.
+    """
 
     Options = InstanceOptions
 
-    def __init__(self, encoder: ClipEncoder, options: InstanceOptions) -> None:
-        super().__init__(encoder, options)
-        self.options = options
-        self.sampler = SAMPLERS[options.sampler]
-        self.head = PROJECTIONS[options.projection](
-            encoder.width, options.projection_size, options.projection_width, options.projection_layers
-        )
+    def __init__(self, encoder: ClipEncoder, options: InstanceOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        scheme = SCHEMES[options.encoder]
+        self.sampler = options.build_sampler(options.clips or scheme.least_clips)
+        self.head = options.build_head(encoder.width)
+        self.predictor = predictor(options.projection_size, options.predictor_width)
+        self.scheme = scheme(Online(encoder, self.head, self.predictor), options, run)
+        self.loss = options.build_loss()
 
     def step(self, batch: Batch) -> StepResult:
-        encoded = encode_end_to_end(self.encoder, self.head, batch.clips.flatten(0, 1))
-        videos = batch.samples.repeat_interleave(batch.clips.shape[1])
-        # Half precision is too coarse for similarities that a small temperature then magnifies.
-        with torch.autocast(videos.device.type, enabled=False):
-            similarities = SIMILARITIES[self.options.similarity](encoded.projected, encoded.projected)
-            loss = LOSSES[self.options.loss](similarities, videos, self.options.temperature)
-        return StepResult(loss, encoded.pooled)
+        pairing, pooled, projected = self.scheme(batch)
+        return StepResult(self.loss(pairing), pooled, projected)

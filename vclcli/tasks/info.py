@@ -140,7 +140,7 @@ def _sheet_of_data(data: PreparedData, named: Path | None) -> Path | None:
     places = np.linspace(0, len(samples) - 1, min(len(samples), MOST_TILES)).round().astype(int)
     tiles = [
         Tile(entry, (start + end) / 2, Path(data.paths[row]).name, f"{data.splits[row]}  {data.labels[row]}")
-        for row, entry, start, end in (samples[place] for place in places)
+        for row, entry, start, end, _ in (samples[place] for place in places)
     ]
     try:
         write_sheet(named or data.folder / _SHEET, tiles)
@@ -167,7 +167,7 @@ def _of_run(path: Path) -> RunInfo:
         seconds=round(state.seconds, 1),
         loss=round(state.loss, 4),
         clips_per_second=round(state.clips_per_second, 1),
-        parameters=sum(tensor.numel() for tensor in state.method(torch.device("cpu")).encoder.parameters()),
+        parameters=sum(tensor.numel() for tensor in state.encoder(torch.device("cpu")).parameters()),
         data=state.data,
         settings=state.recipe.flat(),
     )

@@ -32,6 +32,7 @@ def pretrain(
     minutes: float | None = None,
     seed: int | None = None,
     device: str | None = None,
+    paper: bool = False,
     resume: bool = False,
     overwrite: bool = False,
 ) -> PretrainResult:
@@ -40,7 +41,7 @@ def pretrain(
     require(not (resume and overwrite), "--resume keeps a run and --overwrite replaces it. Give only one.")
     file = find_recipe(recipe)
     values = file.values()
-    flags = {"steps": steps, "minutes": minutes, "seed": seed, "device": device}
+    flags = {"steps": steps, "minutes": minutes, "seed": seed, "device": device, "paper": paper or None}
     overrides = {**(settings or {}), **{key: value for key, value in flags.items() if value is not None}}
 
     # Imported after the clock has started, since --minutes includes loading torch.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from vclcli.data.layouts.split import footage_group
 from vclcli.data.prepared import PreparedData, Sample, fingerprint
 from vclcli.data.store import file_key
 from vclcli.support import workspace
@@ -15,6 +16,7 @@ from vclcli.training import run_folder
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, explained_out_of_memory
+from vclcli.training.health import Tag
 from vclcli.training.loop import train
 from vclcli.training.recipe import LENGTH_KEYS, MACHINE_KEYS, Recipe, resolve
 from vclcli.training.recipe_file import RecipeFile
@@ -66,7 +68,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
             request.values,
         )
         state.path.unlink(missing_ok=True)
-        _train(state, samples, began)
+        _train(state, data, samples, began)
     return state
 
 
@@ -81,12 +83,11 @@ def _resume(request: RunRequest, folder: Path, began: float) -> Checkpoint:
             "--data, or start a new run without --resume."
         )
     state.data = str(data.folder)
-    settings = state.recipe.run
-    if Budget(settings.steps, settings.minutes, state.seconds, began).used_up_before(state.step):
+    if _budget(state, samples, began).used_up_before(state.step):
         log.info("%s has already finished. Give more --steps or --minutes to train on.", folder)
     else:
         log.info("Resuming at step %d.", state.step)
-        _train(state, samples, began)
+        _train(state, data, samples, began)
     return state
 
 
@@ -115,8 +116,11 @@ def _edits(
 ) -> dict[str, object]:
     """The settings that the recipe's file gives differently, now that it no longer holds `earlier`."""
     length = {key: stored[key] for key in LENGTH_KEYS}
+    switch = {"paper": stored["paper"]}
     old, new = (
-        resolve("", values if values.keys() & length else {**values, **length}, request.file.path, {}).flat()
+        resolve(
+            "", values if values.keys() & length else {**values, **length}, request.file.path, switch
+        ).flat()
         for values in (earlier, request.values)
     )
     changed = {key for key in new if new[key] != old.get(key)}
@@ -133,11 +137,20 @@ def _training_samples(data: PreparedData) -> list[Sample]:
     return samples
 
 
-def _train(state: Checkpoint, samples: list[Sample], began: float) -> None:
+def _budget(state: Checkpoint, samples: list[Sample], began: float) -> Budget:
     settings = state.recipe.run
-    device = choose_device(settings.device)
+    return Budget(settings.step_limit(len(samples)), settings.minutes, state.seconds, began)
+
+
+def _tag(data: PreparedData, sample: Sample) -> Tag:
+    path = data.paths[sample.video]
+    return Tag(data.labels[sample.video], footage_group(Path(path), sample.group) or path)
+
+
+def _train(state: Checkpoint, data: PreparedData, samples: list[Sample], began: float) -> None:
+    device = choose_device(state.recipe.run.device)
     run_folder.write_recipe(state.path.parent, state.recipe)
     log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(samples), "sample"), state.path.parent)
     fix = "Lower workers or memory_gb with --set and --resume, or start again with a lower batch_size."
     with explained_out_of_memory(fix):
-        train(state, samples, Budget(settings.steps, settings.minutes, state.seconds, began), device)
+        train(state, samples, [_tag(data, each) for each in samples], _budget(state, samples, began), device)

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.methods.base import Method
 from vclcli.support.errors import UsageError, VclError, check_format
 from vclcli.support.files import atomic_write
 from vclcli.support.version import __version__
 from vclcli.support.workspace import RUN_MARKER
-from vclcli.training.model import build_method
+from vclcli.training.model import build_encoder, build_method
 from vclcli.training.recipe import Recipe, resolve
 
 CHECKPOINT_FORMAT = 1
@@ -71,14 +72,24 @@ class Checkpoint:
         except (KeyError, TypeError, AttributeError) as error:
             raise damaged from error
 
-    def method(self, device: torch.device) -> Method:
-        method = build_method(self.recipe, device)
+    def method(self, samples: int, device: torch.device) -> Method:
+        """For a training set of this many samples."""
+        method = build_method(self.recipe, samples, device)
+        self._restore(method, "")
+        return method
+
+    def encoder(self, device: torch.device) -> ClipEncoder:
+        encoder = build_encoder(self.recipe.run, device)
+        self._restore(encoder, "encoder.")
+        return encoder.eval()
+
+    def _restore(self, network: nn.Module, prefix: str) -> None:
+        own = {key.removeprefix(prefix): each for key, each in self.weights.items() if key.startswith(prefix)}
         if self.step:
             try:
-                method.load_state_dict(self.weights)
+                network.load_state_dict(own)
             except RuntimeError as error:
                 raise VclError(f"{self.path}: its weights do not fit its recipe. Train anew.") from error
-        return method
 
     def model_key(self) -> str:
         """Changes whenever the vectors that this model gives could."""

@@ -1,30 +1,59 @@
 """Fits a recipe's batches to the data and the machine."""
 
-from vclcli.data.batches import TrainingBatches
+from collections.abc import Sequence
+
+from vclcli.core.views import View
+from vclcli.data.batches import Stream, TrainingBatches
 from vclcli.data.clips import ClipReader
 from vclcli.data.loader import worker_count
+from vclcli.data.motion.flow import flow_samples
 from vclcli.data.prepared import Sample
-from vclcli.data.sampling import ClipSampler
+from vclcli.data.samplers import Sampler
 from vclcli.support.report import log
-from vclcli.training.recipe import Recipe
+from vclcli.training.recipe import Recipe, RunSettings
 
 
-def training_batches(recipe: Recipe, samples: list[Sample], sampler: ClipSampler) -> TrainingBatches:
+def stream_for(settings: RunSettings, view: View) -> Stream:
+    return Stream(view.reads_flow, settings.frames + view.extra_frames)
+
+
+def clip_reader(settings: RunSettings, samples: Sequence[Sample], stream: Stream) -> ClipReader:
+    shown = flow_samples(samples, settings.fps, settings.short_side) if stream.flow else samples
+    return ClipReader(shown, stream.frames, settings.fps, settings.short_side)
+
+
+def training_batches(
+    recipe: Recipe, samples: list[Sample], sampler: Sampler, views: list[View]
+) -> TrainingBatches:
     settings = recipe.run
-    reader = ClipReader(samples, settings.clip_frames, settings.fps, settings.short_side)
-    batch_size = min(settings.batch_size, len(samples))
+    streams = [stream_for(settings, view) for view in views]
+    frames = max(stream.frames for stream in streams)
+    kinds = dict.fromkeys(stream.flow for stream in streams)
+    readers = {flow: clip_reader(settings, samples, Stream(flow, frames)) for flow in kinds}
+    first = readers[streams[0].flow]
+    usable = sampler.bind(first)
+    batch_size = min(settings.batch_size, len(usable))
     if batch_size < settings.batch_size:
         log.info(
             "With %d training samples, a batch holds %d, not %d.", batch_size, batch_size, settings.batch_size
         )
-    decoded_gb = int(reader.lengths.clip(reader.frames).sum()) * reader.frame_bytes() / 1e9
+    decoded_gb = len(readers) * first.decoded_bytes() / 1e9
     if decoded_gb <= settings.memory_gb:
-        reader.keep_in_memory()
+        for reader in readers.values():
+            reader.keep_in_memory()
         workers = 0
         log.info("The frames take %.2f GB, and are held in memory.", decoded_gb)
     else:
-        workers = worker_count(reader, 2 * batch_size, settings.workers)
+        workers = worker_count(first, len(readers) * sampler.clips * batch_size, settings.workers)
         log.info("The frames would take %.2f GB, and stream from disk (workers: %d).", decoded_gb, workers)
     return TrainingBatches(
-        reader, sampler, recipe.augmentation, settings.size, batch_size, settings.seed, workers
+        readers,
+        streams,
+        sampler,
+        usable,
+        recipe.augmentation,
+        settings.size,
+        batch_size,
+        settings.seed,
+        workers,
     )

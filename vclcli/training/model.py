@@ -1,23 +1,74 @@
-"""Builds a recipe's networks."""
+"""Builds a recipe's networks. The same seed gives the same initial weights on every device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 import torch
+from torch import nn
 
-from vclcli.core.backbones import BACKBONES
+from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES
+from vclcli.core.backbones.base import BackboneSpec
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.projections.pooling import POOLINGS
 from vclcli.core.views import VIEWS
 from vclcli.methods import METHODS
-from vclcli.methods.base import Method
-from vclcli.training.recipe import Recipe
+from vclcli.methods.base import Method, Run
+from vclcli.support.errors import UsageError
+from vclcli.training.recipe import Recipe, RunSettings
+
+_Network = TypeVar("_Network", bound=nn.Module)
 
 
-def build_method(recipe: Recipe, device: torch.device) -> Method:
-    """The same seed gives the same initial weights on every device."""
+def build_encoder(settings: RunSettings, device: torch.device) -> ClipEncoder:
+    """As every method starts with it."""
+    with _seeded(settings.seed):
+        return _placed(_encoder(settings, settings.view), device)
+
+
+def build_method(recipe: Recipe, samples: int, device: torch.device) -> Method:
+    """For a training set of this many samples."""
+    settings = recipe.run
+    run = Run(
+        samples,
+        min(settings.batch_size, samples),
+        settings.frames,
+        settings.size,
+        partial(_encoder, settings),
+    )
+    with _seeded(settings.seed):
+        return _placed(
+            METHODS[settings.method](_encoder(settings, settings.view), recipe.options, run), device
+        )
+
+
+def _encoder(settings: RunSettings, view: str) -> ClipEncoder:
+    try:
+        backbone = BACKBONES[settings.backbone](
+            BackboneSpec(settings.frames, settings.size, settings.image_model)
+        )
+    except (RuntimeError, AssertionError, ValueError, TypeError) as error:
+        if settings.backbone not in IMAGE_BACKBONES:
+            raise
+        raise UsageError(
+            f"The image model {settings.image_model} does not take pictures of {settings.size} pixels "
+            f"({str(error).partition(chr(10))[0]}). Set size to its own, most often 224."
+        ) from error
+    return ClipEncoder(VIEWS[view](), backbone, POOLINGS[settings.pooling](backbone.width))
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(recipe.run.seed)
-        encoder = ClipEncoder(VIEWS[recipe.run.view](), BACKBONES[recipe.run.backbone]())
-        method = METHODS[recipe.run.method](encoder, recipe.options).to(device)
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _placed(network: _Network, device: torch.device) -> _Network:
+    network.to(device)
     if device.type != "mps":
-        for parameter in method.parameters():
+        for parameter in network.parameters():
             if parameter.ndim == 5:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last_3d)
-    return method
+    return network

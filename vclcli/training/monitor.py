@@ -1,82 +1,72 @@
-"""Watches a run: the metrics log, and the check that the loss is still a number."""
+"""Watches a run: logs its measures, words them for the progress bar, and warns of a collapse."""
 
-import json
-import math
 import time
-from pathlib import Path
+from statistics import fmean
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
+from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.methods.base import StepResult
-from vclcli.support.errors import VclError, explain_os_error
-from vclcli.support.files import write_text
+from vclcli.support.report import log
+from vclcli.training.health import Probe, feature_spread
+from vclcli.training.metrics import MetricsLog, Row
 
-METRICS = "metrics.jsonl"
 LOG_EVERY = 10
+COLLAPSED_SPREAD = 0.03
+_COLLAPSED_LINES = 5
+_SECONDS_BETWEEN_PROBES, _WORK_PER_PROBE = 10, 60
+_SHOWN = {"feature_spread": "spread {:.2f}", "effective_rank": "rank {:.0f}", "neighbour_score": "NN {:.0f}%"}
 
 
-def feature_spread(features: Tensor) -> float:
-    """Of `features` (N, D): near 1 when their directions are spread evenly, and 0 when all are the same."""
-    directions = functional.normalize(features.detach().float(), dim=1)
-    return float(directions.std(dim=0).mean()) * math.sqrt(features.shape[1])
+def collapsed(row: Row) -> bool:
+    return min(row.get("feature_spread", 1), row.get("projection_spread", 1)) < COLLAPSED_SPREAD
 
 
 class Monitor:
-    """Losses stay on the device until they are needed, so that a step does not wait for the GPU."""
-
-    def __init__(self, folder: Path, step: int, loss: float) -> None:
-        self.path = folder / METRICS
+    def __init__(self, metrics: MetricsLog, probe: Probe, encoder: ClipEncoder, loss: float) -> None:
         self.loss = loss
-        self._losses: list[Tensor] = []
+        self._metrics, self._probe, self._encoder = metrics, probe, encoder
+        self._losses: list[float] = []
+        self._latest: Row = {}
         self._began = time.monotonic()
-        self._clips = 0
-        # A killed run has logged steps that its checkpoint lacks, and perhaps half a line.
-        lines = (
-            self.path.read_text("utf-8", "replace").splitlines(keepends=True) if self.path.exists() else []
-        )
-        write_text(self.path, "".join(line for line in lines if _step_of(line) <= step))
+        self._next_probe = self._began + _SECONDS_BETWEEN_PROBES
+        self._clips = self._collapsed_lines = 0
+        self._warned = False
 
     @property
     def clips_per_second(self) -> float:
         return self._clips / (time.monotonic() - self._began)
 
-    def add(self, result: StepResult, clips: int) -> None:
-        self._losses.append(result.loss.detach())
-        self._features = result.features.detach()
+    def count(self, clips: int) -> None:
         self._clips += clips
 
-    def check(self, step: int) -> None:
-        """Bring `loss` up to date: the mean since the last line of the log."""
-        if self._losses:
-            self.loss = float(torch.stack(self._losses).mean())
-        if not math.isfinite(self.loss):
-            raise VclError(
-                f"{self.path.parent}: the loss is no longer a number at step {step:,}. Start again with a "
-                "lower learning_rate or a higher temperature."
-            )
+    def add_losses(self, losses: list[float]) -> None:
+        """Brings `loss` up to date: the mean since the last line of the log."""
+        self._losses += losses
+        self.loss = fmean(self._losses) if self._losses else self.loss
 
-    def log(self, step: int, seconds: float, learning_rate: float) -> None:
-        self.check(step)
+    def describe(self, step: int) -> str:
+        known = (text.format(self._latest[key]) for key, text in _SHOWN.items() if key in self._latest)
+        return ", ".join([f"step {step:,}", f"loss {self.loss:.3f}", *known])
+
+    def log(self, result: StepResult, row: Row, *, last: bool) -> None:
+        """`row` holds what only the loop knows."""
+        row = row | ({"loss": self.loss} if self._losses else {})
         self._losses.clear()
-        row = {
-            "step": step,
-            "seconds": round(seconds, 2),
-            "loss": self.loss,
-            "learning_rate": learning_rate,
-            "feature_spread": round(feature_spread(self._features), 4),
-            "clips_per_second": round(self.clips_per_second, 1),
-        }
-        try:
-            with self.path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(row) + "\n")
-        except OSError as error:
-            raise explain_os_error(error, self.path) from error
-
-
-def _step_of(line: str) -> float:
-    try:
-        return float(json.loads(line)["step"]) if line.endswith("\n") else math.inf
-    except (ValueError, KeyError, TypeError):
-        return math.inf
+        row["feature_spread"] = round(feature_spread(result.features), 4)
+        if result.projected is not None:
+            row["projection_spread"] = round(feature_spread(result.projected), 4)
+        row["clips_per_second"] = round(self.clips_per_second, 1)
+        if last or time.monotonic() >= self._next_probe:
+            began = time.monotonic()
+            row |= self._probe.measure(self._encoder)
+            cost = time.monotonic() - began
+            self._next_probe = began + max(_SECONDS_BETWEEN_PROBES, _WORK_PER_PROBE * cost)
+        self._metrics.append(row)
+        self._latest |= row
+        self._collapsed_lines = self._collapsed_lines + 1 if collapsed(row) else 0
+        if self._collapsed_lines >= (1 if last else _COLLAPSED_LINES) and not self._warned:
+            self._warned = True
+            log.warning(
+                "The features have collapsed at step %d: all clips give nearly the same vector. Lower "
+                "learning_rate, or use a loss with negatives. Without negatives, a predictor is needed.",
+                row["step"],
+            )

@@ -3,12 +3,31 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from torch import nn, optim
 
+
+def _lars(groups: list[dict[str, Any]], lr: float) -> optim.Optimizer:
+    """Layers without weight decay keep the plain rate."""
+    from timm.optim.lars import Lars
+
+    return Lars(groups, lr, momentum=0.9)
+
+
 OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "adamw": partial(optim.AdamW, fused=True),
+    "adam": partial(optim.Adam, fused=True),
     "sgd": partial(optim.SGD, momentum=0.9),
+    "rmsprop": optim.RMSprop,
+    "lars": _lars,
+}
+
+# From the share of the run after the warm-up to a factor on the learning rate.
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "steps": lambda done: 0.1 ** ((done >= 0.6) + (done >= 0.8)),
+    "constant": lambda done: 1.0,
 }
 
 
@@ -22,8 +41,8 @@ def build_optimizer(name: str, model: nn.Module, weight_decay: float) -> optim.O
     return OPTIMIZERS[name](groups, lr=0.0)
 
 
-def rate_factor(fraction: float, warmup: float) -> float:
-    """A linear rise over the first `warmup` of the run, then half a cosine down to zero."""
+def rate_factor(fraction: float, warmup: float, schedule: str = "cosine") -> float:
+    """A linear rise over the first `warmup` of the run, then the schedule."""
     if fraction <= warmup:
         return fraction / warmup if warmup else 1.0
-    return (1 + math.cos(math.pi * (fraction - warmup) / (1 - warmup))) / 2
+    return SCHEDULES[schedule]((fraction - warmup) / (1 - warmup))

@@ -1,27 +1,30 @@
 """A recipe's keys, checked and typed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
-from vclcli.core.backbones import BACKBONES
+from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES
+from vclcli.core.backbones.frames import image_model_names
+from vclcli.core.projections.pooling import POOLINGS
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.draw import AugmentSettings
 from vclcli.methods import METHODS
 from vclcli.support.errors import UsageError
 from vclcli.support.settings import Settings, Share, one_of
-from vclcli.training.optimizers import OPTIMIZERS
+from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
 from vclcli.training.recipe_file import RECIPE_FORMAT, normal_key
 
 _Section = TypeVar("_Section", bound=Settings)
 _NO_VALUE = ("", "~", "null", "none")
 
-LENGTH_KEYS = ("steps", "minutes")
+LENGTH_KEYS = ("steps", "epochs", "minutes")
 MACHINE_KEYS = ("device", "precision", "workers", "memory_gb", "save_seconds")
+_PAPER = "paper."  # before a key whose value holds only with the paper switch
 
 
 class RunSettings(Settings):
@@ -29,7 +32,10 @@ class RunSettings(Settings):
 
     method: Annotated[str, one_of(METHODS)] = "instance"
     backbone: Annotated[str, one_of(BACKBONES)] = "small"
+    image_model: str = "resnet18"
+    pooling: Annotated[str, one_of(POOLINGS)] = "mean"
     view: Annotated[str, one_of(VIEWS)] = "rgb"
+    paper: bool = False
 
     frames: int = Field(8, ge=1, le=256)
     fps: float = Field(12.5, ge=0.01, le=1000)
@@ -41,8 +47,10 @@ class RunSettings(Settings):
     learning_rate: float = Field(0.002, ge=0, le=1e6)
     weight_decay: float = Field(0.05, ge=0, le=1e6)
     warmup: Share = 0.05
+    schedule: Annotated[str, one_of(SCHEDULES)] = "cosine"
     batch_size: int = Field(64, ge=2, le=65_536)
     steps: int | None = Field(None, ge=1, le=10**9)
+    epochs: int | None = Field(None, ge=1, le=10**6)
     minutes: float | None = Field(None, gt=0, le=10**7)
     seed: int = Field(0, ge=0, lt=2**63)
 
@@ -52,10 +60,19 @@ class RunSettings(Settings):
     memory_gb: float = Field(2.0, ge=0)
     save_seconds: float = Field(15.0, ge=0)
 
-    @property
-    def clip_frames(self) -> int:
-        """The RGB frames that a clip needs, so that the backbone is shown `frames`."""
-        return self.frames + VIEWS[self.view].extra_frames
+    @field_validator("image_model")
+    @classmethod
+    def _known_to_timm(cls, name: str, known: ValidationInfo) -> str:
+        name = name.lower()
+        if known.data.get("backbone") in IMAGE_BACKBONES and name not in (names := image_model_names()):
+            close = ", ".join(get_close_matches(name, names)) or "resnet18"
+            raise ValueError(f"timm has no such model. Give a name from timm.list_models(), such as {close}")
+        return name
+
+    def step_limit(self, samples: int) -> int | None:
+        """Of `steps` and `epochs`, the one that ends first."""
+        of_epochs = self.epochs and self.epochs * max(1, samples // self.batch_size)
+        return min(filter(None, (self.steps, of_epochs)), default=None)
 
     @property
     def short_side(self) -> int:
@@ -79,31 +96,56 @@ class Recipe:
 def resolve(name: str, values: Mapping[str, Any], origin: object, overrides: Mapping[str, Any]) -> Recipe:
     """Check `values`, read from `origin`, with `overrides` on top."""
     overrides = {normal_key(key): value for key, value in overrides.items()}
-    # A length given on the command line replaces the recipe's, in whichever unit that was.
-    replaced = LENGTH_KEYS if overrides.keys() & set(LENGTH_KEYS) else ()
-    merged = {key: value for key, value in values.items() if key not in replaced} | overrides
+    plain = {key: value for key, value in values.items() if not key.startswith(_PAPER)}
+    paper = {key.removeprefix(_PAPER): value for key, value in values.items() if key.startswith(_PAPER)}
+    given = _Given(_layered(plain, overrides), origin, overrides.keys())
+    if given.section(_Switch).paper:
+        if not paper and not _Given(plain, origin, ()).section(_Switch).paper:
+            raise UsageError(f"{origin}: it has no settings from a paper. Leave out --paper.")
+        given = _Given(_layered(_layered(plain, paper), overrides), origin, overrides.keys())
 
-    def where(key: str) -> object:
-        return "The command line" if key in overrides else origin
-
-    def section(model: type[_Section]) -> _Section:
-        given = {key: merged[key] for key in model.model_fields if key in merged}
-        try:
-            return model(**{k: None if str(v).strip().lower() in _NO_VALUE else v for k, v in given.items()})
-        except ValidationError as error:
-            problem = error.errors()[0]
-            key = str(problem["loc"][0])
-            cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-            raise UsageError(f"{where(key)}: {key} is '{given[key]}': {cause.rstrip('.')}.") from None
-
-    run = section(RunSettings)
-    recipe = Recipe(name, run, section(AugmentSettings), section(METHODS[run.method].Options))
-    for key in sorted(merged.keys() - recipe.flat().keys()):
+    run = given.section(RunSettings)
+    recipe = Recipe(name, run, given.section(AugmentSettings), given.section(METHODS[run.method].Options))
+    for key in sorted(given.values.keys() - recipe.flat().keys()):
         close = get_close_matches(key, recipe.flat(), n=1, cutoff=0.5)
         fix = f"Did you mean '{close[0]}'? " if close else ""
         raise UsageError(
-            f"{where(key)}: there is no key '{key}'. {fix}The keys are: {', '.join(recipe.flat())}."
+            f"{given.source(key)}: the method {run.method} has no key '{key}'. {fix}Its keys are: "
+            f"{', '.join(recipe.flat())}."
         )
-    if run.steps is None and run.minutes is None:
+    if "image_model" in overrides and run.backbone not in IMAGE_BACKBONES:
+        raise UsageError(f"image_model needs one of these as the backbone: {', '.join(IMAGE_BACKBONES)}.")
+    if all(getattr(run, key) is None for key in LENGTH_KEYS):
         raise UsageError(f"{origin}: it does not say how long to train. Give --steps or --minutes.")
     return recipe
+
+
+class _Switch(Settings):
+    paper: bool = False
+
+
+def _layered(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """A length replaces the one below it, in whichever unit that was."""
+    replaced = LENGTH_KEYS if above.keys() & set(LENGTH_KEYS) else ()
+    return {key: value for key, value in below.items() if key not in replaced} | dict(above)
+
+
+@dataclass(frozen=True)
+class _Given:
+    values: Mapping[str, Any]
+    origin: object
+    overridden: Collection[str]
+
+    def source(self, key: str) -> object:
+        return "The command line" if key in self.overridden else self.origin
+
+    def section(self, model: type[_Section]) -> _Section:
+        own = {key: self.values[key] for key in model.model_fields if key in self.values}
+        try:
+            return model(**{k: None if str(v).strip().lower() in _NO_VALUE else v for k, v in own.items()})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = str(next(iter(problem["loc"]), "a key"))
+            cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+            value = f"'{own[key]}'" if key in own else "not given"
+            raise UsageError(f"{self.source(key)}: {key} is {value}: {cause.rstrip('.')}.") from None

@@ -5,7 +5,7 @@ from pathlib import Path
 from vclcli.support import workspace
 from vclcli.support.errors import UsageError
 from vclcli.support.files import write_text
-from vclcli.training.monitor import METRICS
+from vclcli.training.metrics import METRICS
 from vclcli.training.recipe import Recipe
 
 RECIPE = "recipe.yaml"

@@ -1,11 +1,28 @@
-"""torchvision's video ResNets, under torchvision's own parameter names."""
+"""torchvision's video ResNets, under torchvision's own parameter names, and others of their family."""
 
-from vclcli.core.backbones.base import Backbone
+from collections.abc import Sequence
+
+from torch import nn
+
+from vclcli.core.backbones.base import Backbone, BackboneSpec
+
+# torchvision is imported where it is used, since that takes seconds.
 
 
-def r3d_18() -> Backbone:
-    from torchvision.models import video  # takes seconds to import
-
-    net = video.r3d_18(weights=None)
+def stages_of(net: nn.Module) -> Backbone:
     stages = {name: stage for name, stage in net.named_children() if name not in ("avgpool", "fc")}
-    return Backbone(stages, net.fc.in_features)
+    return Backbone(stages, net.get_parameter("fc.weight").shape[1])
+
+
+def published(name: str, spec: BackboneSpec) -> Backbone:
+    from torchvision.models import get_model
+
+    return stages_of(get_model(name, weights=None))
+
+
+def assembled(block: str, depths: Sequence[int], flat_stages: int, spec: BackboneSpec) -> Backbone:
+    """The first `flat_stages` stages convolve within frames only."""
+    from torchvision.models.video import resnet
+
+    makers = [resnet.Conv3DNoTemporal] * flat_stages + [resnet.Conv3DSimple] * (4 - flat_stages)
+    return stages_of(resnet.VideoResNet(getattr(resnet, block), makers, list(depths), resnet.BasicStem))

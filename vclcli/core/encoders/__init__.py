@@ -1,1 +1,1 @@
-"""The encoder that a run delivers, and the schemes that train it."""
+"""The encoder that a run delivers, and the memories that help to train it."""

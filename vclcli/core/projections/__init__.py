@@ -4,6 +4,12 @@ from collections.abc import Callable
 
 from torch import nn
 
-from vclcli.core.projections.mlp import mlp
+from vclcli.core.projections.mlp import linear, mlp
+from vclcli.core.projections.quantiser import gumbel
 
-PROJECTIONS: dict[str, Callable[[int, int, int, int], nn.Module]] = {"mlp": mlp}
+# From the widths of the input, the output and the hidden layers, and the number of those.
+PROJECTIONS: dict[str, Callable[[int, int, int, int], nn.Module]] = {
+    "linear": linear,
+    "mlp": mlp,
+    "gumbel": gumbel,
+}

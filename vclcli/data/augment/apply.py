@@ -5,8 +5,9 @@ from torch import Tensor
 
 from vclcli.data.augment.colour import recolour
 from vclcli.data.augment.cpu import recycled_empty, single_core_threads
-from vclcli.data.augment.draw import Draw
+from vclcli.data.augment.draw import Draw, centre_crop
 from vclcli.data.augment.geometry import axis_matrices, resample
+from vclcli.data.clips import RawClips
 
 _CACHED_VALUES = 1_000_000
 
@@ -35,3 +36,8 @@ def augment(pixels: Tensor, drawn: Draw, size: int, dtype: torch.dtype = torch.f
     else:
         fill(slice(None))
     return out
+
+
+def centred(raw: RawClips, size: int, device: torch.device) -> Tensor:
+    """Clips as they are shown at test time (N, 3, T, size, size)."""
+    return augment(raw.pixels.to(device), centre_crop(raw.shapes), size)

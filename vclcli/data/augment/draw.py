@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
-from vclcli.data.sampling import Integers
+from vclcli.data.sampling import Integers, Reals
 from vclcli.support.settings import Settings, Share
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
@@ -41,6 +41,16 @@ class Draw(NamedTuple):
     def part(self, clips: slice) -> "Draw":
         return Draw._make(field[clips] for field in self)
 
+    def geometry_only(self) -> "Draw":
+        return centre_crop(self.extent)._replace(corner=self.corner, extent=self.extent, flip=self.flip)
+
+    def sharing_crops(self, clips: int) -> "Draw":
+        """Each run of this many clips takes the crop and the flip of its first."""
+        corner, extent, flip = (
+            field[::clips].repeat(clips, axis=0) for field in (self.corner, self.extent, self.flip)
+        )
+        return self._replace(corner=corner, extent=extent, flip=flip)
+
 
 def on_device(values: NDArray[np.generic], device: torch.device) -> torch.Tensor:
     """Drawn values as float32, sent without making the host wait."""
@@ -73,6 +83,18 @@ def draw(settings: AugmentSettings, shapes: Integers, rng: np.random.Generator) 
         order=rng.permuted(np.tile(np.arange(4), (count, 1)), axis=1),
         grey=happens(settings.grey_chance),
     )
+
+
+def draw_in_boxes(
+    settings: AugmentSettings, shapes: Integers, boxes: Reals, rng: np.random.Generator
+) -> Draw:
+    """Like `draw`, inside squares (N, 3): y and x of the centre, and the side, all as fractions."""
+    sides = (
+        (boxes[:, 2:] * shapes.min(axis=1, keepdims=True)).round().astype(np.int64).clip(1).repeat(2, axis=1)
+    )
+    corners = (boxes[:, :2] * shapes - sides / 2).round().astype(np.int64).clip(0, shapes - sides)
+    drawn = draw(settings, sides, rng)
+    return drawn._replace(corner=drawn.corner + corners)
 
 
 def centre_crop(shapes: Integers) -> Draw:

@@ -26,6 +26,12 @@ def settle_splits(videos: Sequence[Video], seed: int, test_share: float, earlier
     return drawn
 
 
+def footage_group(path: Path, listed: str) -> str:
+    """Names the videos that show one scene: a list's group, or a UCF101 group. Empty if there is none."""
+    ucf = _UCF_GROUP.match(path.name)
+    return listed or (ucf[1].lower() if ucf else "")
+
+
 def _groups(videos: Sequence[Video]) -> list[list[Video]]:
     """Videos that must stay together: ranges of one file, a list's group, a UCF101 group."""
     leaders: dict[object, object] = {}
@@ -36,8 +42,7 @@ def _groups(videos: Sequence[Video]) -> list[list[Video]]:
         return key
 
     for video in videos:
-        ucf = _UCF_GROUP.match(video.path.name)
-        if name := video.tags.group or (ucf and ucf[1].lower()):
+        if name := footage_group(video.path, video.tags.group):
             leaders[leader(video.path)] = leader(name)
     groups: dict[object, list[Video]] = defaultdict(list)
     for video in videos:

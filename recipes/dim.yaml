@@ -1,0 +1,44 @@
+# Deep InfoMax (Hjelm et al. 2019): a clip's vector recognises its own local cells.
+format: 1
+method: dim
+local_stage: 2
+projection_width: 256
+similarity: dot
+loss: jsd
+temperature: 8
+
+backbone: small
+view: difference
+frames: 8
+fps: 8.33
+size: 32
+read_size: 40
+crop_aspect: 1.5
+hue: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 2000
+
+# With --paper:
+paper.backbone: small
+paper.view: rgb
+paper.frames: 1
+paper.size: 64
+paper.read_size: 64
+paper.crop_area: 1
+paper.jitter_chance: 0
+paper.grey_chance: 0
+paper.blur_chance: 0
+paper.projection_width: 2048
+paper.projection_size: 2048
+paper.temperature: 1
+paper.optimizer: adam
+paper.learning_rate: 0.0001
+paper.weight_decay: 0
+paper.warmup: 0
+paper.schedule: constant
+paper.batch_size: 64
+paper.epochs: 1000

@@ -1,0 +1,47 @@
+# PIRL (Misra and van der Maaten 2020): a clip and its jigsaw match one bank row.
+format: 1
+method: pirl
+jigsaw_weight: 0.5
+projection: linear
+loss: nce
+temperature: 0.2
+
+backbone: small
+view: difference
+frames: 8
+fps: 8.33
+size: 32
+read_size: 40
+crop_aspect: 1.5
+hue: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 2000
+
+# With --paper:
+paper.backbone: late_fusion
+paper.image_model: resnet50
+paper.view: rgb
+paper.frames: 1
+paper.size: 224
+paper.read_size: 256
+paper.crop_aspect: 1.33
+paper.crop_area: 0.2
+paper.brightness: 0.4
+paper.contrast: 0.4
+paper.saturation: 0.4
+paper.hue: 0.4
+paper.jitter_chance: 1
+paper.blur_chance: 0
+paper.temperature: 0.07
+paper.negatives: 32000
+paper.optimizer: sgd
+paper.learning_rate: 0.12
+paper.weight_decay: 0.0001
+paper.warmup: 0
+paper.schedule: cosine
+paper.batch_size: 1024
+paper.epochs: 800

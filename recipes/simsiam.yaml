@@ -1,0 +1,47 @@
+# SimSiam (Chen and He 2021): a predictor and a stopped gradient, and nothing else.
+format: 1
+method: instance
+projection_size: 512
+predictor_width: 128
+loss: simsiam
+
+backbone: small
+view: difference
+frames: 8
+fps: 8.33
+size: 32
+read_size: 40
+crop_aspect: 1.5
+hue: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 2000
+
+# With --paper:
+paper.backbone: late_fusion
+paper.image_model: resnet50
+paper.view: rgb
+paper.frames: 1
+paper.size: 224
+paper.read_size: 256
+paper.crop_aspect: 1.33
+paper.crop_area: 0.2
+paper.brightness: 0.4
+paper.contrast: 0.4
+paper.saturation: 0.4
+paper.hue: 0.1
+paper.sampler: same
+paper.projection_layers: 2
+paper.projection_width: 2048
+paper.projection_size: 2048
+paper.predictor_width: 512
+paper.optimizer: sgd
+paper.learning_rate: 0.1
+paper.weight_decay: 0.0001
+paper.warmup: 0
+paper.schedule: cosine
+paper.batch_size: 512
+paper.epochs: 100

@@ -1,0 +1,38 @@
+# SpeedNet (Benaim et al. 2020): tells clips at their own pace from sped-up ones.
+format: 1
+method: speednet
+pooling: spatial_max
+
+backbone: small
+view: difference
+frames: 8
+fps: 8.33
+size: 32
+read_size: 40
+crop_aspect: 1.5
+hue: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 2000
+
+# With --paper:
+paper.backbone: s3d
+paper.view: rgb
+paper.frames: 16
+paper.fps: 25
+paper.size: 224
+paper.read_size: 256
+paper.crop_area: 0.08
+paper.jitter_chance: 0
+paper.grey_chance: 0
+paper.blur_chance: 0
+paper.optimizer: adam
+paper.learning_rate: 0.001
+paper.weight_decay: 0.00001
+paper.warmup: 0
+paper.schedule: cosine
+paper.batch_size: 64
+paper.epochs: 100

@@ -1,0 +1,45 @@
+# VICReg (Bardes et al. 2022): pairs agree, and features vary and are uncorrelated.
+format: 1
+method: instance
+projection_size: 512
+loss: vicreg
+
+backbone: small
+view: difference
+frames: 8
+fps: 8.33
+size: 32
+read_size: 40
+crop_aspect: 1.5
+hue: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 2000
+
+# With --paper:
+paper.backbone: late_fusion
+paper.image_model: resnet50
+paper.view: rgb
+paper.frames: 1
+paper.size: 224
+paper.read_size: 256
+paper.crop_aspect: 1.33
+paper.crop_area: 0.08
+paper.brightness: 0.4
+paper.contrast: 0.4
+paper.saturation: 0.2
+paper.hue: 0.1
+paper.sampler: same
+paper.projection_layers: 2
+paper.projection_width: 8192
+paper.projection_size: 8192
+paper.optimizer: lars
+paper.learning_rate: 1.6
+paper.weight_decay: 0.000001
+paper.warmup: 0.01
+paper.schedule: cosine
+paper.batch_size: 2048
+paper.epochs: 1000

@@ -1,0 +1,73 @@
+"""Any of timm's image models on a clip's frames, with three ways to join them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from vclcli.core.backbones.base import Backbone, BackboneSpec
+
+
+def image_model_names() -> list[str]:
+    import timm
+
+    return timm.list_models()
+
+
+class ImageModel(nn.Module):
+    """(B, 3, T, H, W) to (B, width, t, h, w). It takes `stacked` frames at once: t = T / stacked."""
+
+    def __init__(self, spec: BackboneSpec, stacked: int) -> None:
+        import timm
+
+        super().__init__()
+        self.stacked = stacked
+        fixed = timm.get_pretrained_cfg_value(spec.image_model, "fixed_input_size")
+        self.fixed_size = spec.size if fixed else None
+        sized: dict[str, Any] = {"img_size": spec.size} if fixed else {}
+        self.net: Any = timm.create_model(spec.image_model, in_chans=3 * stacked, num_classes=0, **sized)
+        with torch.no_grad():
+            self.width: int = self.eval()(torch.zeros(1, 3, stacked, spec.size, spec.size)).shape[1]
+        self.train()
+
+    def forward(self, clips: Tensor) -> Tensor:
+        images = clips.transpose(1, 2).reshape(-1, 3 * self.stacked, *clips.shape[3:])
+        if self.fixed_size and images.shape[-1] != self.fixed_size:  # jigsaw tiles
+            images = interpolate(images, self.fixed_size, mode="bilinear")
+        maps: Tensor = self.net.forward_features(images)
+        if not isinstance(maps, Tensor) or maps.ndim != 4:  # tokens, which only the model knows how to pool
+            maps = self.net.forward_head(maps, pre_logits=True)[:, :, None, None]
+        elif getattr(self.net, "output_fmt", "") == "NHWC":
+            maps = maps.permute(0, 3, 1, 2)
+        return maps.unflatten(0, (len(clips), -1)).transpose(1, 2)
+
+
+class _Lstm(nn.Module):
+    """Reads the mean of each frame's map, (B, C, t, h, w) to (B, C, t, 1, 1)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(width, width, batch_first=True)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        with torch.autocast(maps.device.type, enabled=False):  # not every CPU has a half-precision LSTM
+            states: Tensor = self.lstm(maps.float().mean(dim=(3, 4)).transpose(1, 2))[0]
+        return states.transpose(1, 2)[..., None, None]
+
+
+def early_fusion(spec: BackboneSpec) -> Backbone:
+    """The frames are stacked as channels."""
+    model = ImageModel(spec, spec.frames)
+    return Backbone({"frames": model}, model.width)
+
+
+def late_fusion(spec: BackboneSpec) -> Backbone:
+    """Each frame is encoded alone, and pooling joins them."""
+    model = ImageModel(spec, 1)
+    return Backbone({"frames": model}, model.width)
+
+
+def lstm(spec: BackboneSpec) -> Backbone:
+    model = ImageModel(spec, 1)
+    return Backbone({"frames": model, "lstm": _Lstm(model.width)}, model.width)

@@ -1,0 +1,34 @@
+"""The memory bank of Wu et al. 2018: one remembered vector for each training sample."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from vclcli.core.pairing import Pairing
+
+
+class MemoryBank(nn.Module):
+    rows: Tensor  # unit vectors (samples, D)
+
+    def __init__(self, samples: int, size: int, momentum: float, negatives: int = 0) -> None:
+        super().__init__()
+        self.momentum = momentum
+        self.negatives = negatives
+        self.register_buffer("rows", normalize(torch.randn(samples, size)))
+
+    def pair(self, anchors: Tensor, samples: Tensor) -> Pairing:
+        """Each anchor (N, D) with its sample's row, against random rows that all anchors share."""
+        total = len(self.rows)
+        if self.negatives < total:
+            noise = torch.randint(total, (self.negatives,), device=samples.device)
+        else:
+            noise = torch.arange(total, device=samples.device)
+        own = torch.eye(len(samples), dtype=torch.bool, device=samples.device)
+        pairing = Pairing(normalize(anchors.float()), self.rows[samples], own, ~own, population=total)
+        return pairing.against(self.rows[noise], samples[:, None] != noise)
+
+    @torch.no_grad()
+    def remember(self, vectors: Tensor, samples: Tensor) -> None:
+        """Blend in `vectors` (B x clips, D), sample by sample, for different `samples` (B,)."""
+        mean = normalize(vectors.float()).unflatten(0, (len(samples), -1)).mean(dim=1)
+        self.rows[samples] = normalize(mean.lerp(self.rows[samples], self.momentum))

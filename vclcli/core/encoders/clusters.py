@@ -1,0 +1,59 @@
+"""Several k-means clusterings of a memory bank."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+_ITERATIONS = 10
+
+
+class Clustering(nn.Module):
+    centroids: Tensor  # unit vectors (k, D)
+    members: Tensor  # (samples,): the cluster of each; -1 before the first fit
+    looseness: Tensor  # (k,), of mean 1: PCL's factor on the temperature, low for a tight and large cluster
+
+    def __init__(self, samples: int, size: int, count: int) -> None:
+        super().__init__()
+        self.register_buffer("centroids", torch.zeros(count, size))
+        self.register_buffer("members", torch.full((samples,), -1))
+        self.register_buffer("looseness", torch.ones(count))
+
+    def fit(self, rows: Tensor) -> None:
+        """To unit vectors (samples, D)."""
+        import faiss
+
+        points = rows.detach().cpu().nan_to_num(0, 0, 0).numpy()
+        count, size = self.centroids.shape
+        seed = int(torch.randint(2**31, ()))
+        means = faiss.Kmeans(
+            size, count, niter=_ITERATIONS, spherical=True, seed=seed, min_points_per_centroid=1
+        )
+        means.train(points)
+        self.centroids = normalize(torch.from_numpy(means.centroids)).to(rows.device)
+        self.members = torch.from_numpy(means.assign(points)[1]).to(rows.device)
+        self.looseness = self._looseness(rows)
+
+    def _looseness(self, rows: Tensor) -> Tensor:
+        sizes = torch.bincount(self.members, minlength=len(self.centroids))
+        distances = (rows - self.centroids[self.members]).norm(dim=1)
+        spreads = rows.new_zeros(len(sizes)).index_add_(0, self.members, distances)
+        spreads = spreads / sizes.clamp(min=1) / (sizes + 10).log()
+        spreads = torch.where(sizes > 1, spreads, spreads.max()).clamp(min=1e-6)
+        spreads = spreads.clamp(spreads.quantile(0.1), spreads.quantile(0.9))
+        return spreads / spreads.mean()
+
+
+class Clusterings(nn.Module):
+    def __init__(self, samples: int, size: int, counts: Sequence[int]) -> None:
+        super().__init__()
+        self.each = nn.ModuleList(Clustering(samples, size, count) for count in counts)
+
+    def current(self, rows: Tensor, refit: bool) -> list[Clustering]:
+        """All of them, fitted to `rows` (samples, D) if asked, or if they never were."""
+        clusterings = [each for each in self.each if isinstance(each, Clustering)]
+        if refit or clusterings[0].members[0] < 0:
+            for clustering in clusterings:
+                clustering.fit(rows)
+        return clusterings

@@ -1,0 +1,59 @@
+"""A slowly following copy of a network, and a queue of what it gave (He et al. 2020)."""
+
+from contextlib import nullcontext
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from vclcli.core.norms import earlier_statistics, statistics_replaced
+
+
+class MomentumCopy(nn.Module):
+    """With `isolated`, its batch norms use earlier batches alone.
+
+    Otherwise a query could find its key among a queue's by the statistics of the batch that they share.
+    """
+
+    def __init__(self, network: nn.Module, isolated: bool) -> None:
+        super().__init__()
+        self.network = deepcopy(network).requires_grad_(False)
+        self.isolated = isolated
+
+    @torch.no_grad()
+    def follow(self, network: nn.Module, momentum: float) -> None:
+        torch._foreach_lerp_(list(self.network.parameters()), list(network.parameters()), 1 - momentum)
+
+    @torch.no_grad()
+    def calibrate(self, clips: Tensor) -> None:
+        """The first batch has no earlier one."""
+        with statistics_replaced(self.network):
+            self.network(clips)
+
+    @torch.no_grad()
+    def forward(self, clips: Tensor) -> Tensor:
+        with earlier_statistics(self.network) if self.isolated else nullcontext():
+            keys: Tensor = self.network(clips)
+        return normalize(keys.float(), dim=-1)
+
+
+class Queue(nn.Module):
+    """The newest unit vectors, and the sample of each. It starts with random ones, of sample -1."""
+
+    vectors: Tensor  # (length, D)
+    samples: Tensor  # (length,)
+
+    def __init__(self, length: int, size: int) -> None:
+        super().__init__()
+        self.register_buffer("vectors", normalize(torch.randn(length, size)))
+        self.register_buffer("samples", torch.full((length,), -1))
+
+    @property
+    def full(self) -> Tensor:
+        return (self.samples >= 0).all()
+
+    def push(self, vectors: Tensor, samples: Tensor) -> None:
+        length = len(self.samples)
+        self.vectors = torch.cat([vectors.detach()[:length], self.vectors[: max(0, length - len(samples))]])
+        self.samples = torch.cat([samples[:length], self.samples[: max(0, length - len(samples))]])

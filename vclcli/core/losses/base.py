@@ -1,0 +1,62 @@
+"""What all losses have in common."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from vclcli.core.pairing import Pairing
+from vclcli.core.similarity import Similarity
+
+LOWEST = -1e30  # stands for minus infinity, which would make an empty row's gradient no number
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Each loss reads what it needs. docs/methods.md explains them."""
+
+    temperature: float = 0.1
+    margin: float = 0.5
+    mining: str = "semi_hard"
+    class_prior: float = 0.1
+    hardness: float = 1.0
+    invariance_weight: float = 25.0
+    variance_weight: float = 25.0
+    covariance_weight: float = 1.0
+
+
+class Loss(nn.Module):
+    """Turns a pairing into one number."""
+
+    def __init__(self, similarity: Similarity, tuning: Tuning) -> None:
+        super().__init__()
+        self.similarity = similarity
+        self.tuning = tuning
+
+    def forward(self, pairing: Pairing) -> Tensor:
+        # Half precision is too coarse for similarities that a small temperature then magnifies.
+        with torch.autocast(pairing.anchors.device.type, enabled=False):
+            return self.measure(
+                replace(pairing, anchors=pairing.anchors.float(), candidates=pairing.candidates.float())
+            )
+
+    def measure(self, pairing: Pairing) -> Tensor:
+        raise NotImplementedError
+
+    def scores(self, pairing: Pairing) -> Tensor:
+        """(N, M)."""
+        scores: Tensor = self.similarity(pairing.anchors, pairing.candidates)
+        return scores
+
+    def logits(self, pairing: Pairing) -> Tensor:
+        return self.scores(pairing) / self.tuning.temperature
+
+
+def mean_over(values: Tensor, chosen: Tensor) -> Tensor:
+    """0 if none is chosen."""
+    return torch.where(chosen, values, 0).sum() / chosen.sum().clamp(min=1)
+
+
+def log_sum_exp(logits: Tensor, chosen: Tensor, dim: int = 1) -> Tensor:
+    """Over the chosen entries of (N, M). The dimension is kept."""
+    return logits.masked_fill(~chosen, LOWEST).logsumexp(dim, keepdim=True)

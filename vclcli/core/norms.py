@@ -1,0 +1,59 @@
+"""Control over which clips a batch norm takes its statistics from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.functional import batch_norm
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from vclcli.core.whitening import Whitening
+
+
+def batch_norms(network: nn.Module) -> list[_BatchNorm]:
+    return [module for module in network.modules() if isinstance(module, _BatchNorm)]
+
+
+@contextmanager
+def _with_momentum(network: nn.Module, momentum: float) -> Iterator[None]:
+    usual: dict[Any, float | None] = {
+        norm: norm.momentum for norm in network.modules() if isinstance(norm, _BatchNorm | Whitening)
+    }
+    for norm in usual:
+        norm.momentum = momentum
+    try:
+        yield
+    finally:
+        for norm, value in usual.items():
+            norm.momentum = value
+
+
+@contextmanager
+def statistics_kept(network: nn.Module) -> Iterator[None]:
+    """For inputs such as tiles, which the finished encoder never sees and must not be scaled for."""
+    with _with_momentum(network, 0.0):
+        yield
+
+
+@contextmanager
+def statistics_replaced(network: nn.Module) -> Iterator[None]:
+    with _with_momentum(network, 1.0):
+        yield
+
+
+@contextmanager
+def earlier_statistics(network: nn.Module) -> Iterator[None]:
+    """Normalise by earlier batches alone, so that no clip's output tells which clips were beside it."""
+
+    def remember(norm: _BatchNorm, inputs: tuple[Tensor], _: Tensor) -> None:
+        batch_norm(inputs[0], norm.running_mean, norm.running_var, training=True, momentum=0.1)
+
+    norms = batch_norms(network)
+    hooks = [norm.eval().register_forward_hook(remember) for norm in norms]
+    try:
+        yield
+    finally:
+        for norm, hook in zip(norms, hooks, strict=True):
+            norm.train(network.training)
+            hook.remove()

@@ -1,0 +1,43 @@
+"""What a sampler is: it chooses the clips of each sample in a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vclcli.data.clips import ClipReader
+from vclcli.data.sampling import Integers, Reals
+
+
+class Picks(NamedTuple):
+    """For B samples of V clips each."""
+
+    samples: Integers  # (B, V): where each clip is cut from, which may be another camera
+    starts: Integers  # (B, V), in frames at the recipe's rate
+    speeds: Reals | None = None  # (B, V)
+    boxes: Reals | None = None  # (B, V, 3): squares to crop within, as `draw_in_boxes` takes them
+
+
+class Sampler:
+    """Most samplers need only `starts`."""
+
+    same_crop = False  # a sample's clips share their crop and flip
+    reader: ClipReader
+
+    def __init__(self, clips: int = 2) -> None:
+        self.clips = clips
+
+    def bind(self, reader: ClipReader) -> Integers:
+        """Called once, before training. Returns the numbers of the samples that it can use."""
+        self.reader = reader
+        return np.arange(len(reader.samples))
+
+    def pick(self, samples: Integers, rng: np.random.Generator) -> Picks:
+        return Picks(self.repeated(samples), self.starts(self.reader.choices[samples], rng))
+
+    def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:
+        """From the number of possible starts in each sample (B,) to the starts of its clips (B, clips)."""
+        raise NotImplementedError
+
+    def repeated(self, values: Integers) -> Integers:
+        """(B,) to (B, clips)."""
+        return values[:, None].repeat(self.clips, axis=1)

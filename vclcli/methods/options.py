@@ -1,0 +1,102 @@
+"""Groups of recipe keys that several methods share, and the parts that they build."""
+
+import math
+from dataclasses import fields
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationInfo, field_validator
+from torch import nn
+
+from vclcli.core.encoders.bank import MemoryBank
+from vclcli.core.losses import LOSSES
+from vclcli.core.losses.base import Loss, Tuning
+from vclcli.core.losses.margin import MINING, MarginLoss
+from vclcli.core.projections import PROJECTIONS
+from vclcli.core.similarity import SIMILARITIES, Metric
+from vclcli.data.samplers import SAMPLERS, Sampler
+from vclcli.methods.base import Run
+from vclcli.support.settings import Settings, Share, one_of
+
+Width = Annotated[int, Field(ge=1, le=16384)]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+Count = Annotated[int, Field(ge=1, le=10**7)]
+
+
+class HeadOptions(Settings):
+    projection: Annotated[str, one_of(PROJECTIONS)] = "mlp"
+    projection_layers: int = Field(1, ge=0, le=8)
+    projection_width: Width = 512
+    projection_size: Width = 128
+
+    def build_head(self, inputs: int) -> nn.Module:
+        """(N, inputs) to (N, projection_size)."""
+        build = PROJECTIONS[self.projection]
+        return build(inputs, self.projection_size, self.projection_width, self.projection_layers)
+
+
+class ContrastOptions(HeadOptions):
+    similarity: Annotated[str, one_of(SIMILARITIES)] = "cosine"
+    loss: Annotated[str, one_of(LOSSES)] = "nt_xent"
+    temperature: float = Field(Tuning.temperature, gt=0)
+    margin: Weight = Tuning.margin
+    mining: Annotated[str, one_of(MINING)] = Tuning.mining
+    class_prior: float = Field(Tuning.class_prior, ge=0, lt=1)
+    hardness: Weight = Tuning.hardness
+    invariance_weight: Weight = Tuning.invariance_weight
+    variance_weight: Weight = Tuning.variance_weight
+    covariance_weight: Weight = Tuning.covariance_weight
+
+    @field_validator("loss")
+    @classmethod
+    def _has_its_distance(cls, loss: str, known: ValidationInfo) -> str:
+        similarity = known.data.get("similarity", "cosine")
+        if issubclass(LOSSES[loss], MarginLoss) and not issubclass(SIMILARITIES[similarity], Metric):
+            raise ValueError(
+                f"it needs distances, and {similarity} gives none. Set similarity to cosine, l1 or l2"
+            )
+        return loss
+
+    def build_loss(self, **changes: Any) -> Loss:
+        """Call it on a `Pairing` of projections."""
+        values = {field.name: getattr(self, field.name) for field in fields(Tuning)}
+        return LOSSES[self.loss](
+            SIMILARITIES[self.similarity](self.projection_size), Tuning(**values | changes)
+        )
+
+
+class ClipOptions(Settings):
+    sampler: Annotated[str, one_of(SAMPLERS)] = "anywhere"
+
+    def build_sampler(self, clips: int) -> Sampler:
+        return SAMPLERS[self.sampler](clips)
+
+
+class BankOptions(HeadOptions):
+    negatives: Count = 4096
+    bank_momentum: Share = 0.5
+
+    def build_bank(self, run: Run) -> MemoryBank:
+        negatives = run.fitted("negatives", self.negatives, run.samples)
+        return MemoryBank(run.samples, self.projection_size, self.bank_momentum, negatives)
+
+
+class MomentumOptions(HeadOptions):
+    momentum: Share = 0.99
+    final_momentum: Share | None = None
+    queue: int = Field(65_536, ge=0, le=10**7)
+
+    def momentum_at(self, progress: float) -> float:
+        """Half a cosine, from `momentum` to `final_momentum`."""
+        final = self.momentum if self.final_momentum is None else self.final_momentum
+        return final - (final - self.momentum) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class ClusterOptions(Settings):
+    clusters: Count = 30_000
+    clusterings: int = Field(3, ge=1, le=100)
+    cluster_after: Share = 0.1
+
+
+def most_clusters(run: Run) -> int:
+    """With fewer than four samples each, clusters are little more than instances."""
+    return max(2, run.samples // 4)

@@ -1,0 +1,47 @@
+"""PIRL (Misra and van der Maaten 2020)."""
+
+import torch
+from torch import nn
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.norms import statistics_kept
+from vclcli.core.views import jigsaw
+from vclcli.data.batches import Batch
+from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.options import BankOptions, ClipOptions, ContrastOptions
+from vclcli.support.settings import Share
+
+
+class PirlOptions(BankOptions, ContrastOptions, ClipOptions):
+    jigsaw_weight: Share = 0.5
+
+
+class Pirl(Method):
+    """A clip and its nine shuffled tiles both match the clip's row in a bank. No permutation is predicted.
+
+    Departures: tiles are cut from an augmented clip, keep its frames, and share its colours.
+    """
+
+    Options = PirlOptions
+    options: PirlOptions
+
+    def __init__(self, encoder: ClipEncoder, options: PirlOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        size = options.projection_size
+        self.sampler = options.build_sampler(2)
+        self.head = options.build_head(encoder.width)
+        self.tile_head = options.build_head(encoder.width)
+        self.join = nn.Linear(9 * size, size)
+        self.bank = options.build_bank(run)
+        self.loss = options.build_loss()
+
+    def step(self, batch: Batch) -> StepResult:
+        encoded = self.encoder.encode(batch.clips[:, 0])
+        whole = self.head(encoded.features)
+        with statistics_kept(self.encoder):
+            tiles = self.tile_head(self.encoder(jigsaw(batch.clips[:, 1]).flatten(0, 1)))
+        order = torch.rand(len(whole), 9, 1, device=whole.device).argsort(dim=1)
+        puzzle = self.join(tiles.unflatten(0, (-1, 9)).take_along_dim(order, dim=1).flatten(1))
+        of_whole, of_puzzle = (self.loss(self.bank.pair(each, batch.samples)) for each in (whole, puzzle))
+        self.bank.remember(whole, batch.samples)
+        return StepResult(of_whole.lerp(of_puzzle, self.options.jigsaw_weight), encoded.pooled, whole)

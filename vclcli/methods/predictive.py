@@ -1,0 +1,133 @@
+"""Predictive coding: from a video's first clips, pick those that follow. CPC, DPC and MemDPC."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from vclcli.core.encoders.clip import ClipEncoder, Encoded
+from vclcli.core.pairing import Pairing
+from vclcli.core.projections.recurrent import AGGREGATORS
+from vclcli.data.batches import Batch
+from vclcli.data.samplers.moments import Consecutive
+from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.options import ContrastOptions, Width
+from vclcli.support.settings import Share, one_of
+
+
+class PredictiveOptions(ContrastOptions):
+    context_clips: int = Field(5, ge=1, le=32)
+    future_clips: int = Field(3, ge=1, le=32)
+    aggregator: Annotated[str, one_of(AGGREGATORS)] = "conv_gru"
+    same_crop: bool = True
+    flicker: Share = 0.0
+
+
+class MemoryOptions(PredictiveOptions):
+    memory_slots: Width = 1024
+
+
+class Predictive(Method):
+    """A prediction's positive is the same video, time and place. All else is negative."""
+
+    Options = PredictiveOptions
+    options: PredictiveOptions
+
+    def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        self.sampler = Consecutive(options.context_clips + options.future_clips)
+        self.sampler.same_crop = options.same_crop
+        self.head = options.build_head(encoder.width)
+        self.aggregator = AGGREGATORS[options.aggregator](options.projection_size)
+        self.loss = options.build_loss()
+
+    def codes(self, encoded: Encoded) -> Tensor:
+        """What is predicted of each clip (N, D, h, w)."""
+        raise NotImplementedError
+
+    def predict(self, state: Tensor) -> list[Tensor]:
+        """The codes of each future clip (B, D, h, w)."""
+        raise NotImplementedError
+
+    def step(self, batch: Batch) -> StepResult:
+        clips, context = batch.flat_clips, self.options.context_clips
+        if self.options.flicker:  # colours of its own for each frame, so that matching pixels does not do
+            gains = torch.empty_like(clips[..., :1, :1]).uniform_(-self.options.flicker, self.options.flicker)
+            clips = (clips * (1 + gains)).clamp_(max=1)
+        encoded = self.encoder.encode(clips)
+        codes = self.codes(encoded).unflatten(0, batch.clips.shape[:2])
+        future = codes[:, context:]
+        predicted = torch.stack(self.predict(self.aggregator.read(codes[:, :context])), dim=1).expand_as(
+            future
+        )
+        anchors, targets = (each.movedim(2, -1).flatten(0, 3) for each in (predicted, future))
+        places = torch.arange(len(targets), device=targets.device)
+        return StepResult(
+            self.loss(Pairing.across(anchors, places, targets, places)), encoded.pooled, targets
+        )
+
+
+class Cpc(Predictive):
+    """CPC (van den Oord et al. 2018): a GRU's context predicts each later clip by a matrix of its own.
+
+    Departure: a sequence gives one context, after `context_clips`, not one at every step.
+    """
+
+    def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        size = options.projection_size
+        self.offsets = nn.ModuleList(
+            nn.Conv2d(size, size, 1, bias=False) for _ in range(options.future_clips)
+        )
+
+    def codes(self, encoded: Encoded) -> Tensor:
+        vectors: Tensor = self.head(encoded.features)
+        return vectors[:, :, None, None]
+
+    def predict(self, state: Tensor) -> list[Tensor]:
+        return [offset(state) for offset in self.offsets]
+
+
+class Dpc(Predictive):
+    """DPC (Han et al. 2019): every cell of the later feature maps is predicted, and predictions are fed back.
+
+    Departures: targets get their sign from the head, in place of leaving out the backbone's last ReLU; the
+    run delivers the backbone without the ConvGRU; each frame has colours of its own only with `flicker`.
+    """
+
+    def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        size = options.projection_size
+        self.norm = nn.BatchNorm1d(encoder.width, affine=False)
+        self.predictor = nn.Sequential(nn.Conv2d(size, size, 1), nn.ReLU(), self.last_layer(size))
+
+    def last_layer(self, size: int) -> nn.Module:
+        return nn.Conv2d(size, size, 1)
+
+    def codes(self, encoded: Encoded) -> Tensor:
+        cells = encoded.maps[-1].mean(dim=2).movedim(1, -1)
+        codes: Tensor = self.head(self.norm(cells.flatten(0, 2)))
+        return codes.view(*cells.shape[:3], -1).movedim(-1, 1)
+
+    def predict(self, state: Tensor) -> list[Tensor]:
+        predictions = [self.predictor(state)]
+        while len(predictions) < self.options.future_clips:
+            state = self.aggregator(predictions[-1], state)
+            predictions.append(self.predictor(state))
+        return predictions
+
+
+class MemDpc(Dpc):
+    """MemDPC (Han et al. 2020): as DPC, but a prediction is a softmax mixture of learned memory slots.
+
+    Departures: those of DPC; one direction of time, and one view.
+    """
+
+    Options = MemoryOptions
+    options: MemoryOptions
+
+    def last_layer(self, size: int) -> nn.Module:
+        memory = nn.Conv2d(self.options.memory_slots, size, 1, bias=False)
+        nn.init.normal_(memory.weight)
+        return nn.Sequential(nn.Conv2d(size, self.options.memory_slots, 1), nn.Softmax(dim=1), memory)

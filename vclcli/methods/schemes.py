@@ -1,0 +1,163 @@
+"""Encoder schemes: where a clip's positives and negatives come from."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.encoders.clusters import Clusterings
+from vclcli.core.encoders.momentum import MomentumCopy, Queue
+from vclcli.core.pairing import Pairing
+from vclcli.data.batches import Batch
+from vclcli.methods.base import Run
+from vclcli.methods.options import (
+    BankOptions,
+    ClusterOptions,
+    Count,
+    HeadOptions,
+    MomentumOptions,
+    most_clusters,
+)
+
+
+class SchemeOptions(ClusterOptions, MomentumOptions, BankOptions):
+    symmetric: bool = False
+    neighbours: Count = 4096
+
+
+class Online(NamedTuple):
+    """The networks that get gradients."""
+
+    encoder: ClipEncoder
+    head: nn.Module
+    predictor: nn.Module
+
+    @property
+    def followed(self) -> nn.Module:
+        return nn.Sequential(self.encoder, self.head)
+
+
+class Paired(NamedTuple):
+    pairing: Pairing
+    pooled: Tensor  # (N, width)
+    projected: Tensor  # (N, D)
+
+
+class Scheme(nn.Module):
+    least_clips = 2
+
+    def __init__(self, online: Online, options: HeadOptions, run: Run) -> None:
+        super().__init__()
+        self.online = online
+        self.run = run
+
+    def project(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Pooled features, projections and predictions. In one pass, so that all clips share statistics."""
+        encoded = self.online.encoder.encode(clips)
+        projected = self.online.head(encoded.features)
+        return encoded.pooled, projected.float(), self.online.predictor(projected).float()
+
+
+class EndToEnd(Scheme):
+    """One network encodes every clip, and the negatives are the rest of the batch."""
+
+    def forward(self, batch: Batch) -> Paired:
+        pooled, projected, predicted = self.project(batch.flat_clips)
+        return Paired(Pairing.within(predicted, batch.flat_samples, projected), pooled, projected)
+
+
+class Bank(Scheme):
+    """A clip against its sample's row in a memory bank, and random other rows."""
+
+    least_clips = 1
+
+    def __init__(self, online: Online, options: BankOptions, run: Run) -> None:
+        super().__init__(online, options, run)
+        self.bank = options.build_bank(run)
+
+    def forward(self, batch: Batch) -> Paired:
+        pooled, projected, predicted = self.project(batch.flat_clips)
+        pairing = self.pair(predicted, batch.flat_samples)
+        self.bank.remember(projected, batch.samples)
+        return Paired(pairing, pooled, projected)
+
+    def pair(self, anchors: Tensor, samples: Tensor) -> Pairing:
+        return self.bank.pair(anchors, samples)
+
+
+class Cluster(Bank):
+    """Local Aggregation: among a clip's nearest rows, those that share a cluster with it are positives.
+
+    Until `cluster_after`, it is the plain bank.
+    """
+
+    def __init__(self, online: Online, options: SchemeOptions, run: Run) -> None:
+        super().__init__(online, options, run)
+        self.options = options
+        count = run.fitted("clusters", options.clusters, most_clusters(run))
+        self.neighbours = run.fitted("neighbours", options.neighbours, max(2, run.samples // 2))
+        self.clusterings = Clusterings(run.samples, options.projection_size, [count] * options.clusterings)
+
+    def pair(self, anchors: Tensor, samples: Tensor) -> Pairing:
+        if self.run.progress < self.options.cluster_after:
+            return super().pair(anchors, samples)
+        anchors, rows = normalize(anchors), self.bank.rows.clone()
+        members = torch.stack([each.members for each in self.clusterings.current(rows, self.run.new_epoch)])
+        close = (members[:, samples, None] == members[:, None]).any(dim=0)
+        nearest = (anchors.detach() @ rows.T).topk(self.neighbours).indices
+        background = torch.zeros_like(close).scatter_(1, nearest, True).scatter_(1, samples[:, None], True)
+        return Pairing(anchors, rows, background & close, background & ~close)
+
+
+class Momentum(Scheme):
+    """Keys come from a slowly following copy. Negatives are a queue of earlier keys, or else the batch.
+
+    A sample's first clip is the query and the others are keys; if `symmetric`, every clip is both.
+    """
+
+    def __init__(self, online: Online, options: MomentumOptions, run: Run) -> None:
+        super().__init__(online, options, run)
+        self.options = options
+        self.symmetric = isinstance(options, SchemeOptions) and options.symmetric
+        self.follower = MomentumCopy(online.followed, isolated=options.queue > 0)
+        self.queue = Queue(run.fitted("queue", options.queue, run.samples), options.projection_size)
+
+    def keys(self, clips: Tensor, *, follow: bool = True) -> Tensor:
+        """Unit vectors (N, D)."""
+        if follow:
+            self.follower.follow(self.online.followed, self.options.momentum_at(self.run.progress))
+        if self.run.step == 0:
+            self.follower.calibrate(clips)
+        keys: Tensor = self.follower(clips)
+        return keys
+
+    def forward(self, batch: Batch) -> Paired:
+        if self.symmetric:
+            samples = batch.flat_samples
+            pooled, projected, predicted = self.project(batch.flat_clips)
+            keys = self.keys(batch.flat_clips)
+            pairing = Pairing.within(normalize(predicted), samples, keys)
+        else:
+            samples, key_samples = batch.samples, batch.samples.repeat_interleave(batch.clips.shape[1] - 1)
+            pooled, projected, predicted = self.project(batch.clips[:, 0])
+            keys = self.keys(batch.clips[:, 1:].flatten(0, 1))
+            pairing = Pairing.across(normalize(predicted), samples, keys, key_samples)
+        pairing = self.pair(pairing, samples)
+        self.queue.push(keys[:: len(keys) // len(batch.samples)], batch.samples)
+        return Paired(pairing, pooled, projected)
+
+    def pair(self, in_batch: Pairing, samples: Tensor) -> Pairing:
+        """Take the negatives from the queue. An anchor's own video, if it is there, is none."""
+        if not len(self.queue.samples):
+            return in_batch
+        return in_batch.against(self.queue.vectors, samples[:, None] != self.queue.samples)
+
+
+SCHEMES: dict[str, type[Scheme]] = {
+    "end_to_end": EndToEnd,
+    "bank": Bank,
+    "momentum": Momentum,
+    "cluster": Cluster,
+}

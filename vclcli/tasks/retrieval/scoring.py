@@ -1,0 +1,119 @@
+"""Recall at k: how often a test video has one of its class among its k nearest training videos."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from vclcli.core.whitening import whitening_matrix
+from vclcli.data.prepared import PreparedData
+from vclcli.data.store import file_key
+from vclcli.support.errors import UsageError
+from vclcli.support.report import counted, log
+from vclcli.tasks.retrieval.index import Index
+from vclcli.tasks.retrieval.model import Model
+from vclcli.tasks.retrieval.neighbours import Vectors, nearest, unit
+
+USUAL_KS = (1, 5, 10, 20)
+
+
+class VideoVectors(NamedTuple):
+    """(training videos, then test videos; D)."""
+
+    trained: Vectors
+    untrained: Vectors
+
+
+def can_be_scored(data: PreparedData) -> bool:
+    return bool(data.labelled("train") and (data.labelled("test") or data.labelled("val")))
+
+
+class Scoring:
+    """The labelled videos of a set: `train` is the gallery, and `test` the queries."""
+
+    def __init__(self, data: PreparedData) -> None:
+        self._data = data
+        self.train, self.test = _sides(data)
+        self._positions = {row: position for position, row in enumerate(self.train + self.test)}
+        self._samples = [sample for sample in data.samples() if sample.video in self._positions]
+        self.labels = np.unique([data.labels[row] for row in self._positions], return_inverse=True)[1]
+
+    def vectors(self, models: Sequence[Model]) -> list[VideoVectors]:
+        """Models that take the same clips share one pass over the data."""
+        alike: dict[object, list[Model]] = defaultdict(list)
+        for model in models:
+            self._warn_of_leak(model)
+            alike[model.embedder.clips_key].append(model)
+        found = {model: vectors for group in alike.values() for model, vectors in self._embed(group).items()}
+        return [found[model] for model in models]
+
+    def search(self, vectors: Vectors, k: int, gpu: int | None) -> tuple[Vectors, NDArray[np.int64]]:
+        return nearest(vectors[: len(self.train)], vectors[len(self.train) :], k, gpu)
+
+    def recall(self, vectors: Vectors, ks: Sequence[int], gpu: int | None) -> dict[int, float]:
+        found = self.search(vectors, max(ks), gpu)[1]
+        return recall_at(ks, self.labels[found], self.labels[len(self.train) :])
+
+    def _embed(self, models: list[Model]) -> dict[Model, VideoVectors]:
+        starts = {_start_of(model): model for model in models}
+        gallery = self._data.samples("train")
+        encoders = [(model.checkpoint.path, model.encoder) for model in models]
+        encoders += [(model.checkpoint.path, model.embedder.untrained(gallery)) for model in starts.values()]
+        vectors = models[0].embedder.embed(encoders, self._samples)
+        baselines = [_whitened(self._by_video(each), len(self.train)) for each in vectors[len(models) :]]
+        untrained = dict(zip(starts, baselines, strict=True))
+        found = {}
+        for model, trained in zip(models, vectors, strict=False):
+            Index(model, self._data).add(self._samples, trained)
+            found[model] = VideoVectors(self._by_video(trained), untrained[_start_of(model)])
+        return found
+
+    def _by_video(self, vectors: Vectors) -> Vectors:
+        """A long video counts once, as the mean of its segments."""
+        sums = np.zeros((len(self._positions), vectors.shape[1]), np.float32)
+        np.add.at(sums, [self._positions[sample.video] for sample in self._samples], vectors)
+        return unit(sums)
+
+    def _warn_of_leak(self, model: Model) -> None:
+        seen = set(model.checkpoint.trained_on.split())
+        if leaked := set(self.test) & {each.video for each in self._samples if file_key(each.entry) in seen}:
+            log.warning(
+                "%s was trained on %s, so its recall is too high.",
+                model.checkpoint.path.parent,
+                counted(len(leaked), "test video"),
+            )
+
+
+def recall_at(ks: Sequence[int], found: NDArray[np.int64], wanted: NDArray[np.int64]) -> dict[int, float]:
+    """From the labels of each query's neighbours (Q, K), and its own (Q,)."""
+    hits = found == wanted[:, None]
+    return {k: round(100 * float(hits[:, :k].any(axis=1).mean()), 2) for k in sorted(ks)}
+
+
+def _start_of(model: Model) -> object:
+    """Equal for models that began with the same encoder."""
+    settings = model.settings
+    return settings.backbone, settings.image_model, settings.pooling, settings.view, settings.seed
+
+
+def _sides(data: PreparedData) -> tuple[list[int], list[int]]:
+    train, test = data.labelled("train"), data.labelled("test")
+    if not test and (test := data.labelled("val")):
+        log.info("There are no labelled test videos, so the val videos are the queries.")
+    if not (train and test):
+        lacking = "labels" if not (train or test) else f"labelled {'test' if train else 'training'} videos"
+        raise UsageError(
+            f"{data.folder}: it has no {lacking}, so there is no recall to measure. Search it with "
+            "--query VIDEO, or prepare class folders with a training and a test side."
+        )
+    return train, test
+
+
+def _whitened(vectors: Vectors, gallery: int) -> Vectors:
+    """By the first `gallery` rows. A trained encoder whitens its own features, so the baseline must too."""
+    scaled = (vectors - vectors[:gallery].mean(axis=0)) / (vectors[:gallery].std(axis=0) + 1e-6)
+    correlation = torch.from_numpy(scaled[:gallery].T @ scaled[:gallery] / gallery)
+    return unit(scaled @ whitening_matrix(correlation).numpy())

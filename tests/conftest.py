@@ -67,3 +67,15 @@ def data(library, tmp_path_factory):
 @pytest.fixture(scope="session")
 def run(data, tmp_path_factory):
     return vclcli.pretrain("quick", data, tmp_path_factory.mktemp("run"), settings=TINY, steps=20).run
+
+
+@pytest.fixture(scope="session")
+def twenty(tmp_path_factory):
+    """Twenty prepared videos of 3 seconds: ten takes, each filmed by two cameras."""
+    root = tmp_path_factory.mktemp("takes")
+    rows = ["path,group"]
+    for number in range(20):
+        videos.write(root / f"{number:02}.mp4", videos.footage(number, 75, motion=number // 2))
+        rows.append(f"{number:02}.mp4,take{number // 2}")
+    (root / "list.csv").write_text("\n".join(rows))
+    return vclcli.prepare(root / "list.csv", tmp_path_factory.mktemp("twenty")).data

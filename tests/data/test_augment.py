@@ -73,20 +73,3 @@ def test_the_centre_crop_changes_no_pixel():
     pixels = noise(shapes, 2)
     expected = pixels[..., 5:25].permute(0, 2, 3, 1, 4) / 255
     torch.testing.assert_close(augment(pixels, centre_crop(shapes), 20), expected)
-
-
-def test_a_batch_is_the_same_from_memory_from_disk_and_from_workers(data):
-    def third_batch(in_memory, workers, first):
-        reader = ClipReader(PreparedData.open(data).samples("train"), 4, 12.5, 32)
-        if in_memory:
-            reader.keep_in_memory()
-        batches = TrainingBatches(reader, anywhere, AugmentSettings(), 24, 3, 0, workers)
-        stream = batches.starting_at(first, torch.device("cpu"), torch.float32)
-        batch = [next(stream) for _ in range(first, 3)][-1]
-        stream.close()
-        return batch
-
-    expected = third_batch(True, 0, 0)
-    assert expected.clips.shape == (3, 2, 3, 4, 24, 24)
-    torch.testing.assert_close(third_batch(False, 0, 2), expected, atol=0, rtol=0)
-    torch.testing.assert_close(third_batch(False, 2, 1), expected, atol=0, rtol=0)

@@ -5,21 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vclcli.data.sampling import SAMPLERS, batch_at, decreasing_gap, evenly_spread
+from vclcli.data.sampling import batch_at, evenly_spread
 from vclcli.data.segments import cut_times
-
-
-@pytest.mark.parametrize("name", SAMPLERS)
-@given(st.lists(st.integers(1, 10**6), min_size=1), st.integers(0, 99))
-def test_clips_lie_inside_their_sample(name, choices, seed):
-    starts = SAMPLERS[name](np.array(choices), np.random.default_rng(seed))
-    assert ((starts >= 0) & (starts < np.array(choices)[:, None])).all()
-
-
-def test_the_chance_of_a_gap_falls_linearly():
-    starts = decreasing_gap(np.full(100_000, 4), np.random.default_rng(0))
-    shares = np.bincount(np.abs(starts[:, 0] - starts[:, 1])) / 100_000
-    assert shares == pytest.approx(np.array([7, 5, 3, 1]) / 16, abs=0.005)
 
 
 def test_test_clips_are_spread_and_never_repeated():

@@ -73,3 +73,16 @@ def write(path, frames=None, *, rate=25, codec="libx264", pix_fmt="yuv420p", set
 def write_many(root, *names):
     """A different short video under each name."""
     return [write(root / name, footage(seed, 12)) for seed, name in enumerate(names)]
+
+
+def crossing(count=50, side=24):
+    """A bright, speckled square crosses a dark picture of 128x64 from the left, at 2 pixels a frame."""
+    rng = np.random.default_rng(0)
+    background = np.kron(rng.integers(0, 80, (16, 32, 1), np.uint8), np.ones((4, 4, 3), np.uint8))
+    square = np.kron(
+        rng.integers(170, 256, (side // 4, side // 4, 1), np.uint8), np.ones((4, 4, 3), np.uint8)
+    )
+    for number in range(count):
+        picture = background.copy()
+        picture[20 : 20 + side, 2 * number : 2 * number + side] = square
+        yield picture

@@ -6,16 +6,12 @@ from tests.kit.commands import TINY, TINY_FLAGS
 PLAIN = "# Mine\nsize: 24\nlearning_rate: 1e-3\nsteps: 1\n"
 
 
-@pytest.mark.parametrize("name", [recipe.name for recipe in vclcli.recipes()])
-def test_every_shipped_recipe_trains_and_searches(data, name):
-    result = vclcli.pretrain(name, data, settings=TINY, steps=2)
-    assert (result.steps, result.recipe) == (2, name)
-    assert 0 < result.loss < 10
-    assert vclcli.retrieve(data, result.run, k=[8]).recall == {8: 100}
+METHODS = """instdisc pirl cmc moco simclr cvrl byol simsiam vicreg swav pcl local-aggregation dim cpc dpc memdpc
+tcn wang-gupta multitask seco speednet coclr"""
 
 
 def test_a_printed_recipe_is_ready_to_copy(vcl, tmp_path, data):
-    assert [row["name"] for row in vcl("recipes", "--json").rows] == ["cvrl", "quick"]
+    assert [row["name"] for row in vcl("recipes", "--json").rows] == sorted([*METHODS.split(), "quick"])
     (tmp_path / "mine.yaml").write_text(vcl("recipes", "quick").out)
     runs = [vclcli.pretrain(name, data, settings=TINY, steps=1).run for name in ("quick", "mine.yaml")]
     assert vclcli.info(runs[0]).settings == vclcli.info(runs[1]).settings
@@ -62,6 +58,12 @@ def test_a_faulty_recipe_is_refused(vcl, tmp_path, data, text, code, cause):
     [
         (["qiuck"], "Did you mean 'quick'?"),
         (["--set", "backbone=r3d18"], "Did you mean 'r3d_18'?"),
+        (["--set", "loss=triplet", "--set", "similarity=bilinear"], "it needs distances"),
+        (["--set", "clips=1"], "at least 2"),
+        (["--set", "backbone=lstm", "--set", "image_model=resnet19"], "resnet18"),
+        (["--set", "image_model=resnet50"], "late_fusion"),
+        (["speednet", "--set", "loss=jsd"], "speednet has no key 'loss'"),
+        (["tcn", "--set", "cameras=several"], "`group` column"),
         (["--set", "batch_size"], "KEY=VALUE"),
         (["--set", "temperature=inf"], "temperature"),
         (["--minutes", "0"], "minutes"),

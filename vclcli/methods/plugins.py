@@ -37,7 +37,7 @@ def _load(point: EntryPoint) -> type[Method]:
         method = point.load()
     except (ImportError, AttributeError) as error:
         raise VclError(
-            f"{point.value}: the method '{point.name}' does not load ({error}). Mend or reinstall its package."
+            f"{point.value}: the method '{point.name}' does not load ({error}). Mend or reinstall it."
         ) from error
     if not (isinstance(method, type) and issubclass(method, Method)):
         raise VclError(f"{point.value}: the method '{point.name}' must subclass vclcli.extend.Method.")

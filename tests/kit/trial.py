@@ -1,0 +1,69 @@
+"""Steps a method by hand, and notes what its backbones are shown and what its losses compare."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from tests.kit.commands import TINY
+from vclcli.core.backbones.base import Backbone
+from vclcli.core.losses.base import Loss
+from vclcli.data.prepared import PreparedData
+from vclcli.training.feed import training_batches
+from vclcli.training.model import build_method
+from vclcli.training.recipe import resolve
+from vclcli.training.recipe_file import find_recipe
+
+CPU = torch.device("cpu")
+UNAUGMENTED = {"crop_area": 1, "flip_chance": 0, "blur_chance": 0, "jitter_chance": 0, "grey_chance": 0}
+
+
+@dataclass
+class Seen:
+    batch: object
+    result: object = None
+    shown: list = field(default_factory=list)
+    pairings: list = field(default_factory=list)
+    losses: list = field(default_factory=list)
+
+    @property
+    def loss(self):
+        return self.result.loss.item()
+
+
+def recipe_of(name, **settings):
+    return resolve(name, find_recipe(name).values(), name, TINY | settings)
+
+
+class Trial:
+    def __init__(self, recipe, data):
+        samples = PreparedData.open(data).samples("train")
+        self.method = build_method(recipe, len(samples), CPU).train()
+        batches = training_batches(recipe, samples, self.method.sampler, self.method.views())
+        self._batches = batches.starting_at(0, CPU, torch.float32)
+        self._optimizer = torch.optim.SGD(self.method.parameters(), 0.01)
+        for module in self.method.modules():
+            if isinstance(module, Backbone):
+                next(iter(module)).register_forward_pre_hook(
+                    lambda _, given: self._seen.shown.append(given[0])
+                )
+            if isinstance(module, Loss):
+                module.register_forward_hook(self._note)
+
+    def batch(self):
+        return next(self._batches)
+
+    def step(self, batch=None, *, progress=0.0, learn=True):
+        self._seen = seen = Seen(batch or self.batch())
+        self.method.run.progress = progress
+        torch.manual_seed(0)
+        seen.result = self.method(seen.batch)
+        if learn:
+            self._optimizer.zero_grad()
+            seen.result.loss.backward()
+            self._optimizer.step()
+            self.method.run.step += 1
+        return seen
+
+    def _note(self, _, given, loss):
+        self._seen.pairings.append(given[0])
+        self._seen.losses.append(loss.item())

@@ -1,0 +1,318 @@
+"""What sets each method apart. Every check must hold for its recipe, and fail for plain NT-Xent."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.nn.functional import cosine_similarity, normalize, softplus
+from torch.testing import assert_close
+
+import vclcli
+from tests.kit import videos
+from tests.kit.trial import UNAUGMENTED, Trial, recipe_of
+from vclcli.core.projections.sinkhorn import sinkhorn
+from vclcli.methods.instance import InstanceOptions
+
+CHECKS = {}
+
+
+def defines(name, data="twenty", **settings):
+    def register(check):
+        CHECKS[check.__name__] = name, data, settings, check
+
+    return register
+
+
+def positives(seen, number=0):
+    return seen.pairings[number].pairs()[1]
+
+
+def blended(old, new):
+    return normalize(old + normalize(new.detach()))
+
+
+@pytest.fixture(scope="module")
+def crossings(tmp_path_factory):
+    root = tmp_path_factory.mktemp("crossings")
+    for number in range(4):
+        videos.write(root / f"{number}.mp4", videos.crossing(47 + number))
+    return vclcli.prepare(root, tmp_path_factory.mktemp("prepared")).data
+
+
+@defines("instdisc", bank_momentum=0.5)
+def the_positive_is_what_the_bank_remembers(trial):
+    first = trial.step()
+    assert_close(positives(trial.step(first.batch)), blended(positives(first), first.result.projected))
+    assert first.batch.clips.shape[1] == 1
+
+
+@defines("pirl")
+def clip_and_jigsaw_match_one_row_that_only_the_clip_writes(trial):
+    first = trial.step()
+    assert [(len(each), each.shape[-1]) for each in first.shown] == [(4, 24), (4 * 9, 6)]
+    assert_close(positives(first, 0), positives(first, 1))
+    assert_close(positives(trial.step(first.batch), 1), blended(positives(first), first.result.projected))
+
+
+@defines("cmc", view="lightness", second_view="chroma", bank_momentum=0.5)
+def each_view_is_scored_against_the_others_bank(trial):
+    first = trial.step()
+    assert [each.abs().amax(dim=(0, 2, 3, 4)).bool().tolist() for each in first.shown] == [
+        [1, 0, 0],
+        [0, 1, 1],
+    ]
+    second = trial.step(first.batch)
+    for view in (0, 1):
+        assert_close(
+            positives(second, view), blended(positives(first, view), first.pairings[1 - view].anchors)
+        )
+
+
+@defines("moco", momentum=0.9)
+def negatives_are_earlier_keys_of_a_slow_copy(trial):
+    first = trial.step()
+    assert not first.pairings[0].candidates.requires_grad
+    online, copy = (next(each.parameters()) for each in (trial.method.encoder, trial.method.scheme.follower))
+    expected = 0.9 * copy + 0.1 * online.detach()
+    second = trial.step()
+    assert_close(copy, expected)
+    negatives = second.pairings[0].candidates[second.pairings[0].negative[0]]
+    assert all((negatives == key).all(dim=1).any() for key in positives(first))
+    assert not any((negatives == key).all(dim=1).any() for key in positives(second))
+
+
+@defines("simclr")
+def both_views_are_of_one_clip(trial):
+    batch = trial.batch()
+    assert_close(*batch.seconds.unbind(1))
+    assert not torch.equal(*batch.clips.unbind(1))
+
+
+@defines("cvrl", fps=2.5, batch_size=20, view="rgb")
+def the_chance_of_a_gap_falls_linearly_from_zero(trial):
+    # Eight frames leave five starts for a clip of four.
+    gaps = torch.cat([trial.batch().seconds.diff().abs().flatten() for _ in range(60)]) * 2.5
+    assert_close(gaps.round().long().bincount() / 1200, torch.tensor([9, 7, 5, 3, 1]) / 25, atol=0.04, rtol=0)
+
+
+@defines("byol", clips=4, momentum=1)
+def every_clip_predicts_the_targets_of_the_others(trial):
+    first = trial.step()
+    predictions, targets = first.pairings[0].pairs()
+    assert len(predictions) == 4 * 4 * 3
+    assert first.loss == pytest.approx(
+        4 - 4 * cosine_similarity(predictions, targets).mean().item(), abs=1e-5
+    )
+    second = trial.step(first.batch)
+    assert_close(positives(second), targets)
+    assert not torch.allclose(second.result.projected, first.result.projected)
+    assert not torch.allclose(normalize(second.result.projected), second.pairings[0].anchors)
+
+
+@defines("simsiam")
+def the_gradient_passes_only_through_the_predictor(trial):
+    seen = trial.step(learn=False)
+    projected = seen.result.projected
+    targets = projected.unflatten(0, (4, 2)).flip(1).flatten(0, 1).detach()
+    expected = -cosine_similarity(trial.method.predictor(projected), targets).mean()
+    assert_close(*(torch.autograd.grad(each, projected)[0] for each in (seen.result.loss, expected)))
+    assert not torch.equal(seen.pairings[0].anchors, projected)
+
+
+@defines("vicreg")
+def a_collapse_costs_the_whole_variance_term(trial):
+    batch = trial.batch()
+    seen = trial.step(replace(batch, clips=torch.zeros_like(batch.clips)))
+    assert seen.loss == pytest.approx(25 * (1 - 1e-4**0.5), abs=0.01)
+
+
+@defines("swav", temperature=0.1, epsilon=0.05)
+def clips_predict_each_others_codes_and_are_never_compared(trial):
+    seen = trial.step()
+    assert not seen.pairings
+    prototypes = trial.method.prototypes.detach().clone()
+    one, other = (seen.result.projected.detach() @ prototypes.T).unflatten(0, (4, 2)).unbind(1)
+    terms = [sinkhorn(x, 0.05) * (y / 0.1).log_softmax(dim=1) for x, y in ((one, other), (other, one))]
+    assert seen.loss == pytest.approx(-float(sum(terms).sum()) / 8, abs=1e-4)
+    for step in range(1, 7):  # an epoch has five
+        trial.step()
+        assert torch.allclose(trial.method.prototypes, prototypes, atol=1e-6) == (step < 5)
+
+
+@defines("pcl", clusterings=1, temperature=0.2)
+def after_the_warm_up_a_clip_also_picks_its_centroid(trial):
+    for _ in range(5):
+        early = trial.step()
+    late = trial.step(progress=0.9)
+    assert early.loss == early.losses[0]
+    assert late.loss > late.losses[0]
+    (clustering,) = trial.method.clusterings.each
+    logits = normalize(late.result.projected) @ clustering.centroids.T / (0.2 * clustering.looseness)
+    own = logits.log_softmax(dim=1)[range(4), clustering.members[late.batch.samples]]
+    assert late.loss - late.losses[0] == pytest.approx(-own.mean().item(), abs=1e-4)
+
+
+@defines("local-aggregation", batch_size=20, neighbours=8, clusterings=1)
+def near_videos_of_one_cluster_attract_and_far_ones_are_ignored(trial):
+    for _ in range(3):
+        trial.step()
+    seen = trial.step(progress=0.9)
+    (pairing,) = seen.pairings
+    assert pairing.positive.sum(dim=1).max() > 1
+    compared = pairing.positive | pairing.negative
+    assert set(compared.sum(dim=1).tolist()) <= {8, 9}
+    assert compared.gather(1, (pairing.anchors @ pairing.candidates.T).topk(8).indices).all()
+    members = trial.method.scheme.clusterings.each[0].members
+    assert torch.equal(pairing.positive, compared & (members[seen.batch.samples, None] == members))
+
+
+@defines("dim", local_stage=2, temperature=1, clips=1)
+def a_clip_is_matched_with_the_cells_of_its_own_early_map(trial):
+    seen = trial.step()
+    (pairing,) = seen.pairings
+    assert pairing.positive.sum(dim=1).tolist() == [4 * 4] * 4
+    scores = pairing.anchors @ pairing.candidates.T
+    expected = softplus(-scores[pairing.positive]).mean() + softplus(scores[pairing.negative]).mean()
+    assert seen.loss == pytest.approx(expected.item(), rel=1e-4)
+
+
+def assert_it_predicts(trial):
+    """From the order of two clips, without a look at the two that follow."""
+    batch = trial.batch()
+    assert batch.clips.shape[1] == 4
+    assert (batch.seconds.diff() > 0).all()
+    trial.method.eval()
+    usual, other_past, other_future = (
+        trial.step(replace(batch, clips=batch.clips[:, order]), learn=False).pairings[0]
+        for order in ([0, 1, 2, 3], [1, 0, 2, 3], [0, 1, 3, 2])
+    )
+    assert_close(usual.anchors, other_future.anchors)
+    assert not torch.equal(usual.anchors, other_past.anchors)
+    assert not torch.equal(usual.candidates, other_future.candidates)
+    assert torch.equal(usual.positive, torch.eye(len(usual.anchors), dtype=torch.bool))
+    assert torch.equal(usual.negative, ~usual.positive)
+    return usual.anchors.detach()
+
+
+@defines("cpc", context_clips=2, future_clips=2)
+def each_later_clip_is_predicted_from_the_past(trial):
+    assert len(assert_it_predicts(trial).unique(dim=0)) == 4 * 2
+
+
+@defines("dpc", context_clips=2, future_clips=2)
+def each_cell_of_each_later_clip_is_predicted(trial):
+    assert len(assert_it_predicts(trial).unique(dim=0)) == 4 * 2 * (2 * 2)
+
+
+@defines("memdpc", context_clips=2, future_clips=2, memory_slots=3)
+def a_prediction_is_a_mixture_of_the_memory(trial):
+    predictions = assert_it_predicts(trial)
+    slots = trial.method.predictor[-1][-1].weight.detach().flatten(1)
+    shares = torch.linalg.lstsq(slots, predictions.T).solution
+    assert_close(slots @ shares, predictions.T, atol=1e-4, rtol=0)
+    assert_close(shares.sum(dim=0), torch.ones(len(predictions)))
+    assert (shares > 0).all()
+
+
+@defines("tcn", positive_seconds=0.2, negative_seconds=0.6)
+def near_moments_attract_and_distant_ones_of_the_same_video_repel(trial):
+    seen = trial.step()
+    (pairing,), seconds, samples = seen.pairings, seen.batch.seconds.flatten(), seen.batch.flat_samples
+    gaps, same_video = (seconds[:, None] - seconds).abs(), samples[:, None] == samples
+    assert torch.equal(pairing.negative, same_video & (gaps > 0.6))
+    assert 0 < gaps[pairing.positive].max() <= 0.2
+
+
+@defines("tcn", cameras="several")
+def a_moment_attracts_itself_in_another_camera(trial):
+    seen = trial.step()
+    (pairing,), seconds = seen.pairings, seen.batch.seconds.flatten()
+    assert not (seconds[:, None] - seconds)[pairing.positive].any()
+    cameras = 2 * seen.batch.flat_samples + torch.arange(len(seconds)) % 2
+    same_camera = cameras[:, None] == cameras
+    assert not same_camera[pairing.positive].any()
+    assert pairing.negative.any() and same_camera[pairing.negative].all()
+
+
+@defines("wang-gupta", "crossings", **UNAUGMENTED)
+def both_patches_hold_the_moving_thing_and_negatives_get_harder(trial):
+    batch = trial.batch()
+    assert (batch.clips[:, :, :, 2, 10:14, 10:14].mean(dim=(2, 3, 4)) > 0.6).all()
+    assert (batch.seconds.diff() > 0.6).all()
+    early, late = (trial.step(batch, progress=progress, learn=False) for progress in (0, 0.9))
+    assert late.loss > early.loss
+
+
+@defines("multitask", exemplar_weight=1)
+def four_tasks_pull_equally_hard_on_one_trunk(trial):
+    seen = trial.step(learn=False)
+    assert [each.shape[-1] for each in seen.shown] == [24, 6]
+    seen.result.loss.backward()
+    assert all(lasso.mix.grad.any() for lasso in trial.method.lassos.values())
+    for lasso in trial.method.lassos.values():
+        for scale in (1e-3, 1e3):
+            stages = torch.ones(3, 1, 2, 1, 1, 1, requires_grad=True)
+            lasso.mean_square.zero_()
+            (scale * lasso(stages)).sum().backward()
+            assert float(stages.grad.norm()) == pytest.approx(1, abs=1e-3)
+
+
+@defines("seco")
+def moments_of_one_video_repel_and_their_order_counts(trial):
+    batch = trial.batch()
+    forwards, backwards = (
+        trial.step(replace(batch, seconds=way * batch.seconds), learn=False) for way in (1, -1)
+    )
+    assert len(forwards.pairings) == 3 + 2
+    for within in forwards.pairings[3:]:
+        assert torch.equal(within.negative.nonzero()[:, 1], 4 + torch.arange(4))
+    order = [
+        each.loss - sum(each.losses[:3]) / 3 - sum(each.losses[3:]) / 2 for each in (forwards, backwards)
+    ]
+    assert abs(order[0] - order[1]) > 1e-4
+    sides = (batch.seconds[:, 2:] - batch.seconds[:, :1]).sign()
+    assert_close(*sides.unbind(1))
+
+
+@defines("speednet", "crossings", **UNAUGMENTED)
+def it_learns_which_clip_is_sped_up(trial):
+    for _ in range(60):
+        trial.step()
+    batch = trial.batch()
+    right, swapped = (
+        trial.step(replace(batch, clips=clips), learn=False) for clips in (batch.clips, batch.clips.flip(1))
+    )
+    assert right.loss < swapped.loss / 2
+
+
+@defines("coclr", mined=2, turns=2, mine_after=0.5, drop_own_chance=1)
+def the_frozen_view_names_the_positives_of_the_other(trial):
+    for _ in range(5):
+        apart = trial.step()
+    assert [each.positive.sum().item() for each in apart.pairings] == [4, 4]
+    method = trial.method
+    for progress, learner, frozen in ((0.6, method.second, method.first), (0.9, method.first, method.second)):
+        vectors, samples = frozen.queue.vectors, frozen.queue.samples
+        seen = trial.step(progress=progress)
+        own = seen.batch.samples[:, None] == samples
+        nearest = (frozen.queue.vectors[:4] @ vectors.T).masked_fill(own, -9).topk(2).indices
+        assert torch.equal(seen.pairings[0].positive[:, 4:], own.scatter(1, nearest, True))
+        assert not seen.pairings[0].positive[:, :4].any()
+        assert all(parameter.grad is None for parameter in frozen.parameters())
+        assert next(learner.parameters()).grad.any()
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_a_method_has_what_plain_nt_xent_lacks(request, check):
+    name, data, settings, run_check = CHECKS[check]
+    recipe, folder = recipe_of(name, **settings), request.getfixturevalue(data)
+    run_check(Trial(recipe, folder))
+    plain = replace(
+        recipe, run=recipe.run.model_copy(update={"method": "instance"}), options=InstanceOptions()
+    )
+    with pytest.raises(AssertionError):
+        run_check(Trial(plain, folder))
+
+
+def test_no_method_is_without_a_check():
+    assert {name for name, *_ in CHECKS.values()} == {recipe.name for recipe in vclcli.recipes()} - {"quick"}

@@ -1,0 +1,125 @@
+"""Every recipe, and every part that a recipe can name, through the real verbs."""
+
+import math
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+import vclcli
+from tests.kit.commands import TINY, TINY_FLAGS
+from tests.kit.trial import recipe_of
+from vclcli.core.losses import LOSSES
+from vclcli.core.projections import PROJECTIONS
+from vclcli.core.projections.pooling import POOLINGS
+from vclcli.core.similarity import SIMILARITIES
+from vclcli.core.views import VIEWS
+from vclcli.data.samplers import SAMPLERS
+from vclcli.methods.schemes import SCHEMES
+from vclcli.training.monitor import Monitor
+
+RECIPES = [recipe.name for recipe in vclcli.recipes()]
+PARTS = {
+    "loss": LOSSES,
+    "similarity": SIMILARITIES,
+    "encoder": SCHEMES,
+    "projection": PROJECTIONS,
+    "pooling": POOLINGS,
+    "view": VIEWS,
+    "sampler": SAMPLERS,
+    "optimizer": ["adam", "sgd", "rmsprop", "lars"],
+}
+
+
+def weights(run):
+    return torch.load(run / "checkpoint.pt", weights_only=True)["weights"]
+
+
+def assert_it_embeds(data, run):
+    vectors = vclcli.embed(data, run).vectors
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-4)
+    assert len(np.unique(vectors, axis=0)) == len(vectors)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [*((name, {}) for name in RECIPES), ("tcn", {"cameras": "several"}), ("moco", {"projection": "gumbel"})],
+    ids=str,
+)
+def test_a_recipe_steps_saves_resumes_to_the_same_weights_and_embeds(monkeypatch, twenty, name, settings):
+    def train(out):
+        return vclcli.pretrain(name, twenty, out, settings=TINY | settings, steps=12, resume=True)
+
+    def interrupt_late(monitor, step):
+        if step == 8:  # within an epoch, and past every warm-up
+            signal.raise_signal(signal.SIGINT)
+        return ""
+
+    unbroken = train("unbroken")
+    assert math.isfinite(unbroken.loss)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Monitor, "describe", interrupt_late)
+        train("broken")
+    assert vclcli.info("broken").steps == 8
+    resumed = train("broken")
+    torch.testing.assert_close(weights(resumed.run), weights(unbroken.run), atol=0, rtol=0)
+    assert_it_embeds(twenty, resumed.run)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_trains_as_shipped_on_twenty_videos_in_half_precision(twenty, name):
+    result = vclcli.pretrain(name, twenty, settings={"precision": "bf16"}, steps=3)
+    assert all(each.isfinite().all() for each in weights(result.run).values())
+
+
+@pytest.mark.parametrize(
+    ("name", "notice"),
+    [
+        ("moco", "With 20 training samples, queue is 20, not 65536."),
+        ("instdisc", "negatives is 20, not 4096."),
+        ("swav", "prototypes is 5,"),
+        ("local-aggregation", "clusters is 5,"),
+    ],
+)
+def test_what_adapts_to_a_small_set_says_so(vcl, twenty, name, notice):
+    assert vcl("pretrain", name, "--data", twenty, "--steps", 1, *TINY_FLAGS).err.count(notice) == 1
+
+
+@pytest.mark.parametrize("key", PARTS)
+def test_each_part_is_swapped_by_its_name_and_changes_the_result(twenty, key):
+    stems = set()
+    for name in PARTS[key]:
+        more = {"clips": 3} if key in ("loss", "sampler") else {}  # with two, some losses are the same
+        result = vclcli.pretrain("quick", twenty, settings=TINY | more | {key: name}, steps=3)
+        stems.add(weights(result.run)["encoder.backbone.stem.0.weight"].numpy().tobytes())
+        if key in ("pooling", "view"):
+            assert_it_embeds(twenty, result.run)
+    assert len(stems) == len(PARTS[key])
+
+
+@pytest.mark.parametrize("name", ["dim", "dpc", "pirl", "multitask"])
+def test_a_method_that_reads_feature_maps_or_tiles_takes_an_image_model(twenty, name):
+    settings = TINY | {"backbone": "late_fusion", "image_model": "resnet10t", "frames": 1}
+    assert_it_embeds(twenty, vclcli.pretrain(name, twenty, settings=settings, steps=1).run)
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name != "quick"])
+def test_every_method_has_its_papers_settings(name):
+    plain, paper = (recipe_of(name, paper=switch).run for switch in (False, True))
+    assert (plain.backbone, plain.view) != (paper.backbone, paper.view)
+    assert paper.step_limit(1000) > 2 * plain.step_limit(1000)
+
+
+def test_one_switch_gives_the_papers_settings_and_flags_still_win(vcl, twenty):
+    command = ("pretrain", "dpc", "--data", twenty, "--out", "run", "--resume", "--json")
+    vcl(*command, "--paper", "--steps", 1, "--set", "size=16", "--set", "batch_size=2")
+    assert vcl(*command, "--steps", 2).json["steps"] == 2
+    settings = vclcli.info("run").settings
+    assert [settings[key] for key in ("backbone", "frames", "context_clips", "size")] == [
+        "r2d3d_18",
+        5,
+        5,
+        16,
+    ]
+    vcl("pretrain", "quick", "--data", twenty, "--paper").fails(2, "no settings from a paper")

@@ -1,0 +1,71 @@
+import json
+import math
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import vclcli
+from tests.kit.commands import TINY, TINY_FLAGS
+from vclcli.methods.instance import InstanceDiscrimination
+from vclcli.training.health import Tag, effective_rank, feature_spread, neighbour_score
+
+
+def logged(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_spread_and_rank_of_known_features():
+    axes = torch.cat([torch.eye(8), -torch.eye(8)])
+    assert feature_spread(axes) == pytest.approx(math.sqrt(16 / 15))
+    assert effective_rank(axes + 5) == pytest.approx(8)
+    assert effective_rank(axes * (torch.arange(8) < 3)) == pytest.approx(3, abs=1e-3)
+    assert feature_spread(torch.ones(4, 8)) == effective_rank(torch.ones(4, 8)) == 0
+
+
+def test_a_neighbour_from_the_same_footage_or_without_a_label_does_not_count():
+    angles = torch.tensor([0, 0.01, 0.02, 0.5, 0.6])
+    features = torch.stack([angles.cos(), angles.sin()], dim=1)
+    tags = [Tag("cat", "a"), Tag("cat", "a"), Tag("", "b"), Tag("dog", "c"), Tag("dog", "d")]
+    assert neighbour_score(features, tags) == 50
+    assert neighbour_score(features, [Tag("", name) for name in "abcde"]) is None
+
+
+def test_health_is_logged_and_opens_in_tensorboard(run):
+    rows, events = logged(run), EventAccumulator(str(run)).Reload()
+    assert 1 < rows[-1]["effective_rank"] <= 7
+    assert rows[-1]["neighbour_score"] % 12.5 == 0
+    for key in ("loss", "feature_spread", "effective_rank", "neighbour_score"):
+        expected = [(row["step"], pytest.approx(row[key])) for row in rows if key in row]
+        assert [(event.step, event.value) for event in events.Scalars(key)] == expected
+
+
+def test_without_labels_there_is_no_neighbour_score(twenty):
+    last = logged(vclcli.pretrain("quick", twenty, settings=TINY, steps=1).run)[-1]
+    assert {"effective_rank", "neighbour_score"} & last.keys() == {"effective_rank"}
+
+
+@pytest.mark.parametrize(("loss", "warnings"), [("simsiam", 1), ("nt_xent", 0)])
+def test_attraction_alone_collapses_and_the_user_is_warned(vcl, data, loss, warnings):
+    words = ("--steps", 100, *TINY_FLAGS, "--set", f"loss={loss}", "--set", "learning_rate=0.02")
+    assert vcl("pretrain", "--data", data, *words).err.count("have collapsed") == warnings
+    assert vcl("compare", "--no-recall", "--json").json["collapsed"] == bool(warnings)
+
+
+@pytest.mark.parametrize("last_bad_step", [13, 99])
+def test_a_run_survives_a_passing_fault_but_not_a_lasting_one(vcl, monkeypatch, data, last_bad_step):
+    step = InstanceDiscrimination.step
+
+    def spoilt(method, batch):
+        if 12 <= method.run.step <= last_bad_step:
+            batch.clips.fill_(math.nan)
+        return step(method, batch)
+
+    monkeypatch.setattr(InstanceDiscrimination, "step", spoilt)
+    result = vcl("pretrain", "moco", "--data", data, "--steps", 60, *TINY_FLAGS, "--json")
+    if last_bad_step == 99:
+        result.fails(1, "no longer a number at step 40")
+    else:
+        assert result.json["steps"] == 60
+        assert result.err.count("The loss was no number") == 1
+        assert vcl("retrieve", "--data", data, "--k", 8, "--json").json["recall"] == {"8": 100}

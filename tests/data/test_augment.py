@@ -9,10 +9,6 @@ from torchvision.transforms.v2 import functional as reference
 
 from vclcli.data.augment.apply import augment
 from vclcli.data.augment.draw import AugmentSettings, centre_crop, draw
-from vclcli.data.batches import TrainingBatches
-from vclcli.data.clips import ClipReader
-from vclcli.data.prepared import PreparedData
-from vclcli.data.sampling import anywhere
 
 SIDES = st.integers(8, 70)
 COLOUR = [getattr(reference, f"adjust_{name}") for name in ("brightness", "contrast", "saturation", "hue")]

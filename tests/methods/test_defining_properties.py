@@ -231,7 +231,8 @@ def a_moment_attracts_itself_in_another_camera(trial):
     cameras = 2 * seen.batch.flat_samples + torch.arange(len(seconds)) % 2
     same_camera = cameras[:, None] == cameras
     assert not same_camera[pairing.positive].any()
-    assert pairing.negative.any() and same_camera[pairing.negative].all()
+    assert pairing.negative.any()
+    assert same_camera[pairing.negative].all()
 
 
 @defines("wang-gupta", "crossings", **UNAUGMENTED)
@@ -298,8 +299,8 @@ def the_frozen_view_names_the_positives_of_the_other(trial):
         nearest = (frozen.queue.vectors[:4] @ vectors.T).masked_fill(own, -9).topk(2).indices
         assert torch.equal(seen.pairings[0].positive[:, 4:], own.scatter(1, nearest, True))
         assert not seen.pairings[0].positive[:, :4].any()
-        assert all(parameter.grad is None for parameter in frozen.parameters())
-        assert next(learner.parameters()).grad.any()
+        assert all(parameter.grad is None for parameter in frozen.online.encoder.parameters())
+        assert next(learner.online.encoder.parameters()).grad.any()
 
 
 @pytest.mark.parametrize("check", CHECKS)

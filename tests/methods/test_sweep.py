@@ -58,9 +58,10 @@ def test_a_recipe_steps_saves_resumes_to_the_same_weights_and_embeds(monkeypatch
 
     unbroken = train("unbroken")
     assert math.isfinite(unbroken.loss)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(Monitor, "describe", interrupt_late)
-        train("broken")
+        with pytest.raises(KeyboardInterrupt):
+            train("broken")
     assert vclcli.info("broken").steps == 8
     resumed = train("broken")
     torch.testing.assert_close(weights(resumed.run), weights(unbroken.run), atol=0, rtol=0)
@@ -89,8 +90,9 @@ def test_what_adapts_to_a_small_set_says_so(vcl, twenty, name, notice):
 @pytest.mark.parametrize("key", PARTS)
 def test_each_part_is_swapped_by_its_name_and_changes_the_result(twenty, key):
     stems = set()
+    # With two clips some losses are the same, and with one moment some poolings.
+    more = {"loss": {"clips": 3}, "sampler": {"clips": 3}, "pooling": {"frames": 16}}.get(key, {})
     for name in PARTS[key]:
-        more = {"clips": 3} if key in ("loss", "sampler") else {}  # with two, some losses are the same
         result = vclcli.pretrain("quick", twenty, settings=TINY | more | {key: name}, steps=3)
         stems.add(weights(result.run)["encoder.backbone.stem.0.weight"].numpy().tobytes())
         if key in ("pooling", "view"):

@@ -27,7 +27,8 @@ def test_runs_of_one_recipe_show_their_differences_and_unequal_terms_are_named(v
     assert "They differ in size." in result.err
     heading, first, second, _ = result.out.splitlines()
     assert "R@1" not in heading
-    assert first.endswith("size=24") and second.endswith("size=16")
+    assert first.endswith("size=24")
+    assert second.endswith("size=16")
 
 
 def test_a_name_stays_text_and_a_lone_checkpoint_will_do(vcl, tmp_path, run):

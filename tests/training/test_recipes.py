@@ -6,8 +6,8 @@ from tests.kit.commands import TINY, TINY_FLAGS
 PLAIN = "# Mine\nsize: 24\nlearning_rate: 1e-3\nsteps: 1\n"
 
 
-METHODS = """instdisc pirl cmc moco simclr cvrl byol simsiam vicreg swav pcl local-aggregation dim cpc dpc memdpc
-tcn wang-gupta multitask seco speednet coclr"""
+METHODS = """instdisc pirl cmc moco simclr cvrl byol simsiam vicreg swav pcl local-aggregation dim cpc dpc
+memdpc tcn wang-gupta multitask seco speednet coclr"""
 
 
 def test_a_printed_recipe_is_ready_to_copy(vcl, tmp_path, data):

@@ -114,22 +114,29 @@ class Multitask(Method):
 
     def colour_loss(self, stages: Tensor, coloured: Tensor) -> Tensor:
         logits = self.colour(self.lassos["colour"](stages)).float()
-        chroma = rgb_to_lab(adaptive_avg_pool3d(coloured, logits.shape[2:]))[:, 1:]
+        chroma = rgb_to_lab(_shrunk(coloured, logits))[:, 1:]
         a, b = (chroma / _CHROMA_BIN + _CHROMA_BINS / 2).long().clamp(0, _CHROMA_BINS - 1).unbind(1)
         return cross_entropy(logits, a * _CHROMA_BINS + b)
 
     def motion_loss(self, stages: Tensor, flow: Tensor) -> Tensor:
         logits = self.motion(self.lassos["motion"](stages)).float().mean(dim=2)
         logits = nn.functional.pixel_shuffle(logits, _MASK_SIDE)
-        steps = steps_of(adaptive_avg_pool3d(flow[:, :2], (flow.shape[2], *logits.shape[2:]))).flatten(3)
+        steps = steps_of(adaptive_avg_pool3d(flow[:, :2], (None, logits.shape[2], logits.shape[3]))).flatten(
+            3
+        )
         moving = (steps - steps.median(dim=3, keepdim=True).values).square().sum(dim=1) > MOVING**2
         return binary_cross_entropy_with_logits(logits.flatten(1), moving.float().mean(dim=1))
 
     def _stages(self, maps: list[Tensor]) -> Tensor:
         """The last ones, each in the shape of the very last (stages, N, C, t, h, w)."""
-        shape, earlier = maps[-1].shape[2:], maps[-_MIXED_STAGES:-1]
+        earlier = maps[-_MIXED_STAGES:-1]
         widened = (
-            widen(adaptive_avg_pool3d(each.float(), shape))
-            for widen, each in zip(self.widen, earlier, strict=True)
+            widen(_shrunk(each.float(), maps[-1])) for widen, each in zip(self.widen, earlier, strict=True)
         )
         return torch.stack([*widened, maps[-1]])
+
+
+def _shrunk(maps: Tensor, like: Tensor) -> Tensor:
+    """(N, C, T, H, W), averaged down to the grid of `like`."""
+    _, _, frames, height, width = like.shape
+    return adaptive_avg_pool3d(maps, (frames, height, width))

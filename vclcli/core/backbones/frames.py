@@ -40,7 +40,7 @@ class ImageModel(nn.Module):
             maps = self.net.forward_head(maps, pre_logits=True)[:, :, None, None]
         elif getattr(self.net, "output_fmt", "") == "NHWC":
             maps = maps.permute(0, 3, 1, 2)
-        return maps.unflatten(0, (len(clips), -1)).transpose(1, 2)
+        return torch.unflatten(maps, 0, (len(clips), -1)).transpose(1, 2)
 
 
 class _Lstm(nn.Module):

@@ -46,10 +46,8 @@ class Draw(NamedTuple):
 
     def sharing_crops(self, clips: int) -> "Draw":
         """Each run of this many clips takes the crop and the flip of its first."""
-        corner, extent, flip = (
-            field[::clips].repeat(clips, axis=0) for field in (self.corner, self.extent, self.flip)
-        )
-        return self._replace(corner=corner, extent=extent, flip=flip)
+        firsts = np.arange(len(self.flip)) // clips * clips
+        return self._replace(corner=self.corner[firsts], extent=self.extent[firsts], flip=self.flip[firsts])
 
 
 def on_device(values: NDArray[np.generic], device: torch.device) -> torch.Tensor:

@@ -37,5 +37,5 @@ class Consecutive(Sampler):
 
     def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:
         strides = ((choices - 1) // max(1, self.clips - 1)).clip(max=self.reader.frames)
-        first = rng.integers(choices - strides * (self.clips - 1))
+        first: Integers = rng.integers(choices - strides * (self.clips - 1))
         return first[:, None] + strides[:, None] * np.arange(self.clips)

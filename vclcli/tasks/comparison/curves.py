@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from itertools import cycle, product
 from pathlib import Path
+from typing import Literal
 
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -19,6 +20,7 @@ _PANELS = {
     "effective_rank": "Effective rank",
     "neighbour_score": "Nearest-neighbour score on training videos (%)",
 }
+_LINES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
 _LEGEND_ROWS = 30
 _FEW_POINTS = 3  # would hardly show as a line
 
@@ -27,7 +29,7 @@ def draw_curves(path: Path, logs: Mapping[str, list[Row]]) -> None:
     """Against minutes, since a step of one method is not a step of another."""
     logged = {key for rows in logs.values() for row in rows for key in row}
     panels = [key for key in _PANELS if key != "neighbour_score" or key in logged]
-    looks = cycle(product(("-", "--", ":", "-."), map(colormaps["tab10"], range(10))))
+    looks = cycle(product(_LINES, map(colormaps["tab10"], range(10))))
     styles = {
         name: Line2D([], [], linestyle=line, color=colour)
         for name, (line, colour) in zip(logs, looks, strict=False)

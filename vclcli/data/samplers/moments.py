@@ -37,5 +37,6 @@ class Consecutive(Sampler):
 
     def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:
         strides = ((choices - 1) // max(1, self.clips - 1)).clip(max=self.reader.frames)
-        first: Integers = rng.integers(choices - strides * (self.clips - 1))
-        return first[:, None] + strides[:, None] * np.arange(self.clips)
+        first = rng.integers(choices - strides * (self.clips - 1))
+        starts: Integers = first[:, None] + strides[:, None] * np.arange(self.clips)
+        return starts

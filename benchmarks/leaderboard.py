@@ -7,7 +7,7 @@ from statistics import mean, stdev
 from typing import Any
 
 from measure import arguments, judge, scratch, vcl
-from quality import validation_list
+from quality import finished, prepared
 
 import vclcli
 
@@ -31,10 +31,6 @@ def train(recipe: str, data: Path, run: Path, *words: object) -> Path:
     trained = vcl("pretrain", recipe, "--data", data, "--out", run, "--overwrite", *terms, *words)
     print(f"{run.name}: {trained.result['steps']:,} steps in {trained.seconds:.0f} s", flush=True)
     return run
-
-
-def finished(run: Path) -> bool:
-    return (run / "checkpoint.pt").exists() and getattr(vclcli.info(run), "finished", False)
 
 
 def gain(row: Any) -> float:
@@ -67,7 +63,7 @@ def table(rows: list[Any], repeats: list[Any]) -> str:
 
 
 def main() -> bool:
-    names = [recipe.name for recipe in vclcli.recipes()]
+    names = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
     parser = arguments(__doc__)
     parser.add_argument("--work", type=Path, help="keep the runs here, and reuse those that have finished")
     parser.add_argument("--validation", action="store_true", help="score a cut of the training side")
@@ -76,9 +72,7 @@ def main() -> bool:
     ucf = options.data / "ucf10"
     with scratch() as temporary:
         folder = (options.work or temporary) / ("validation" if options.validation else "test")
-        data = folder / "data"
-        splits = validation_list(ucf, temporary / "list.csv") if options.validation else ucf / "splits"
-        vcl("prepare", ucf / "videos", "--splits", splits, "--out", data)
+        data = prepared(ucf, folder, options.validation)
         if set(READ_FLOW) & set(options.recipes):  # flow and tracks are stored once, like the frames
             train("wang-gupta", data, temporary / "flow", "--steps=1")
         runs = [

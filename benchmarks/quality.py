@@ -8,19 +8,43 @@ import numpy as np
 import pandas as pd
 from measure import arguments, judge, scratch, vcl
 
+import vclcli
 from vclcli.data.prepared import PreparedData
 from vclcli.data.reader import Entry
 
 LAST_VALIDATION_GROUP = 12
 
 
+def group_of(name: str) -> int:
+    return int(re.findall(r"_g([0-9]+)", name)[0])
+
+
 def validation_list(ucf: Path, path: Path) -> Path:
     """The training side alone, with its first groups held out. Settings are chosen on this."""
     names = [line.split()[0] for line in (ucf / "splits/trainlist01.txt").read_text().splitlines() if line]
-    groups = (int(re.findall(r"_g([0-9]+)", name)[0]) for name in names)
-    sides = ["test" if group <= LAST_VALIDATION_GROUP else "train" for group in groups]
+    sides = ["test" if group_of(name) <= LAST_VALIDATION_GROUP else "train" for name in names]
     pd.DataFrame({"path": names, "split": sides}).to_csv(path, index=False)
     return path
+
+
+def prepared(ucf: Path, folder: Path, validation: bool) -> Path:
+    """Split 1, or the validation cut of its training side."""
+    folder.mkdir(parents=True, exist_ok=True)
+    splits = validation_list(ucf, folder / "list.csv") if validation else ucf / "splits"
+    vcl("prepare", ucf / "videos", "--splits", splits, "--out", folder / "data")
+    return folder / "data"
+
+
+def pretrained(data: Path, folder: Path) -> Path:
+    """Five minutes of `quick`, unless the folder holds them already."""
+    run = folder / "five-minutes"
+    if not finished(run):
+        vcl("pretrain", "quick", "--minutes=5", "--data", data, "--out", run, "--overwrite")
+    return run
+
+
+def finished(run: Path) -> bool:
+    return (run / "checkpoint.pt").exists() and getattr(vclcli.info(run), "finished", False)
 
 
 def histogram_recall(folder: Path) -> float:
@@ -48,9 +72,7 @@ def main() -> bool:
     options = parser.parse_args()
     ucf = options.data / "ucf10"
     with scratch() as folder:
-        data = folder / "data"
-        splits = validation_list(ucf, folder / "list.csv") if options.validation else ucf / "splits"
-        vcl("prepare", ucf / "videos", "--splits", splits, "--out", data)
+        data = prepared(ucf, folder, options.validation)
         print(f"colour histogram: R@1 {histogram_recall(data):.1f}", flush=True)
         scores, peaks = [], []
         for seed in options.seeds:

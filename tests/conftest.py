@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("tests.kit")
 
 import vclcli  # noqa: E402
 from tests.kit import videos  # noqa: E402
-from tests.kit.commands import TINY, Outcome  # noqa: E402
+from tests.kit.commands import BY_COLOUR, TINY, Outcome  # noqa: E402
 from vclcli.cli.main import main  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -79,3 +79,20 @@ def twenty(tmp_path_factory):
         rows.append(f"{number:02}.mp4,take{number // 2}")
     (root / "list.csv").write_text("\n".join(rows))
     return vclcli.prepare(root / "list.csv", tmp_path_factory.mktemp("twenty")).data
+
+
+@pytest.fixture(scope="session")
+def tints(tmp_path_factory):
+    """Uneven classes: 6 red, 4 green and 2 blue training videos, and 3, 2 and 1 test videos."""
+    root = tmp_path_factory.mktemp("tints")
+    sizes = {"red": 3, "green": 2, "blue": 1}
+    names = [(side, tint) for tint, size in sizes.items() for side in ["train", "train", "test"] * size]
+    for seed, (side, tint) in enumerate(names):
+        videos.write(root / side / tint / f"{seed}.mp4", videos.tinted(tint, seed))
+    return vclcli.prepare(root, tmp_path_factory.mktemp("tinted")).data
+
+
+@pytest.fixture(scope="session")
+def classifier(tints, tmp_path_factory):
+    out = tmp_path_factory.mktemp("classifier")
+    return vclcli.finetune(tints, out=out, from_scratch=True, settings=TINY | BY_COLOUR, steps=100)

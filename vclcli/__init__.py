@@ -7,16 +7,21 @@ from vclcli.support.errors import UsageError, VclError
 from vclcli.support.version import __version__
 
 if TYPE_CHECKING:
+    from vclcli.tasks.classification.finetune import finetune
+    from vclcli.tasks.classification.predict import predict
     from vclcli.tasks.comparison.compare import compare
     from vclcli.tasks.demo import demo
     from vclcli.tasks.duplicates.dedupe import dedupe
+    from vclcli.tasks.export.export import export
     from vclcli.tasks.info import info
+    from vclcli.tasks.loaded import load
     from vclcli.tasks.prepare import prepare
     from vclcli.tasks.pretrain import pretrain
     from vclcli.tasks.recipes import recipes
     from vclcli.tasks.retrieval.embed import embed
     from vclcli.tasks.retrieval.recall import retrieve
     from vclcli.tasks.retrieval.search import search
+    from vclcli.tasks.visualization.visualize import visualize
 
 __all__ = [
     "UsageError",
@@ -26,12 +31,17 @@ __all__ = [
     "dedupe",
     "demo",
     "embed",
+    "export",
+    "finetune",
     "info",
+    "load",
+    "predict",
     "prepare",
     "pretrain",
     "recipes",
     "retrieve",
     "search",
+    "visualize",
 ]
 
 # Loaded on first use, so that `vcl --help` waits for no torch.
@@ -40,12 +50,17 @@ _MODULES = {
     "dedupe": "duplicates.dedupe",
     "demo": "demo",
     "embed": "retrieval.embed",
+    "export": "export.export",
+    "finetune": "classification.finetune",
     "info": "info",
+    "load": "loaded",
+    "predict": "classification.predict",
     "prepare": "prepare",
     "pretrain": "pretrain",
     "recipes": "recipes",
     "retrieve": "retrieval.recall",
     "search": "retrieval.search",
+    "visualize": "visualization.visualize",
 }
 
 if not TYPE_CHECKING:

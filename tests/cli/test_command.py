@@ -12,9 +12,10 @@ import pytest
 import vclcli
 from tests.kit import commands
 from tests.kit.commands import TINY_FLAGS
+from vclcli.cli.main import app
 
 ROOT = Path(__file__).parents[2]
-VERBS = ["prepare", "pretrain", "embed", "retrieve", "info", "dedupe", "recipes", "demo"]
+VERBS = [command.callback.__name__ for command in app.registered_commands]
 
 
 @pytest.mark.parametrize("words", [["--help"], ["retrieve", "--help"], ["recipes"]])

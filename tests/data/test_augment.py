@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torchvision.transforms.v2 import functional as reference
 
 from vclcli.data.augment.apply import augment
-from vclcli.data.augment.draw import AugmentSettings, centre_crop, draw
+from vclcli.data.augment.draw import AugmentSettings, draw, square_crop
 
 SIDES = st.integers(8, 70)
 COLOUR = [getattr(reference, f"adjust_{name}") for name in ("brightness", "contrast", "saturation", "hue")]
@@ -45,7 +45,7 @@ def test_a_draw_is_constant_over_a_clip_and_differs_between_clips():
 
 def test_a_batch_that_is_still_held_is_not_overwritten():
     shapes = np.array([[8, 8]])
-    held = [augment(noise(shapes, 2, seed), centre_crop(shapes), 8)[0, 0] for seed in range(4)]
+    held = [augment(noise(shapes, 2, seed), square_crop(shapes), 8)[0, 0] for seed in range(4)]
     for seed, red in enumerate(held):
         torch.testing.assert_close(red, noise(shapes, 2, seed)[0, :, 0].movedim(1, 0) / 255)
 
@@ -68,4 +68,4 @@ def test_the_centre_crop_changes_no_pixel():
     shapes = np.array([[20, 30]])
     pixels = noise(shapes, 2)
     expected = pixels[..., 5:25].permute(0, 2, 3, 1, 4) / 255
-    torch.testing.assert_close(augment(pixels, centre_crop(shapes), 20), expected)
+    torch.testing.assert_close(augment(pixels, square_crop(shapes), 20), expected)

@@ -2,8 +2,10 @@
 
 import csv
 import os
+import shutil
 
 import numpy as np
+import torch
 
 from vclcli.data.prepared import PreparedData
 from vclcli.data.reader import Entry
@@ -30,3 +32,18 @@ def contents(folder):
     """Every visible file's bytes, by its path below `folder`."""
     files = (path for path in folder.rglob("[!.]*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def weights(run):
+    return torch.load(run / "checkpoint.pt", weights_only=True)["weights"]
+
+
+def edited_copy(data, folder, change):
+    """A copy of a prepared set, with `change(row)` laid over each row of its manifest."""
+    shutil.copytree(data, folder)
+    rows = [row | change(row) for row in manifest(data)]
+    with open(folder / "manifest.csv", "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return folder

@@ -86,3 +86,11 @@ def crossing(count=50, side=24):
         picture = background.copy()
         picture[20 : 20 + side, 2 * number : 2 * number + side] = square
         yield picture
+
+
+TINTS = {"red": (1, 0.3, 0.3), "green": (0.3, 1, 0.3), "blue": (0.3, 0.3, 1)}
+
+
+def tinted(tint, seed, count=25, brightness=1.0):
+    """Footage of a class that a few steps can learn."""
+    return ((brightness * frame * TINTS[tint]).astype(np.uint8) for frame in footage(seed, count))

@@ -316,4 +316,5 @@ def test_a_method_has_what_plain_nt_xent_lacks(request, check):
 
 
 def test_no_method_is_without_a_check():
-    assert {name for name, *_ in CHECKS.values()} == {recipe.name for recipe in vclcli.recipes()} - {"quick"}
+    names = {recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"}
+    assert {name for name, *_ in CHECKS.values()} == names - {"quick"}

@@ -19,7 +19,7 @@ from vclcli.data.samplers import SAMPLERS
 from vclcli.methods.schemes import SCHEMES
 from vclcli.training.monitor import Monitor
 
-RECIPES = [recipe.name for recipe in vclcli.recipes()]
+RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
 PARTS = {
     "loss": LOSSES,
     "similarity": SIMILARITIES,

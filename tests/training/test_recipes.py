@@ -8,10 +8,11 @@ PLAIN = "# Mine\nsize: 24\nlearning_rate: 1e-3\nsteps: 1\n"
 
 METHODS = """instdisc pirl cmc moco simclr cvrl byol simsiam vicreg swav pcl local-aggregation dim cpc dpc
 memdpc tcn wang-gupta multitask seco speednet coclr"""
+OTHERS = ["quick", "finetune", "mm-sada"]
 
 
 def test_a_printed_recipe_is_ready_to_copy(vcl, tmp_path, data):
-    assert [row["name"] for row in vcl("recipes", "--json").rows] == sorted([*METHODS.split(), "quick"])
+    assert [row["name"] for row in vcl("recipes", "--json").rows] == sorted([*METHODS.split(), *OTHERS])
     (tmp_path / "mine.yaml").write_text(vcl("recipes", "quick").out)
     runs = [vclcli.pretrain(name, data, settings=TINY, steps=1).run for name in ("quick", "mine.yaml")]
     assert vclcli.info(runs[0]).settings == vclcli.info(runs[1]).settings

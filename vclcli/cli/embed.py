@@ -5,7 +5,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Data, Device, Json, Run
+from vclcli.cli.options import Changes, Data, Device, Json, Run, Weights, changes_from
 from vclcli.support import workspace
 from vclcli.support.report import counted
 
@@ -16,13 +16,16 @@ def embed(
     out: Annotated[
         Path | None, Option(help="The .npz file to write.", show_default="in the workspace")
     ] = None,
+    weights: Weights = None,
+    settings: Changes = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Write a vector for each video, or for each segment of a long one."""
-    names = (path.with_suffix(".npz") for path in workspace.numbered(workspace.home() / "vectors"))
-    out = out or next(path for path in names if not path.exists())
-    result = vclcli.embed(data, checkpoint, out, device=device)
+    out = out or workspace.new_file("vectors", ".npz")
+    result = vclcli.embed(
+        data, checkpoint, out, weights=weights, settings=changes_from(settings), device=device
+    )
     count, dimensions = result.vectors.shape
     if json:
         output.as_json({"out": result.out, "vectors": count, "dimensions": dimensions})

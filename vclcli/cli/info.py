@@ -83,6 +83,7 @@ def _show_run(run: "RunInfo") -> None:
             "Loss": f"{run.loss:.3f}",
             "Speed": f"{run.clips_per_second:,.0f} clips a second",
             "Encoder": counted(run.parameters, "parameter"),
+            "Classes": run.classes and f"{len(run.classes):,}: {first_few(run.classes)}",
             "Data": output.shortened(run.data),
         }
     )

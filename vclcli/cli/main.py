@@ -6,7 +6,22 @@ from typing import Annotated
 
 import typer
 
-from vclcli.cli import compare, dedupe, demo, embed, info, output, prepare, pretrain, recipes, retrieve
+from vclcli.cli import (
+    compare,
+    dedupe,
+    demo,
+    embed,
+    export,
+    finetune,
+    info,
+    output,
+    predict,
+    prepare,
+    pretrain,
+    recipes,
+    retrieve,
+    visualize,
+)
 from vclcli.cli.options import ManyValues
 from vclcli.support.errors import UsageError, VclError
 from vclcli.support.version import __version__
@@ -19,9 +34,9 @@ app = typer.Typer(
 )
 app.command()(prepare.prepare)
 app.command()(pretrain.pretrain)
-app.command(cls=ManyValues)(retrieve.retrieve)
-app.command(cls=ManyValues)(compare.compare)
-for verb in (embed.embed, info.info, dedupe.dedupe, recipes.recipes, demo.demo):
+for many in (finetune.finetune, predict.predict, retrieve.retrieve, compare.compare, visualize.visualize):
+    app.command(cls=ManyValues)(many)
+for verb in (embed.embed, export.export, info.info, dedupe.dedupe, recipes.recipes, demo.demo):
     app.command()(verb)
 
 

@@ -6,17 +6,32 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Option
 from typer.core import TyperCommand
 
-from vclcli.support.errors import UsageError
+from vclcli.support.errors import UsageError, require
 
 MAX_STDIN_BYTES = 256 * 2**20
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON: one object, or one for each row.")]
-Data = Annotated[Path | None, typer.Option(help="Prepared data.", show_default="the newest")]
-Run = Annotated[Path | None, typer.Option(help="A run's folder or checkpoint.", show_default="the newest")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Json = Annotated[bool, Option("--json", help="Print JSON: one object, or one for each row.")]
+Data = Annotated[Path | None, Option(help="Prepared data.", show_default="the newest")]
+Run = Annotated[Path | None, Option(help="A run's folder or checkpoint.", show_default="the newest")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Weights = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="Existing weights: a timm model's name, or a local file.")
+]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a key of the recipe. Repeat for more."),
+]
+RunFolder = Annotated[Path | None, Option(help="The run's folder.", show_default="in the workspace")]
+Steps = Annotated[int | None, Option(help="Train for this many steps.")]
+Minutes = Annotated[float | None, Option(help="Train for this long, loading included.")]
+Seed = Annotated[int | None, Option(help="Seeds the weights and the batches.", show_default="0")]
+TrainingDevice = Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.", show_default="auto")]
+Paper = Annotated[bool, Option("--paper", help="Use the paper's backbone, clip and schedule.")]
+Resume = Annotated[bool, Option("--resume", help="Carry on from the last checkpoint.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in --out.")]
 
 
 class ManyValues(TyperCommand):
@@ -24,6 +39,7 @@ class ManyValues(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         repeatable = {name for parameter in self.params if parameter.multiple for name in parameter.opts}
+        repeatable.discard("--set")  # or it would take in the argument that follows
         spelled: list[str] = []
         option = ""
         for word in args:
@@ -34,6 +50,12 @@ class ManyValues(TyperCommand):
                 spelled.append(option)
             spelled.append(word)
         return super().parse_args(ctx, spelled)
+
+
+def changes_from(words: list[str] | None) -> dict[str, str]:
+    for word in words or []:
+        require("=" in word, f"--set {word}: write it as KEY=VALUE, such as --set batch_size=32.")
+    return {key: value.strip() for key, _, value in (word.partition("=") for word in words or [])}
 
 
 def paths_from(words: list[str]) -> list[str]:

@@ -15,7 +15,14 @@ def recipes(
     found = vclcli.recipes(name)
     if json:
         for recipe in found:
-            output.as_json({"name": recipe.name, "description": recipe.description, "text": recipe.text})
+            output.as_json(
+                {
+                    "name": recipe.name,
+                    "description": recipe.description,
+                    "verb": recipe.verb,
+                    "text": recipe.text,
+                }
+            )
     elif name is None:
         output.table(None, [(recipe.name, recipe.description) for recipe in found], "<<")
     else:

@@ -6,7 +6,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Data, Device, Json, Run, paths_from
+from vclcli.cli.options import Changes, Data, Device, Json, Run, Weights, changes_from, paths_from
 from vclcli.support.errors import require
 from vclcli.support.report import counted, log, span
 
@@ -28,6 +28,8 @@ def retrieve(
         Option(metavar="VIDEO...", help="Search for these videos or folders; - reads stdin."),
     ] = None,
     html: Annotated[Path | None, Option(help="Also write a page with moving thumbnails.")] = None,
+    weights: Weights = None,
+    settings: Changes = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -35,11 +37,26 @@ def retrieve(
     if query:
         require(len(k or []) <= 1, "With --query, give one --k: the number of neighbours to list.")
         matches = vclcli.search(
-            paths_from(query), data, checkpoint, k=k[0] if k else 5, html=html, device=device
+            paths_from(query),
+            data,
+            checkpoint,
+            k=k[0] if k else 5,
+            html=html,
+            weights=weights,
+            settings=changes_from(settings),
+            device=device,
         )
         _show_matches(matches, json)
     else:
-        result = vclcli.retrieve(data, checkpoint, k=k or (1, 5, 10, 20), html=html, device=device)
+        result = vclcli.retrieve(
+            data,
+            checkpoint,
+            k=k or (1, 5, 10, 20),
+            html=html,
+            weights=weights,
+            settings=changes_from(settings),
+            device=device,
+        )
         if json:
             output.as_json(result)
         else:

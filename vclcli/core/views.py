@@ -1,5 +1,7 @@
 """What a backbone is shown of a clip."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -12,10 +14,28 @@ class View(nn.Module):
     extra_frames = 0
     reads_flow = False  # the clips are stored optical flow, not RGB
 
+    def picture(self, shown: Tensor) -> Tensor:
+        """A backbone's input (3, T, H, W) as colours in [0, 1], with zero as grey."""
+        return (shown / 8 + 0.5).clamp(0, 1)
+
 
 class RgbView(View):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.normalise_by([0.45] * 3, [0.225] * 3)
+
+    def normalise_by(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1, 1))
+        self.register_buffer("deviation", torch.tensor(deviation).view(3, 1, 1, 1))
+
     def forward(self, clips: Tensor) -> Tensor:
-        return (clips - 0.45).div_(0.225)
+        return (clips - self.mean).div_(self.deviation)
+
+    def picture(self, shown: Tensor) -> Tensor:
+        return (shown * self.deviation + self.mean).clamp(0, 1)
 
 
 class DifferenceView(View):

@@ -99,15 +99,8 @@ class TrainingBatches:
         self, step: int, picks: Picks, raws: dict[bool, RawClips], device: torch.device, dtype: torch.dtype
     ) -> Batch:
         drawn = self._draw(step, picks, next(iter(raws.values())).shapes)
-        augmented = {
-            flow: (_augment_flow if flow else augment)(
-                raw.pixels.to(device, non_blocking=True), drawn, self.size, dtype
-            )
-            for flow, raw in raws.items()
-        }
-        clips = [
-            augmented[flow][:, :, :frames].unflatten(0, picks.starts.shape) for flow, frames in self.streams
-        ]
+        shown = for_streams(raws, self.streams, drawn, self.size, device, dtype)
+        clips = [each.unflatten(0, picks.starts.shape) for each in shown]
         samples = torch.from_numpy(picks.samples[:, 0]).to(device, non_blocking=True)
         return Batch(clips[0], samples, on_device(picks.starts / self.sampler.reader.fps, device), *clips[1:])
 
@@ -117,6 +110,24 @@ class TrainingBatches:
             return draw_in_boxes(self.augmentation, shapes, picks.boxes.reshape(-1, 3), rng)
         drawn = draw(self.augmentation, shapes, rng)
         return drawn.sharing_crops(self.sampler.clips) if self.sampler.same_crop else drawn
+
+
+def for_streams(
+    raws: dict[bool, RawClips],
+    streams: Sequence[Stream],
+    drawn: Draw,
+    size: int,
+    device: torch.device,
+    dtype: torch.dtype = torch.float32,
+) -> list[Tensor]:
+    """Clips (N, 3, T, size, size) for each stream. `raws` are keyed by whether they hold flow."""
+    augmented = {
+        flow: (_augment_flow if flow else augment)(
+            raw.pixels.to(device, non_blocking=True), drawn, size, dtype
+        )
+        for flow, raw in raws.items()
+    }
+    return [augmented[flow][:, :, :frames] for flow, frames in streams]
 
 
 def _augment_flow(pixels: Tensor, drawn: Draw, size: int, dtype: torch.dtype) -> Tensor:

@@ -1,10 +1,12 @@
 """Methods by name. A method is a choice of clips, encoder scheme, projection and loss."""
 
 from vclcli.methods.base import Method
+from vclcli.methods.classify import Classify
 from vclcli.methods.cmc import Cmc
 from vclcli.methods.coclr import Coclr
 from vclcli.methods.dim import DeepInfoMax
 from vclcli.methods.instance import InstanceDiscrimination
+from vclcli.methods.mm_sada import MmSada
 from vclcli.methods.multitask import Multitask
 from vclcli.methods.pcl import Pcl
 from vclcli.methods.pirl import Pirl
@@ -32,5 +34,7 @@ _OURS: dict[str, type[Method]] = {
     "seco": Seco,
     "speednet": SpeedNet,
     "coclr": Coclr,
+    "classify": Classify,
+    "mm_sada": MmSada,
 }
 METHODS = Methods(_OURS)

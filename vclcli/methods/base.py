@@ -1,6 +1,6 @@
 """What the training loop asks of a method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -30,6 +30,8 @@ class Run:
     frames: int
     size: int
     new_encoder: Callable[[str], ClipEncoder]  # another like the recipe's, for the view of this name
+    classes: int = 0  # this and `labels` are empty in pretraining
+    labels: Sequence[int] = ()  # each sample's class, or -1
     step: int = 0
     progress: float = 0.0  # from 0 to 1
     _told: set[str] = field(default_factory=set)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -18,12 +18,16 @@ def absolute(path: StrPath) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
+def several(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
+
+
 def output_file(path: StrPath | None, *suffixes: str) -> Path | None:
     """Check an output's name before the work starts. Its suffix keeps a slip from replacing a video."""
     if path is None:
         return None
     if absolute(path).suffix.lower() not in suffixes or absolute(path).is_dir():
-        raise UsageError(f"{path}: this output must be a file whose name ends in {suffixes[0]}.")
+        raise UsageError(f"{path}: this output must be a file whose name ends in {' or '.join(suffixes)}.")
     return absolute(path)
 
 

@@ -18,6 +18,20 @@ _SECONDS_BETWEEN_LINES = 15
 ShowProgress = Callable[[float, str], None]
 
 
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Drop notices, but not warnings."""
+
+    def urgent(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING
+
+    log.addFilter(urgent)
+    try:
+        yield
+    finally:
+        log.removeFilter(urgent)
+
+
 def printable(text: object) -> str:
     """Spell out control characters, so that a file name cannot steer the terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))

@@ -9,6 +9,7 @@ from vclcli.support.files import absolute
 
 DATA_MARKER = "vcl-data.json"
 RUN_MARKER = "checkpoint.pt"
+RUN_RECIPE = "recipe.yaml"
 
 
 def home() -> Path:
@@ -32,6 +33,10 @@ def new_folder(path: Path) -> Path:
             continue
         break
     return candidate
+
+
+def new_file(stem: str, suffix: str) -> Path:
+    return next(path for each in numbered(home() / stem) if not (path := each.with_suffix(suffix)).exists())
 
 
 def newest_first(marker: str) -> list[Path]:

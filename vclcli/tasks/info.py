@@ -69,6 +69,7 @@ class RunInfo:
     clips_per_second: float
     parameters: int  # of the encoder
     data: str
+    classes: list[str]
     settings: dict[str, Any]
 
 
@@ -169,5 +170,6 @@ def _of_run(path: Path) -> RunInfo:
         clips_per_second=round(state.clips_per_second, 1),
         parameters=sum(tensor.numel() for tensor in state.encoder(torch.device("cpu")).parameters()),
         data=state.data,
+        classes=state.classes,
         settings=state.recipe.flat(),
     )

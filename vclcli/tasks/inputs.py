@@ -1,12 +1,18 @@
 """The data and the run that a command works on: those named, or else the workspace's newest."""
 
+import os
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from vclcli.data.prepared import MANIFEST, PreparedData
 from vclcli.support import workspace
-from vclcli.support.errors import UsageError
+from vclcli.support.errors import UsageError, VclError
 from vclcli.support.files import StrPath, absolute
 from vclcli.support.report import log
+from vclcli.training.recipe_file import find_recipe
+
+_PRETRAIN = "Run `vcl pretrain quick`, or give --checkpoint."
 
 
 def open_data(named: StrPath | None, fallback: str | None = None) -> PreparedData:
@@ -23,11 +29,28 @@ def open_data(named: StrPath | None, fallback: str | None = None) -> PreparedDat
     return PreparedData.open(folder)
 
 
-def find_run(named: StrPath | None) -> Path:
+def find_run(named: StrPath | None, *verbs: str, fix: str = _PRETRAIN) -> Path:
+    """The newest run of the first of `verbs` that has one; without `verbs`, of any."""
     if named is not None:
         return absolute(named)
     runs = workspace.newest_first(workspace.RUN_MARKER)
-    if not runs:
-        raise UsageError(f"{workspace.home()}: no run here. Run `vcl pretrain quick`, or give --checkpoint.")
-    log.info("Run: %s", runs[0])
-    return runs[0]
+    suited = (run for verb in verbs for run in runs if _verb_of(run) == verb) if verbs else iter(runs)
+    if not (run := next(suited, None)):
+        kind = f" of `vcl {verbs[0]}`" if runs else ""
+        raise UsageError(f"{workspace.home()}: no run{kind} here. {fix}")
+    log.info("Run: %s", run)
+    return run
+
+
+def run_names(checkpoints: list[Path]) -> list[str]:
+    """Each run's folder, or its whole path where that name occurs twice."""
+    places = [path.parent if path.name == workspace.RUN_MARKER else path for path in checkpoints]
+    counts = Counter(place.name for place in places)
+    return [place.name if counts[place.name] == 1 else os.path.relpath(place) for place in places]
+
+
+def _verb_of(run: Path) -> str:
+    """From the run's recipe, since a checkpoint is slow to load."""
+    with suppress(VclError):
+        return find_recipe(run / workspace.RUN_RECIPE).verb
+    return "pretrain"

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from vclcli.data.ingest import ingest
 from vclcli.data.layouts.find import gather
+from vclcli.data.prepared import Sample, samples_of
+from vclcli.data.segments import cut_times
 from vclcli.data.store import EntryHeader, StoreSettings, entry_path
-from vclcli.support.errors import VclError
+from vclcli.support.errors import VclError, require
 from vclcli.support.report import first_few, log
 
 
@@ -14,6 +16,11 @@ class LooseVideo(NamedTuple):
     path: Path
     entry: Path
     header: EntryHeader
+
+    def samples(self, number: int = 0, segment: float | None = None) -> list[Sample]:
+        """Cut as `prepare --segment` would."""
+        seconds = self.header.source.seconds
+        return samples_of(number, self.entry, [0.0, *cut_times(0.0, seconds, segment), seconds])
 
 
 def store_loose(paths: list[Path], store: Path, settings: StoreSettings) -> list[LooseVideo]:
@@ -39,3 +46,9 @@ def store_loose(paths: list[Path], store: Path, settings: StoreSettings) -> list
         if video.header.source.warning:
             log.warning("%s: %s.", video.path, video.header.source.warning)
     return videos
+
+
+def store_one(path: Path, store: Path, settings: StoreSettings) -> LooseVideo:
+    found = store_loose([path], store, settings)
+    require(len(found) == 1, f"{path}: it holds {len(found):,} videos. Name one.")
+    return found[0]

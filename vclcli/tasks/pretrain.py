@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from vclcli.support.errors import explained, require
+from vclcli.support.errors import explained
 from vclcli.support.files import StrPath
-from vclcli.training.recipe_file import find_recipe
+from vclcli.training.recipe_file import find_recipe, with_flags
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ def pretrain(
     data: StrPath | None = None,
     out: StrPath | None = None,
     *,
+    weights: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     steps: int | None = None,
     minutes: float | None = None,
@@ -38,16 +39,17 @@ def pretrain(
 ) -> PretrainResult:
     """Run a recipe, named or given as a file. `settings` replaces its keys, as `--set` does."""
     began = time.monotonic()
-    require(not (resume and overwrite), "--resume keeps a run and --overwrite replaces it. Give only one.")
     file = find_recipe(recipe)
-    values = file.values()
-    flags = {"steps": steps, "minutes": minutes, "seed": seed, "device": device, "paper": paper or None}
-    overrides = {**(settings or {}), **{key: value for key, value in flags.items() if value is not None}}
+    file.values()  # a faulty file is refused before torch is loaded
+    overrides = with_flags(
+        settings, steps=steps, minutes=minutes, seed=seed, device=device, paper=paper, weights=weights
+    )
 
     # Imported after the clock has started, since --minutes includes loading torch.
+    from vclcli.tasks.course import Course
     from vclcli.tasks.runs import RunRequest, carry_out
 
-    state = carry_out(RunRequest(file, values, overrides, data, out, resume, overwrite), began)
+    state = carry_out(RunRequest(Course(), file, overrides, data, out, resume, overwrite), began)
     return PretrainResult(
         run=state.path.parent,
         checkpoint=state.path,

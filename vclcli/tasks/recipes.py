@@ -7,5 +7,5 @@ from vclcli.training.recipe_file import RecipeFile, find_recipe, shipped_names
 
 @explained
 def recipes(name: StrPath | None = None) -> list[RecipeFile]:
-    """All of them, or the one named. Each has a `name`, a `description` and its `text`."""
+    """All of them, or the one named. Each has a `name`, a `description`, its `verb` and its `text`."""
     return [find_recipe(each) for each in (shipped_names() if name is None else [name])]

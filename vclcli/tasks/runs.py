@@ -1,31 +1,31 @@
 """Starts a run, or takes one up where it stopped."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from vclcli.data.layouts.split import footage_group
-from vclcli.data.prepared import PreparedData, Sample, fingerprint
+import torch
+
 from vclcli.data.store import file_key
 from vclcli.support import workspace
-from vclcli.support.errors import UsageError, VclError
+from vclcli.support.errors import UsageError, VclError, require
 from vclcli.support.files import StrPath, absolute, exclusive
-from vclcli.support.report import counted, log
+from vclcli.support.report import counted, hushed, log
+from vclcli.tasks.course import Course, Material
 from vclcli.tasks.inputs import open_data
 from vclcli.training import run_folder
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, explained_out_of_memory
-from vclcli.training.health import Tag
-from vclcli.training.loop import train
+from vclcli.training.model import build_method
 from vclcli.training.recipe import LENGTH_KEYS, MACHINE_KEYS, Recipe, resolve
-from vclcli.training.recipe_file import RecipeFile
+from vclcli.training.recipe_file import RecipeFile, verb_for
 
 
 @dataclass(frozen=True)
 class RunRequest:
+    course: Course
     file: RecipeFile
-    values: dict[str, str]
     overrides: dict[str, object]
     data: StrPath | None
     out: StrPath | None
@@ -34,60 +34,78 @@ class RunRequest:
 
 
 def carry_out(request: RunRequest, began: float) -> Checkpoint:
+    require(
+        not (request.resume and request.overwrite),
+        "--resume keeps a run and --overwrite replaces it. Give only one.",
+    )
     folder = absolute(request.out) if request.out else None
     if request.resume:
         if (
-            request.file.path.name == run_folder.RECIPE
+            request.file.path.name == workspace.RUN_RECIPE
             and request.file.path.with_name(workspace.RUN_MARKER).exists()
         ):
             folder = folder or request.file.path.parent
         folder = folder or run_folder.latest_run_of(request.file.name)
         if folder and (folder / workspace.RUN_MARKER).exists():
-            with exclusive(folder, "pretrain"):
+            with exclusive(folder, request.course.verb):
                 return _resume(request, folder, began)
         log.info("There is no checkpoint to resume, so the run starts at step 0.")
     return _start(request, folder, began)
 
 
 def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint:
-    recipe = resolve(request.file.name, request.values, request.file.path, request.overrides)
+    course, values = request.course, request.file.values()
+    beginning = course.begin(request.file, values, request.overrides)
+    recipe = beginning.recipe
     choose_device(recipe.run.device)
     data = open_data(request.data)
-    samples = _training_samples(data)
+    material = course.material(data, recipe, course.target)
+    weights = {}
+    if beginning.fill:
+        count, classes, cpu = len(material.samples), len(material.classes), torch.device("cpu")
+        with hushed():  # the method is built again for training, and says then what it adapts
+            weights = build_method(recipe, count, cpu, classes, material.labels, beginning.fill).state_dict()
     folder = folder or workspace.new_folder(workspace.home() / "runs" / recipe.name)
-    with exclusive(folder, "pretrain"):
+    with exclusive(folder, course.verb):
         if not request.overwrite:
             run_folder.check_free(folder)
-        entries = " ".join(dict.fromkeys(file_key(sample.entry) for sample in samples))
+        seen = [*beginning.trained_on.split(), *(file_key(sample.entry) for sample in material.samples)]
         state = Checkpoint(
             folder / workspace.RUN_MARKER,
             recipe,
             str(data.folder),
-            fingerprint(samples),
-            entries,
-            request.values,
+            material.fingerprint,
+            " ".join(dict.fromkeys(seen)),
+            values,
+            asdict(data.store_settings),
+            list(material.classes),
+            course.target,
+            weights=weights,
         )
         state.path.unlink(missing_ok=True)
-        _train(state, data, samples, began)
+        _train(course, state, material, began)
     return state
 
 
 def _resume(request: RunRequest, folder: Path, began: float) -> Checkpoint:
-    state = Checkpoint.load(folder)
-    state.recipe = _resumed_recipe(state, request)
+    course, state = request.course, Checkpoint.load(folder)
+    verb = verb_for(state.recipe.run.method)
+    require(verb == course.verb, f"{folder}: it is a run of `vcl {verb}`. Resume it with that.")
+    before, state.recipe = state.recipe.flat(), _resumed_recipe(state, request)
+    same_length = all(before[key] == getattr(state.recipe.run, key) for key in LENGTH_KEYS)
     data = open_data(request.data or state.data)
-    samples = _training_samples(data)
-    if fingerprint(samples) != state.fingerprint:
+    state.data, state.target = str(data.folder), course.target or state.target
+    material = course.material(data, state.recipe, state.target)
+    if material.fingerprint != state.fingerprint:
         raise VclError(
-            f"{data.folder}: its training videos are not those that {folder} began with. Give the same "
-            "--data, or start a new run without --resume."
+            f"{data.folder}: its training videos{' or labels' * bool(state.classes)} are not those that "
+            f"{folder} began with. Give the same --data, or start a new run without --resume."
         )
-    state.data = str(data.folder)
-    if _budget(state, samples, began).used_up_before(state.step):
+    if (state.finished and same_length) or _budget(state, material, began).used_up_before(state.step):
         log.info("%s has already finished. Give more --steps or --minutes to train on.", folder)
     else:
         log.info("Resuming at step %d.", state.step)
-        _train(state, data, samples, began)
+        _train(course, state, material, began)
     return state
 
 
@@ -95,7 +113,7 @@ def _resumed_recipe(state: Checkpoint, request: RunRequest) -> Recipe:
     """The run's own settings. Only its length and those of the machine may change."""
     stored = state.recipe.flat()
     fix = "Resume it as it was started, or start a new run without --resume."
-    own_copy = request.file.path == state.path.with_name(run_folder.RECIPE)
+    own_copy = request.file.path == state.path.with_name(workspace.RUN_RECIPE)
     if request.file.name != state.recipe.name and not own_copy:
         raise UsageError(
             f"{state.path.parent}: it is a run of '{state.recipe.name}', not '{request.file.name}'. {fix}"
@@ -104,7 +122,7 @@ def _resumed_recipe(state: Checkpoint, request: RunRequest) -> Recipe:
     edits = {} if request.file.shipped else _edits(request, stored if own_copy else state.file_values, stored)
     recipe = resolve(state.recipe.name, stored | edits, state.path, request.overrides)
     if not own_copy:
-        state.file_values = request.values
+        state.file_values = request.file.values()
     for key, value in recipe.flat().items():
         if value != stored.get(key) and key not in LENGTH_KEYS + MACHINE_KEYS:
             raise UsageError(f"{state.path.parent}: its {key} is {stored.get(key)}, not {value}. {fix}")
@@ -121,36 +139,21 @@ def _edits(
         resolve(
             "", values if values.keys() & length else {**values, **length}, request.file.path, switch
         ).flat()
-        for values in (earlier, request.values)
+        for values in (earlier, request.file.values())
     )
     changed = {key for key in new if new[key] != old.get(key)}
     return {key: new[key] for key in (changed.union(length) if changed & length.keys() else changed)}
 
 
-def _training_samples(data: PreparedData) -> list[Sample]:
-    samples = data.samples("train")
-    if len(samples) < 2:
-        raise VclError(
-            f"{data.folder}: it has {counted(len(samples), 'training sample')}, and telling samples apart "
-            "takes at least 2. Add videos, or cut them up with `vcl prepare --segment SECONDS`."
-        )
-    return samples
-
-
-def _budget(state: Checkpoint, samples: list[Sample], began: float) -> Budget:
+def _budget(state: Checkpoint, material: Material, began: float) -> Budget:
     settings = state.recipe.run
-    return Budget(settings.step_limit(len(samples)), settings.minutes, state.seconds, began)
+    return Budget(settings.step_limit(len(material.samples)), settings.minutes, state.seconds, began)
 
 
-def _tag(data: PreparedData, sample: Sample) -> Tag:
-    path = data.paths[sample.video]
-    return Tag(data.labels[sample.video], footage_group(Path(path), sample.group) or path)
-
-
-def _train(state: Checkpoint, data: PreparedData, samples: list[Sample], began: float) -> None:
-    device = choose_device(state.recipe.run.device)
-    run_folder.write_recipe(state.path.parent, state.recipe)
-    log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(samples), "sample"), state.path.parent)
+def _train(course: Course, state: Checkpoint, material: Material, began: float) -> None:
+    device, folder = choose_device(state.recipe.run.device), state.path.parent
+    run_folder.write_recipe(folder, state.recipe)
+    log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(material.samples), "sample"), folder)
     fix = "Lower workers or memory_gb with --set and --resume, or start again with a lower batch_size."
     with explained_out_of_memory(fix):
-        train(state, samples, [_tag(data, each) for each in samples], _budget(state, samples, began), device)
+        course.train(state, material, _budget(state, material, began), device)

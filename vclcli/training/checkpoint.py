@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.data.store import StoreSettings
 from vclcli.methods.base import Method
 from vclcli.support.errors import UsageError, VclError, check_format
 from vclcli.support.files import atomic_write
@@ -30,6 +32,9 @@ class Checkpoint:
     fingerprint: str  # of the training samples
     trained_on: str  # their file keys, with spaces between
     file_values: dict[str, str]  # what the recipe's file said, so that a resumed run sees edits
+    store: dict[str, Any] = field(default_factory=dict)  # how the data was prepared
+    classes: list[str] = field(default_factory=list)  # of a classifier, in the order of its outputs
+    target: str = ""  # the prepared set that it is adapted to
     step: int = 0
     seconds: float = 0.0
     loss: float = 0.0
@@ -37,6 +42,11 @@ class Checkpoint:
     finished: bool = False
     weights: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def store_settings(self) -> StoreSettings:
+        """For reading new videos just as the training videos were read."""
+        return StoreSettings(self.store.get("size", StoreSettings.size))
 
     def save(self) -> None:
         stored = vars(self) | {"format": CHECKPOINT_FORMAT, "vcl": __version__}
@@ -72,9 +82,9 @@ class Checkpoint:
         except (KeyError, TypeError, AttributeError) as error:
             raise damaged from error
 
-    def method(self, samples: int, device: torch.device) -> Method:
+    def method(self, samples: int, device: torch.device, labels: Sequence[int] = ()) -> Method:
         """For a training set of this many samples."""
-        method = build_method(self.recipe, samples, device)
+        method = build_method(self.recipe, samples, device, len(self.classes), labels)
         self._restore(method, "")
         return method
 
@@ -85,7 +95,7 @@ class Checkpoint:
 
     def _restore(self, network: nn.Module, prefix: str) -> None:
         own = {key.removeprefix(prefix): each for key, each in self.weights.items() if key.startswith(prefix)}
-        if self.step:
+        if self.weights:
             try:
                 network.load_state_dict(own)
             except RuntimeError as error:

@@ -17,9 +17,15 @@ def stream_for(settings: RunSettings, view: View) -> Stream:
     return Stream(view.reads_flow, settings.frames + view.extra_frames)
 
 
-def clip_reader(settings: RunSettings, samples: Sequence[Sample], stream: Stream) -> ClipReader:
-    shown = flow_samples(samples, settings.fps, settings.short_side) if stream.flow else samples
-    return ClipReader(shown, stream.frames, settings.fps, settings.short_side)
+def clip_readers(
+    settings: RunSettings, samples: Sequence[Sample], streams: Sequence[Stream]
+) -> dict[bool, ClipReader]:
+    """By whether they read flow. Streams of one kind share a reader."""
+    frames, fps, side = max(stream.frames for stream in streams), settings.fps, settings.short_side
+    return {
+        flow: ClipReader(flow_samples(samples, fps, side) if flow else samples, frames, fps, side)
+        for flow in dict.fromkeys(stream.flow for stream in streams)
+    }
 
 
 def training_batches(
@@ -27,9 +33,7 @@ def training_batches(
 ) -> TrainingBatches:
     settings = recipe.run
     streams = [stream_for(settings, view) for view in views]
-    frames = max(stream.frames for stream in streams)
-    kinds = dict.fromkeys(stream.flow for stream in streams)
-    readers = {flow: clip_reader(settings, samples, Stream(flow, frames)) for flow in kinds}
+    readers = clip_readers(settings, samples, streams)
     first = readers[streams[0].flow]
     usable = sampler.bind(first)
     batch_size = min(settings.batch_size, len(usable))

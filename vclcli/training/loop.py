@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from vclcli.data.prepared import Sample
+from vclcli.methods.base import Method
 from vclcli.support.report import log, progress
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
@@ -24,13 +25,18 @@ _WORK_PER_SAVE = 30  # a large model or a slow disk is saved less often, to cost
 
 
 def train(
-    state: Checkpoint, samples: list[Sample], tags: Sequence[Tag], budget: Budget, device: torch.device
+    state: Checkpoint,
+    method: Method,
+    samples: list[Sample],
+    tags: Sequence[Tag],
+    budget: Budget,
+    device: torch.device,
 ) -> None:
     """Carry `state` on to the end of the budget, saving it on the way. Only the probe sees `tags`."""
     settings, folder = state.recipe.run, state.path.parent
     dtype = choose_precision(settings.precision, device)
     log.info("Training on %s in %s.", device, str(dtype).removeprefix("torch."))
-    method = state.method(len(samples), device).train()
+    method.train()
     batches = training_batches(state.recipe, samples, method.sampler, method.views())
     optimizer = build_optimizer(settings.optimizer, method, settings.weight_decay)
     if state.optimizer:

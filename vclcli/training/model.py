@@ -1,6 +1,6 @@
 """Builds a recipe's networks. The same seed gives the same initial weights on every device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -19,35 +19,38 @@ from vclcli.support.errors import UsageError
 from vclcli.training.recipe import Recipe, RunSettings
 
 _Network = TypeVar("_Network", bound=nn.Module)
+Filler = Callable[[ClipEncoder], None]  # gives a new encoder its first weights
 
 
-def build_encoder(settings: RunSettings, device: torch.device) -> ClipEncoder:
+def build_encoder(settings: RunSettings, device: torch.device, fill: Filler | None = None) -> ClipEncoder:
     """As every method starts with it."""
     with _seeded(settings.seed):
-        return _placed(_encoder(settings, settings.view), device)
+        return _placed(_encoder(settings, fill, settings.view), device)
 
 
-def build_method(recipe: Recipe, samples: int, device: torch.device) -> Method:
+def build_method(
+    recipe: Recipe,
+    samples: int,
+    device: torch.device,
+    classes: int = 0,
+    labels: Sequence[int] = (),
+    fill: Filler | None = None,
+) -> Method:
     """For a training set of this many samples."""
-    settings = recipe.run
-    run = Run(
-        samples,
-        min(settings.batch_size, samples),
-        settings.frames,
-        settings.size,
-        partial(_encoder, settings),
-    )
+    settings, new_encoder = recipe.run, partial(_encoder, recipe.run, fill)
+    batch_size = min(settings.batch_size, samples)
+    run = Run(samples, batch_size, settings.frames, settings.size, new_encoder, classes, labels)
     with _seeded(settings.seed):
-        return _placed(
-            METHODS[settings.method](_encoder(settings, settings.view), recipe.options, run), device
-        )
+        return _placed(METHODS[settings.method](new_encoder(settings.view), recipe.options, run), device)
 
 
-def _encoder(settings: RunSettings, view: str) -> ClipEncoder:
+def _encoder(settings: RunSettings, fill: Filler | None, view: str) -> ClipEncoder:
     try:
         backbone = BACKBONES[settings.backbone](
             BackboneSpec(settings.frames, settings.size, settings.image_model)
         )
+    except NotImplementedError as error:
+        raise UsageError(f"The image model {settings.image_model}: {error}. Use late_fusion.") from error
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:
         if settings.backbone not in IMAGE_BACKBONES:
             raise
@@ -55,7 +58,10 @@ def _encoder(settings: RunSettings, view: str) -> ClipEncoder:
             f"The image model {settings.image_model} does not take pictures of {settings.size} pixels "
             f"({str(error).partition(chr(10))[0]}). Set size to its own, most often 224."
         ) from error
-    return ClipEncoder(VIEWS[view](), backbone, POOLINGS[settings.pooling](backbone.width))
+    encoder = ClipEncoder(VIEWS[view](), backbone, POOLINGS[settings.pooling](backbone.width))
+    if fill:
+        fill(encoder)
+    return encoder
 
 
 @contextmanager

@@ -27,6 +27,7 @@ OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
     "steps": lambda done: 0.1 ** ((done >= 0.6) + (done >= 0.8)),
+    "two_stages": lambda done: 0.1 ** (done >= 1 / 3),
     "constant": lambda done: 1.0,
 }
 

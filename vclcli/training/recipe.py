@@ -20,7 +20,7 @@ from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
 from vclcli.training.recipe_file import RECIPE_FORMAT, normal_key
 
 _Section = TypeVar("_Section", bound=Settings)
-_NO_VALUE = ("", "~", "null", "none")
+NO_VALUE = ("", "~", "null", "none")
 
 LENGTH_KEYS = ("steps", "epochs", "minutes")
 MACHINE_KEYS = ("device", "precision", "workers", "memory_gb", "save_seconds")
@@ -33,6 +33,7 @@ class RunSettings(Settings):
     method: Annotated[str, one_of(METHODS)] = "instance"
     backbone: Annotated[str, one_of(BACKBONES)] = "small"
     image_model: str = "resnet18"
+    weights: str | None = None
     pooling: Annotated[str, one_of(POOLINGS)] = "mean"
     view: Annotated[str, one_of(VIEWS)] = "rgb"
     paper: bool = False
@@ -142,7 +143,7 @@ class _Given:
     def section(self, model: type[_Section]) -> _Section:
         own = {key: self.values[key] for key in model.model_fields if key in self.values}
         try:
-            return model(**{k: None if str(v).strip().lower() in _NO_VALUE else v for k, v in own.items()})
+            return model(**{k: None if str(v).strip().lower() in NO_VALUE else v for k, v in own.items()})
         except ValidationError as error:
             problem = error.errors()[0]
             key = str(next(iter(problem["loc"]), "a key"))

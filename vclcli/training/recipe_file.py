@@ -1,5 +1,7 @@
 """Finds and parses recipes. Values stay text here: `recipe.py` gives them their types."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +33,10 @@ class RecipeFile:
     def shipped(self) -> bool:
         return self.path.parent == _SHIPPED
 
+    @property
+    def verb(self) -> str:
+        return verb_for(self.values().get("method", ""))
+
     def values(self) -> dict[str, str]:
         values = _parse(self.text, self.path)
         version = values.pop("format", "1")
@@ -38,6 +44,11 @@ class RecipeFile:
             self.path, int(version) if version.isdecimal() and len(version) < 9 else None, RECIPE_FORMAT
         )
         return values
+
+
+def verb_for(method: str) -> str:
+    """Only `finetune` gives a method labels."""
+    return "finetune" if method.lower() in ("classify", "mm_sada") else "pretrain"
 
 
 def shipped_names() -> list[str]:
@@ -56,6 +67,13 @@ def find_recipe(name: StrPath) -> RecipeFile:
 
 def normal_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def with_flags(settings: Mapping[str, object] | None, **flags: object) -> dict[str, object]:
+    """The keys of `--set`, and over them the flags that were given."""
+    given = {key: value for key, value in flags.items() if value is not None and value is not False}
+    merged = {normal_key(key): value for key, value in (settings or {}).items()} | given
+    return {key: os.fspath(each) if isinstance(each, os.PathLike) else each for key, each in merged.items()}
 
 
 def _parse(text: str, path: Path) -> dict[str, str]:

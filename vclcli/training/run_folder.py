@@ -4,12 +4,14 @@ from pathlib import Path
 
 from vclcli.support import workspace
 from vclcli.support.errors import UsageError
-from vclcli.support.files import write_text
+from vclcli.support.files import write_json, write_text
 from vclcli.training.metrics import METRICS
 from vclcli.training.recipe import Recipe
 
-RECIPE = "recipe.yaml"
-_HEADING = "# Every setting of this run. Give this file to `vcl pretrain` to repeat it.\n"
+SCORES, CONFUSION = "scores.json", "confusion.png"
+SCORES_FORMAT = 1
+_OURS = "# Every setting of this run."
+_HEADING = f"{_OURS} Give this file as the recipe to repeat it.\n"
 
 
 def latest_run_of(recipe_name: str) -> Path | None:
@@ -29,12 +31,19 @@ def check_free(folder: Path) -> None:
             f"{folder}: it holds a run already. Carry on with --resume, replace it with --overwrite, or "
             "choose another --out."
         )
-    recipe = folder / RECIPE
-    ours = recipe.exists() and recipe.read_bytes().startswith(_HEADING.encode())
-    for path in (recipe, folder / METRICS):
+    recipe = folder / workspace.RUN_RECIPE
+    ours = recipe.exists() and recipe.read_bytes().startswith(_OURS.encode())
+    for path in (recipe, *(folder / name for name in (METRICS, SCORES, CONFUSION))):
         if path.exists() and not ours:
             raise UsageError(f"{path}: the run would replace this file. Choose another --out.")
 
 
 def write_recipe(folder: Path, recipe: Recipe) -> None:
-    write_text(folder / RECIPE, _HEADING + recipe.as_yaml())
+    """Before training, which outdates any scores."""
+    for name in (SCORES, CONFUSION):
+        (folder / name).unlink(missing_ok=True)
+    write_text(folder / workspace.RUN_RECIPE, _HEADING + recipe.as_yaml())
+
+
+def write_scores(folder: Path, scores: dict[str, object]) -> None:
+    write_json(folder / SCORES, {"format": SCORES_FORMAT} | scores)

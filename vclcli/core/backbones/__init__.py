@@ -5,16 +5,21 @@ from functools import partial
 
 from vclcli.core.backbones.base import Backbone, BackboneSpec
 from vclcli.core.backbones.frames import early_fusion, late_fusion, lstm
+from vclcli.core.backbones.inflated import inflated
 from vclcli.core.backbones.p3d import p3d
 from vclcli.core.backbones.resnet3d import assembled, published
 from vclcli.core.backbones.s3d import s3d
 from vclcli.core.backbones.small import small
 from vclcli.core.backbones.swin import swin3d_t
 
-IMAGE_BACKBONES = {"early_fusion": early_fusion, "late_fusion": late_fusion, "lstm": lstm}
+IMAGE_BACKBONES = {
+    "early_fusion": early_fusion,
+    "late_fusion": late_fusion,
+    "lstm": lstm,
+    "inflated": inflated,
+}
 
-BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
-    "small": small,
+TORCHVISION_BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
     "r3d_18": partial(published, "r3d_18"),
     "r3d_34": partial(assembled, "BasicBlock", (3, 4, 6, 3), 0),
     "r3d_50": partial(assembled, "Bottleneck", (3, 4, 6, 3), 0),
@@ -22,7 +27,12 @@ BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
     "r2plus1d_18": partial(published, "r2plus1d_18"),
     "mc3_18": partial(published, "mc3_18"),
     "s3d": s3d,
-    "p3d": p3d,
     "swin3d_t": swin3d_t,
+}
+
+BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
+    "small": small,
+    "p3d": p3d,
+    **TORCHVISION_BACKBONES,
     **IMAGE_BACKBONES,
 }

@@ -18,9 +18,18 @@ class BackboneSpec(NamedTuple):
 class Backbone(nn.Sequential):
     """Named stages, run in order. Each gives a map (B, C, t, h, w), and the last has `width` channels."""
 
-    def __init__(self, stages: dict[str, nn.Module], width: int) -> None:
+    def __init__(self, stages: dict[str, nn.Module], width: int, library: nn.Module | None = None) -> None:
+        """`library` is the torchvision or timm network that the stages' layers belong to."""
         super().__init__(OrderedDict(stages))
         self.width = width
+        theirs = (
+            {id(each): name for name, each in library.state_dict(keep_vars=True).items()} if library else {}
+        )
+        self.library_names = {
+            name: theirs[id(each)]
+            for name, each in self.state_dict(keep_vars=True).items()
+            if id(each) in theirs
+        }
 
     def maps(self, clips: Tensor) -> list[Tensor]:
         """What every stage gives."""

@@ -15,6 +15,16 @@ def image_model_names() -> list[str]:
     return timm.list_models()
 
 
+def timm_model(name: str, size: int, stacked: int, *, pretrained: bool = False) -> nn.Module:
+    """Without its classifier, for `stacked` frames as channels."""
+    import timm
+
+    sized: dict[str, Any] = (
+        {"img_size": size} if timm.get_pretrained_cfg_value(name, "fixed_input_size") else {}
+    )
+    return timm.create_model(name, pretrained, in_chans=3 * stacked, num_classes=0, **sized)
+
+
 class ImageModel(nn.Module):
     """(B, 3, T, H, W) to (B, width, t, h, w). It takes `stacked` frames at once: t = T / stacked."""
 
@@ -25,8 +35,7 @@ class ImageModel(nn.Module):
         self.stacked = stacked
         fixed = timm.get_pretrained_cfg_value(spec.image_model, "fixed_input_size")
         self.fixed_size = spec.size if fixed else None
-        sized: dict[str, Any] = {"img_size": spec.size} if fixed else {}
-        self.net: Any = timm.create_model(spec.image_model, in_chans=3 * stacked, num_classes=0, **sized)
+        self.net: Any = timm_model(spec.image_model, spec.size, stacked)
         with torch.no_grad():
             self.width: int = self.eval()(torch.zeros(1, 3, stacked, spec.size, spec.size)).shape[1]
         self.train()
@@ -40,7 +49,7 @@ class ImageModel(nn.Module):
             maps = self.net.forward_head(maps, pre_logits=True)[:, :, None, None]
         elif getattr(self.net, "output_fmt", "") == "NHWC":
             maps = maps.permute(0, 3, 1, 2)
-        return torch.unflatten(maps, 0, (len(clips), -1)).transpose(1, 2)
+        return torch.unflatten(maps, 0, (-1, clips.shape[2] // self.stacked)).transpose(1, 2)
 
 
 class _Lstm(nn.Module):
@@ -59,15 +68,15 @@ class _Lstm(nn.Module):
 def early_fusion(spec: BackboneSpec) -> Backbone:
     """The frames are stacked as channels."""
     model = ImageModel(spec, spec.frames)
-    return Backbone({"frames": model}, model.width)
+    return Backbone({"frames": model}, model.width, model.net)
 
 
 def late_fusion(spec: BackboneSpec) -> Backbone:
     """Each frame is encoded alone, and pooling joins them."""
     model = ImageModel(spec, 1)
-    return Backbone({"frames": model}, model.width)
+    return Backbone({"frames": model}, model.width, model.net)
 
 
 def lstm(spec: BackboneSpec) -> Backbone:
     model = ImageModel(spec, 1)
-    return Backbone({"frames": model, "lstm": _Lstm(model.width)}, model.width)
+    return Backbone({"frames": model, "lstm": _Lstm(model.width)}, model.width, model.net)

@@ -11,7 +11,7 @@ from vclcli.core.backbones.base import Backbone, BackboneSpec
 
 def stages_of(net: nn.Module) -> Backbone:
     stages = {name: stage for name, stage in net.named_children() if name not in ("avgpool", "fc")}
-    return Backbone(stages, net.get_parameter("fc.weight").shape[1])
+    return Backbone(stages, net.get_parameter("fc.weight").shape[1], net)
 
 
 def published(name: str, spec: BackboneSpec) -> Backbone:

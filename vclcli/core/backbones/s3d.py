@@ -20,11 +20,11 @@ class _Halve(nn.Module):
 def s3d(spec: BackboneSpec) -> Backbone:
     from torchvision.models import video
 
-    layers = video.s3d(weights=None).features
+    net = video.s3d(weights=None)
+    layers = net.features
     layers[_STAGE_ENDS["mixed4"]] = _Halve()
     for norm in batch_norms(layers):
         norm.momentum = 0.1  # at torchvision's 0.001, the statistics lag by thousands of steps
     starts = [0, *_STAGE_ENDS.values()]
-    return Backbone(
-        {name: layers[a:b] for (name, b), a in zip(_STAGE_ENDS.items(), starts, strict=False)}, 1024
-    )
+    stages = {name: layers[a:b] for (name, b), a in zip(_STAGE_ENDS.items(), starts, strict=False)}
+    return Backbone(stages, 1024, net)

@@ -17,4 +17,4 @@ def swin3d_t(spec: BackboneSpec) -> Backbone:
         "stage3": nn.Sequential(last, net.features[3:5], first),
         "stage4": nn.Sequential(last, net.features[5:], net.norm, first),
     }
-    return Backbone(stages, net.num_features)
+    return Backbone(stages, net.num_features, net)

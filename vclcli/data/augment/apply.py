@@ -5,7 +5,7 @@ from torch import Tensor
 
 from vclcli.data.augment.colour import recolour
 from vclcli.data.augment.cpu import recycled_empty, single_core_threads
-from vclcli.data.augment.draw import Draw, centre_crop
+from vclcli.data.augment.draw import Draw, square_crop
 from vclcli.data.augment.geometry import axis_matrices, resample
 from vclcli.data.clips import RawClips
 
@@ -40,4 +40,4 @@ def augment(pixels: Tensor, drawn: Draw, size: int, dtype: torch.dtype = torch.f
 
 def centred(raw: RawClips, size: int, device: torch.device) -> Tensor:
     """Clips as they are shown at test time (N, 3, T, size, size)."""
-    return augment(raw.pixels.to(device), centre_crop(raw.shapes), size)
+    return augment(raw.pixels.to(device), square_crop(raw.shapes), size)

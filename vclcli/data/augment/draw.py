@@ -42,7 +42,7 @@ class Draw(NamedTuple):
         return Draw._make(field[clips] for field in self)
 
     def geometry_only(self) -> "Draw":
-        return centre_crop(self.extent)._replace(corner=self.corner, extent=self.extent, flip=self.flip)
+        return square_crop(self.extent)._replace(corner=self.corner, extent=self.extent, flip=self.flip)
 
     def sharing_crops(self, clips: int) -> "Draw":
         """Each run of this many clips takes the crop and the flip of its first."""
@@ -95,10 +95,11 @@ def draw_in_boxes(
     return drawn._replace(corner=drawn.corner + corners)
 
 
-def centre_crop(shapes: Integers) -> Draw:
-    """The largest central square of each clip, and no other change."""
+def square_crop(shapes: Integers, place: float = 0.5, mirrored: bool = False) -> Draw:
+    """The largest square of each clip, at `place` along its longer side, and no other change."""
     count = len(shapes)
     extent = shapes.min(axis=1, keepdims=True).repeat(2, axis=1)
     never = np.zeros(count, bool)
     colour, order = np.tile(_NEUTRAL, (count, 1)), np.tile(np.arange(4), (count, 1))
-    return Draw((shapes - extent) // 2, extent, never, np.zeros(count), colour, order, never)
+    corner = ((shapes - extent) * place).astype(np.int64)
+    return Draw(corner, extent, never | mirrored, np.zeros(count), colour, order, never)

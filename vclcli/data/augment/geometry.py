@@ -19,7 +19,7 @@ def axis_matrices(drawn: Draw, height: int, width: int, size: int, device: torch
         return on_device(values, device)[:, None, None]
 
     rows, columns = (
-        _resize(column(drawn.corner[:, axis]), column(drawn.extent[:, axis]), length, size)
+        resize_weights(column(drawn.corner[:, axis]), column(drawn.extent[:, axis]), length, size)
         for axis, length in enumerate((height, width))
     )
     columns = torch.where(column(drawn.flip) > 0, columns.flip(1), columns)
@@ -61,7 +61,7 @@ def _bands(matrix: Tensor) -> Iterator[tuple[slice, slice]]:
         yield slice(first, first + _BAND), slice(inputs[0], inputs[-1] + 1)
 
 
-def _resize(first: Tensor, extent: Tensor, length: int, size: int) -> Tensor:
+def resize_weights(first: Tensor, extent: Tensor, length: int, size: int) -> Tensor:
     """Antialiased linear interpolation of the lines from `first` on (N, size, length)."""
     scale = extent / size
     inputs = torch.arange(length, device=first.device) + 0.5 - first

@@ -1,7 +1,5 @@
 """Sets runs side by side: their settings, health, recall and curves."""
 
-import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +8,10 @@ from typing import Any
 from vclcli.data.prepared import PreparedData
 from vclcli.support import workspace
 from vclcli.support.errors import explained, require
-from vclcli.support.files import StrPath, absolute, output_file
+from vclcli.support.files import StrPath, absolute, output_file, several
 from vclcli.support.report import log
 from vclcli.tasks.comparison.curves import draw_curves
-from vclcli.tasks.inputs import open_data
+from vclcli.tasks.inputs import open_data, run_names
 from vclcli.tasks.retrieval.model import Model
 from vclcli.tasks.retrieval.scoring import USUAL_KS, Scoring, can_be_scored
 from vclcli.training.metrics import Row, read_metrics
@@ -61,7 +59,7 @@ def compare(
     require(recall or data is None, "--data is for measuring recall. Leave out --no-recall.")
     picture = output_file(out, ".png", ".svg", ".pdf") or workspace.home() / "compare.png"
     models = [Model(path, device) for path in _paths(runs)]
-    names = _names([model.checkpoint.path for model in models])
+    names = run_names([model.checkpoint.path for model in models])
     _warn_of_unequal_terms(models)
     logs = [read_metrics(model.checkpoint.path.parent) for model in models]
     scores = _scores(models, _labelled_data(data, models[0]) if recall else None, k)
@@ -73,18 +71,11 @@ def compare(
 
 
 def _paths(runs: StrPath | Sequence[StrPath]) -> list[Path]:
-    named = [runs] if isinstance(runs, str | os.PathLike) else runs
+    named = several(runs)
     paths = list(map(absolute, named)) or workspace.newest_first(workspace.RUN_MARKER)[::-1]
     require(bool(paths), f"{workspace.home()}: no run here. Run `vcl pretrain`, or name the runs.")
     require(len(paths) <= MOST_RUNS, f"{len(paths):,} runs are over the limit of {MOST_RUNS}. Name fewer.")
     return list(dict.fromkeys(path.parent if path.name == workspace.RUN_MARKER else path for path in paths))
-
-
-def _names(checkpoints: list[Path]) -> list[str]:
-    """Each run's folder, or its whole path where that name occurs twice."""
-    places = [path.parent if path.name == workspace.RUN_MARKER else path for path in checkpoints]
-    counts = Counter(place.name for place in places)
-    return [place.name if counts[place.name] == 1 else os.path.relpath(place) for place in places]
 
 
 def _warn_of_unequal_terms(models: list[Model]) -> None:

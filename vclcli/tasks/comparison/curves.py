@@ -1,6 +1,5 @@
 """Draws the logs of several runs in one picture."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import cycle, product
 from pathlib import Path
@@ -10,8 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vclcli.support.files import atomic_write
-from vclcli.support.report import printable
+from vclcli.tasks.figures import caption, save_figure
 from vclcli.training.metrics import Row
 
 _PANELS = {
@@ -44,11 +42,7 @@ def draw_curves(path: Path, logs: Mapping[str, list[Row]]) -> None:
             curve.set(color=styles[name].get_color(), linestyle=styles[name].get_linestyle(), linewidth=1.2)
             curve.set_marker("o" if len(points) <= _FEW_POINTS else "")
         axes.set_xlim(left=0)
-    labels = [printable(name).replace("$", r"\$") for name in logs]
+    labels = list(map(caption, logs))
     columns = -(-len(logs) // _LEGEND_ROWS)
     figure.legend(list(styles.values()), labels, loc="outside right upper", ncols=columns, frameon=False)
-    with (
-        atomic_write(path) as file,
-        warnings.catch_warnings(action="ignore"),
-    ):  # of glyphs that the font lacks
-        figure.savefig(file, format=path.suffix[1:].lower())
+    save_figure(figure, path)

@@ -1,5 +1,6 @@
 """Vectors for a prepared set, for use elsewhere."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,11 +35,13 @@ def embed(
     checkpoint: StrPath | None = None,
     out: StrPath | None = None,
     *,
+    weights: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
     device: str = "auto",
 ) -> Embeddings:
     """Embed every sample. With `out`, write them to that .npz file too."""
     path = output_file(out, ".npz")
-    model = Model(checkpoint, device)
+    model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
     index = Index(model, prepared)
     rows = [sample.video for sample in index.samples]

@@ -1,28 +1,39 @@
 """A run, ready to turn samples into vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from vclcli.data.prepared import Sample
+from vclcli.support import workspace
+from vclcli.support.errors import require
 from vclcli.support.files import StrPath
-from vclcli.support.report import log
 from vclcli.tasks.inputs import find_run
 from vclcli.tasks.retrieval.embedder import Embedder
 from vclcli.tasks.retrieval.neighbours import Vectors
-from vclcli.training.checkpoint import Checkpoint
+from vclcli.tasks.stored import frozen, open_checkpoint
 from vclcli.training.device import choose_device
 
 
 class Model:
-    def __init__(self, checkpoint: StrPath | None, device: str) -> None:
+    def __init__(
+        self,
+        checkpoint: StrPath | None,
+        device: str,
+        weights: StrPath | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        """A run, or else existing `weights` as they are."""
+        require(not (checkpoint and weights), "--checkpoint and --weights each name a model. Give only one.")
+        require(bool(weights) or not settings, "--set is for --weights. A run keeps its own settings.")
         self.device = choose_device(device)
-        self.checkpoint = Checkpoint.load(find_run(checkpoint))
+        if weights:
+            self.checkpoint, folder = frozen(weights, settings), workspace.home()
+        else:
+            self.checkpoint = open_checkpoint(find_run(checkpoint, "pretrain", "finetune"))
+            folder = self.checkpoint.path.parent
+        self.indexes = folder / "indexes"
         self.settings = self.checkpoint.recipe.run
         self.encoder = self.checkpoint.encoder(self.device)
         self.embedder = Embedder(self.settings, self.device)
-        if not self.checkpoint.finished:
-            log.warning(
-                "%s has not finished: it is at step %d.", self.checkpoint.path.parent, self.checkpoint.step
-            )
 
     @property
     def gpu(self) -> int | None:

@@ -1,6 +1,6 @@
 """A run's recall at k, beside the untrained network's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,12 +38,14 @@ def retrieve(
     *,
     k: Sequence[int] = USUAL_KS,
     html: StrPath | None = None,
+    weights: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
     device: str = "auto",
 ) -> RecallResult:
     """Score a run on labelled data, beside the same network before training."""
     require(len(k) > 0 and min(k) >= 1, "--k must be at least 1.")
     page_path = output_file(html, ".html", ".htm")
-    model = Model(checkpoint, device)
+    model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
     scoring = Scoring(prepared)
     ((trained, untrained),) = scoring.vectors([model])

@@ -9,13 +9,14 @@ import torch
 from numpy.typing import NDArray
 
 from vclcli.core.whitening import whitening_matrix
-from vclcli.data.prepared import PreparedData
+from vclcli.data.prepared import PreparedData, Sample
 from vclcli.data.store import file_key
 from vclcli.support.errors import UsageError
 from vclcli.support.report import counted, log
 from vclcli.tasks.retrieval.index import Index
 from vclcli.tasks.retrieval.model import Model
 from vclcli.tasks.retrieval.neighbours import Vectors, nearest, unit
+from vclcli.training.checkpoint import Checkpoint
 
 USUAL_KS = (1, 5, 10, 20)
 
@@ -27,8 +28,12 @@ class VideoVectors(NamedTuple):
     untrained: Vectors
 
 
+def scored_rows(data: PreparedData) -> list[int]:
+    return data.labelled("test") or data.labelled("val")
+
+
 def can_be_scored(data: PreparedData) -> bool:
-    return bool(data.labelled("train") and (data.labelled("test") or data.labelled("val")))
+    return bool(data.labelled("train") and scored_rows(data))
 
 
 class Scoring:
@@ -44,8 +49,9 @@ class Scoring:
     def vectors(self, models: Sequence[Model]) -> list[VideoVectors]:
         """Models that take the same clips share one pass over the data."""
         alike: dict[object, list[Model]] = defaultdict(list)
+        tested = [each for each in self._samples if self._positions[each.video] >= len(self.train)]
         for model in models:
-            self._warn_of_leak(model)
+            warn_of_leak(model.checkpoint, tested, "recall")
             alike[model.embedder.clips_key].append(model)
         found = {model: vectors for group in alike.values() for model, vectors in self._embed(group).items()}
         return [found[model] for model in models]
@@ -77,14 +83,12 @@ class Scoring:
         np.add.at(sums, [self._positions[sample.video] for sample in self._samples], vectors)
         return unit(sums)
 
-    def _warn_of_leak(self, model: Model) -> None:
-        seen = set(model.checkpoint.trained_on.split())
-        if leaked := set(self.test) & {each.video for each in self._samples if file_key(each.entry) in seen}:
-            log.warning(
-                "%s was trained on %s, so its recall is too high.",
-                model.checkpoint.path.parent,
-                counted(len(leaked), "test video"),
-            )
+
+def warn_of_leak(state: Checkpoint, tested: Sequence[Sample], measure: str) -> None:
+    seen = set(state.trained_on.split())
+    if leaked := {sample.video for sample in tested if file_key(sample.entry) in seen}:
+        videos = counted(len(leaked), "test video")
+        log.warning("%s was trained on %s, so its %s is too high.", state.path.parent, videos, measure)
 
 
 def recall_at(ks: Sequence[int], found: NDArray[np.int64], wanted: NDArray[np.int64]) -> dict[int, float]:

@@ -2,15 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from vclcli.data.prepared import Sample, samples_of
-from vclcli.data.segments import cut_times
 from vclcli.support.errors import explained, require
-from vclcli.support.files import StrPath, absolute, output_file
+from vclcli.support.files import StrPath, absolute, output_file, several
 from vclcli.support.report import counted
 from vclcli.tasks.inputs import open_data
 from vclcli.tasks.loose import store_loose
@@ -44,21 +42,20 @@ def search(
     *,
     k: int = 5,
     html: StrPath | None = None,
+    weights: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
     device: str = "auto",
 ) -> list[Match]:
     """The `k` samples nearest to each video or folder of videos. A query never finds its own file."""
     require(k >= 1, "--k must be at least 1.")
     page_path = output_file(html, ".html", ".htm")
-    named = [queries] if isinstance(queries, str | os.PathLike) else queries
-    model = Model(checkpoint, device)
+    named = several(queries)
+    model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
     index = Index(model, prepared)
     with TemporaryDirectory(prefix="vcl-") as store:
         videos = store_loose([*map(absolute, named)], Path(store), prepared.store_settings)
-        asked: list[Sample] = []
-        for number, video in enumerate(videos):
-            seconds = video.header.source.seconds
-            asked += samples_of(number, video.entry, [0.0, *cut_times(0.0, seconds, None), seconds])
+        asked = [sample for number, video in enumerate(videos) for sample in video.samples(number)]
 
         files = [*map(os.path.realpath, prepared.paths)]
         own = [os.path.realpath(video.path) for video in videos]

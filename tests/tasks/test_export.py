@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import av
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from safetensors.torch import load_file
+from torchvision.models import get_model
+
+import vclcli
+from tests.kit.commands import TINY
+from vclcli.core.backbones import BACKBONES
+from vclcli.core.backbones.base import BackboneSpec
+
+
+def cosine(vectors, vector):
+    mean = vectors.mean(axis=0)
+    return mean @ vector / np.linalg.norm(mean)
+
+
+def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(vcl, data, run):
+    files = vcl("export", "--checkpoint", run, "--out", "shipped", "--json").json
+    session, embedded = onnxruntime.InferenceSession(files["onnx"]), vclcli.embed(data, run)
+    assert session.get_inputs()[0].shape == ["clips", 5, "height", "width", 3]
+    assert str(Path(vclcli.__file__).parent).encode() not in Path(files["onnx"]).read_bytes()
+    model = vclcli.load("shipped")
+    for path, vector in zip(embedded.paths[:3], embedded.vectors, strict=False):
+        clips = model.clips(path)
+        (vectors,) = session.run(None, {"frames": clips})
+        assert cosine(vectors, vector) > 0.9999
+        assert model.embed(path) @ vector > 0.9999
+        np.testing.assert_allclose(session.run(None, {"frames": clips[:1]})[0], vectors[:1], atol=1e-5)
+    with av.open(path) as container:
+        frames = np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
+    assert json.loads(Path(files["description"]).read_text())["preprocessing"]["frames"] == 5
+    raw = np.stack([frames[3 * start :: 3][:5] for start in (1, 3)])  # where the two test clips lie
+    assert cosine(session.run(None, {"frames": raw})[0], vector) > 0.97
+
+
+def test_an_exported_classifier_gives_the_scores_of_predict(tints, classifier):
+    files, video = vclcli.export(classifier.run), vclcli.embed(tints, classifier.run).paths[0]
+    frames = vclcli.load(classifier.run).clips(video)
+    (scores,) = onnxruntime.InferenceSession(files.onnx).run(["probabilities"], {"frames": frames})
+    expected = dict(zip(files.classes, 100 * scores.mean(axis=0), strict=True))
+    for model in (classifier.run, files.onnx.parent):
+        found = {row.label: row.score for row in vclcli.predict(video, model, k=3)}
+        assert found == pytest.approx(expected, abs=0.02)
+
+
+def test_a_torchvision_backbone_loads_into_its_own_class(data):
+    run = vclcli.pretrain("quick", data, settings=TINY | {"backbone": "mc3_18", "view": "rgb"}, steps=1).run
+    files, net = vclcli.export(run, "net.safetensors"), get_model("mc3_18")
+    net.fc = torch.nn.Identity()
+    net.load_state_dict(load_file(files.backbone))
+    facts, clips = json.loads(files.description.read_text())["preprocessing"], torch.rand(2, 3, 4, 24, 24)
+    mean, std = (torch.tensor(facts[key]).view(3, 1, 1, 1) for key in ("mean", "std"))
+    expected = vclcli.load(run).encoder.encode(clips).pooled
+    torch.testing.assert_close(net.eval()((clips - mean) / std), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["r3d_18", "r2plus1d_18", "s3d", "swin3d_t"])
+def test_only_the_classifier_is_missing_from_the_librarys_names(name):
+    with torch.device("meta"):
+        names, theirs = BACKBONES[name](BackboneSpec(8, 32)).library_names, get_model(name).state_dict()
+    assert set(names.values()) == {
+        key for key in theirs if not key.startswith(("fc.", "classifier.", "head."))
+    }
+
+
+def test_nothing_is_overwritten_unasked_and_faults_are_explained(vcl, tmp_path, twenty, run):
+    command = ("export", "--checkpoint", run, "--out", "mine.safetensors")
+    (tmp_path / "mine.json").write_text("{}")
+    vcl(*command).fails(2, "mine.json", "--overwrite")
+    assert vcl(*command, "--overwrite").code == 0
+    (tmp_path / "mine.safetensors").write_bytes(b"cut")
+    vcl("embed", "--checkpoint", "mine.safetensors").fails(1, "mine.safetensors", "damaged")
+    flow = vclcli.pretrain("quick", twenty, settings=TINY | {"view": "flow"}, steps=1).run
+    vcl("export", "--checkpoint", flow).fails(1, "optical flow", ".safetensors")

@@ -1,0 +1,152 @@
+import json
+import signal
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import vclcli
+from tests.kit.commands import BY_COLOUR, TINY, TINY_FLAGS
+from tests.kit.stored import edited_copy, weights
+from vclcli.data.prepared import PreparedData
+from vclcli.tasks.classification.accuracy import accuracy_of
+from vclcli.tasks.classification.labels import labelled_material
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.monitor import Monitor
+
+STEM = "encoder.backbone.stem.0.weight"
+
+
+def test_few_uneven_classes_are_learned_and_scored(classifier):
+    assert classifier.classes == ["blue", "green", "red"]
+    assert (classifier.tested, classifier.top1, classifier.top5, classifier.majority) == (6, 100, 100, 50)
+    assert classifier.per_class == {"blue": 100, "green": 100, "red": 100}
+    assert json.loads((classifier.run / "scores.json").read_text())["top1"] == 100
+    with Image.open(classifier.confusion) as picture:
+        assert len(picture.convert("L").getcolors()) > 50
+
+
+def test_accuracy_worked_by_hand():
+    scores = np.tile(np.arange(7.0)[::-1], (4, 1))  # every video is named a, then b, and so on
+    found = accuracy_of(scores, np.array([0, 0, 4, 5]), "abcdefg", None)
+    assert (found.top1, found.top5, found.mean_class, found.majority) == (50, 75, 33.33, 50)
+    assert found.per_class == {"a": 100, "e": 0, "f": 0}
+
+
+def test_the_linear_probe_changes_no_weight_and_no_statistic_of_the_encoder(vcl, tints):
+    start = vclcli.pretrain("quick", tints, settings=TINY | {"view": "rgb"}, steps=20).run
+    result = vcl("finetune", "--data", tints, "--linear", "--out", "probe", "--json").json
+    assert result["top1"] == 100
+    after = weights(start.parents[2] / "probe")
+    before = {key: value for key, value in weights(start).items() if key.startswith("encoder.")}
+    torch.testing.assert_close({key: after[key] for key in before}, before, atol=0, rtol=0)
+
+
+def test_fine_tuning_starts_from_the_run_and_scratch_only_borrows_its_shape(data, run):
+    def stem(**options):
+        return weights(vclcli.finetune(data, run, steps=2, **options).run)[STEM]
+
+    still = {"settings": {"learning_rate": 0}}
+    assert torch.equal(stem(**still), weights(run)[STEM])
+    assert 0 < (stem() - weights(run)[STEM]).abs().max() < 0.01
+    assert not torch.equal(stem(from_scratch=True, **still), weights(run)[STEM])
+    assert vclcli.info("vcl-work/runs/finetune-3").settings["size"] == TINY["size"]
+
+
+def test_test_labels_change_the_score_and_no_weight(vcl, tmp_path, tints, classifier):
+    def relabel(row):
+        return {"label": "$\\mauve$" if row["split"] == "test" and row["label"] == "red" else row["label"]}
+
+    other = edited_copy(tints, tmp_path / "other", relabel)
+    outcome = vcl(
+        "finetune", classifier.run / "recipe.yaml", "--data", other, "--from-scratch", "--out", "run"
+    )
+    assert "1 test class has no training video" in outcome.err
+    assert "trained   50.0" in outcome.out
+    torch.testing.assert_close(weights(tmp_path / "run"), weights(classifier.run), atol=0, rtol=0)
+
+
+def test_a_draw_of_labels_is_seeded_nested_and_from_the_training_side(tints):
+    data = PreparedData.open(tints)
+
+    def drawn(count, seed):
+        material = labelled_material(data, count, seed)
+        for sample, label in zip(material.samples, material.labels, strict=True):
+            assert (data.labels[sample.video], data.splits[sample.video]) == (
+                material.classes[label],
+                "train",
+            )
+        return {sample.video for sample in material.samples}
+
+    assert [len(drawn(count, 0)) for count in (1, 3, None)] == [3, 8, 12]
+    assert drawn(1, 0) == drawn(1, 0) < drawn(3, 0) != drawn(3, 1)
+
+
+def test_several_splits_give_their_mean(vcl, tmp_path, tints, classifier):
+    wrong = edited_copy(
+        tints, tmp_path / "wrong", lambda row: {"label": "red"} if row["split"] == "test" else {}
+    )
+    command = (
+        "finetune",
+        "--data",
+        tints,
+        wrong,
+        "--checkpoint",
+        classifier.run,
+        "--linear",
+        "--out",
+        "runs",
+    )
+    result = vcl(*command, "--json").json
+    assert ([each["top1"] for each in result["splits"]], result["top1"]) == ([100, 50], 75)
+    assert (tmp_path / "runs/split-2/confusion.png").exists()
+
+
+def test_a_run_that_saw_the_test_videos_is_called_out(vcl, tmp_path, tints, classifier):
+    swapped = {"train": "test", "test": "train"}
+    other = edited_copy(tints, tmp_path / "other", lambda row: {"split": swapped[row["split"]]})
+    outcome = vcl("finetune", "--data", other, "--checkpoint", classifier.run, "--linear")
+    assert "trained on 12 test videos, so its accuracy is too high" in outcome.err
+
+
+@pytest.mark.parametrize("adapting", [False, True])
+def test_it_resumes_to_the_same_weights(monkeypatch, data, twenty, run, adapting):
+    def train(out):
+        target = twenty if adapting else None
+        return vclcli.finetune(data, run, out, target=target, steps=9, resume=True)
+
+    unbroken = train("unbroken")
+    with monkeypatch.context() as patch:
+        patch.setattr(Monitor, "describe", lambda _, step: step == 5 and signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            train("broken")
+    torch.testing.assert_close(weights(train("broken").run), weights(unbroken.run), atol=0, rtol=0)
+
+
+def test_each_verb_takes_the_newest_run_that_suits_it(vcl, data, library):
+    first = vclcli.pretrain("quick", data, settings=TINY, steps=1).run
+    vcl("predict", library).fails(2, "no run of `vcl finetune`")
+    second = vclcli.finetune(data, steps=1).run
+    assert vclcli.retrieve(data).checkpoint.parent == first
+    vclcli.pretrain("quick", data, "vcl-work/later", settings=TINY, steps=1)
+    assert f"Run: {second}" in vcl("predict", library / "test").err
+
+
+def test_wrong_calls_are_explained(vcl, data, twenty, run):
+    start = ("finetune", "--checkpoint", run, "--steps", 1, "--data")
+    vcl(*start, twenty).fails(2, twenty, "0 classes", "label")
+    vcl(*start, data, "--set", "backbone=mc3_18").fails(2, "do not fit another backbone")
+    vcl(*start, data, "--out", run, "--overwrite").fails(2, "starts from it")
+    vcl(*start, data, "--target", data).fails(2, "the source too")
+    vcl(*start, data, "--labels-per-class", 0).fails(2, "labels_per_class")
+    vcl("finetune", "mm-sada", *start[1:], data).fails(2, "--target")
+    vcl("finetune", "moco", *start[1:], data).fails(2, "`vcl pretrain`")
+    vcl("finetune", "--data", data).fails(2, "--from-scratch")
+    vcl("pretrain", "finetune", "--data", data, *TINY_FLAGS).fails(2, "`vcl finetune`")
+
+
+def test_a_rare_class_weighs_more(tints):
+    result = vclcli.finetune(tints, from_scratch=True, settings=TINY | BY_COLOUR | {"balance": 1}, steps=1)
+    method = Checkpoint.load(result.run).method(7, torch.device("cpu"), [0, 1, 1, 2, 2, 2, 2])
+    assert method.class_weights.tolist() == [1, 0.5, 0.25]

@@ -1,0 +1,134 @@
+import shutil
+
+import av
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+import vclcli
+from tests.kit import videos
+from tests.kit.commands import TINY, TINY_FLAGS
+from tests.kit.stored import edited_copy
+from tests.kit.trial import Trial, recipe_of
+from vclcli.data.prepared import PreparedData
+from vclcli.data.store import StoreSettings
+from vclcli.tasks.course import Beginning
+from vclcli.tasks.loose import store_one
+from vclcli.tasks.retrieval.model import Model
+from vclcli.tasks.visualization.activations import Heat
+from vclcli.tasks.visualization.atlas import layout
+from vclcli.tasks.visualization.kernels import mosaic
+from vclcli.tasks.visualization.views import view_film
+
+HOSTILE = "<img src=x onerror=alert(1)>$\\x$"
+
+
+def frames_of(path):
+    with av.open(path) as container:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]).astype(int)
+
+
+def test_a_kernel_is_drawn_at_its_place_and_moment(run):
+    encoder = vclcli.load(run).encoder
+    weight = encoder.backbone.stem[0].weight.data.zero_()
+    weight[1, 0, 2, 0, 0] = 1  # the second kernel: red, in its last moment, at the top left
+    pictures = mosaic(encoder)
+    moments, rows, columns = np.nonzero((pictures == (255, 128, 128)).all(axis=3))
+    assert (set(moments), rows.min(), columns.min()) == ({2}, 0, pictures.shape[2] // 6)
+
+
+def test_the_kernels_of_a_3d_net_move(vcl, run):
+    frames = frames_of(vcl("visualize", "kernels", "--checkpoint", run, "--json").json["out"])
+    assert np.abs(frames[1] - frames[0]).mean() > 5 * np.abs(frames[3] - frames[0]).mean()
+
+
+def test_the_heat_follows_what_moves(tmp_path, run):
+    video = store_one(
+        videos.write(tmp_path / "a.mp4", videos.crossing()), tmp_path / "store", StoreSettings()
+    )
+    heat = Heat(Model(run, "cpu"), video.samples()[0])
+    for time in (0.25, 1.6):
+        row, column = np.unravel_index(heat.at(time, 64, 128).argmax(), (64, 128))
+        assert abs(row - 32) < 16
+        assert abs(column - (50 * time + 12)) < 24
+
+
+def test_several_checkpoints_stand_side_by_side_and_the_video_is_never_replaced(
+    vcl, tmp_path, run, classifier
+):
+    video = videos.write(tmp_path / "a.mp4", videos.crossing())
+    one = frames_of(vclcli.visualize("activations", video, checkpoint=run).out)
+    two = frames_of(vclcli.visualize("activations", video, checkpoint=[run, classifier.run]).out)
+    assert two.shape[2] / one.shape[2] == pytest.approx(3 / 2, abs=0.02)
+    vcl("visualize", "activations", video, "--checkpoint", run, "--out", video).fails(2, "the video itself")
+
+
+@pytest.mark.parametrize(("name", "panels"), [("quick", 6), ("moco", 6), ("pirl", 3 + 27), ("cmc", 6)])
+def test_the_views_are_what_the_network_gets(data, name, panels):
+    prepared, recipe = PreparedData.open(data), recipe_of(name, batch_size=3)
+    film = view_film(Beginning(recipe), prepared, prepared.samples("train"))
+    trial = Trial(recipe, data)
+    first = trial.step().shown[0][0]
+    expected = (first.permute(1, 2, 3, 0)[2] / 8 + 0.5).clamp(0, 1).mul(255).round()
+    assert len(film.captions) == panels
+    assert film.captions[0].endswith(", clip 1")
+    assert torch.equal(torch.from_numpy(film.panels(2)[0][::8, ::8]).float(), expected)
+
+
+@settings(max_examples=8)
+@given(st.integers(1, 12), st.integers(0, 99))
+def test_each_sample_has_a_cell_of_its_own_near_its_like(count, seed):
+    rng = np.random.default_rng(seed)
+    vectors = np.repeat(np.eye(2, 8), count, axis=0) + rng.normal(0, 0.02, (2 * count, 8))
+    cells, side = layout(vectors.astype(np.float32), seed)
+    assert len(np.unique(cells, axis=0)) == 2 * count
+    assert 0 <= cells.min() <= cells.max() < side
+    if count >= 6:
+        distances = np.linalg.norm(cells[:count, None] - cells, axis=2)
+        assert distances[:, :count].mean() < distances[:, count:].mean()
+
+
+@pytest.mark.parametrize("kind", ["kernels", "embedding", "views"])
+def test_each_kind_is_also_a_picture(vcl, tmp_path, data, run, kind):
+    named = edited_copy(data, tmp_path / "named", lambda row: {"label": row["label"] + HOSTILE})
+    more = () if kind == "kernels" else ("--data", named)
+    assert vcl("visualize", kind, "--checkpoint", run, *more, "--out", "a.png").code == 0
+    with Image.open("a.png") as picture:
+        assert np.asarray(picture.convert("L")).std() > 20
+
+
+def test_the_pages_work_in_a_browser_with_no_other_file(vcl, tmp_path, data, run):
+    if not (browser := next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)):
+        pytest.skip("Chromium is not installed")
+    named = edited_copy(data, tmp_path / "named", lambda row: {"label": row["label"] + HOSTILE})
+    atlas = vclcli.visualize("embedding", checkpoint=run, data=named).out
+    vcl("visualize", "views", "--data", data, *TINY_FLAGS, "--out", "views.html")
+    with sync_playwright() as playwright:
+        page, faults, asked = playwright.chromium.launch(executable_path=browser).new_page(), [], []
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(atlas.as_uri())
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [64] * 12
+        first = page.locator("figure").first
+        assert not first.locator("figcaption").is_visible()
+        first.hover()
+        assert first.locator("figcaption").is_visible()
+        assert HOSTILE in first.inner_text()
+        page.goto((tmp_path / "views.html").as_uri())
+        assert page.locator("video").evaluate("video => video.play().then(() => video.duration)") >= 3
+    assert not faults
+    assert len([url for url in asked if not url.startswith("data:")]) == 2
+
+
+def test_wrong_calls_are_explained(vcl, data, run):
+    vcl("visualize", "kernel").fails(2, "Did you mean 'kernels'")
+    vcl("visualize", "activations", "--checkpoint", run).fails(2, "Name a video")
+    vcl("visualize", "kernels", "--data", data).fails(2, "does not take --data")
+    vcl("visualize", "embedding", "--out", "a.mp4").fails(2, ".html", ".png")
+    flat = TINY | {"backbone": "late_fusion", "image_model": "resnet10t"}
+    vclcli.pretrain("quick", data, settings=flat, steps=1)
+    vcl("visualize", "activations", PreparedData.open(data).paths[0]).fails(2, "no map to draw")

@@ -1,0 +1,99 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import vclcli
+from vclcli.cli import options, output
+from vclcli.support.report import clock, counted
+
+if TYPE_CHECKING:
+    from vclcli.tasks.classification.finetune import FinetuneResult
+
+_MOST_CLASSES = 20
+
+
+def finetune(
+    recipe: Annotated[
+        str | None, Argument(help="A name or a YAML file.", show_default="finetune; mm-sada with --target")
+    ] = None,
+    data: Annotated[
+        list[Path] | None,
+        Option(metavar="DATA...", help="Labelled data; several are splits.", show_default="the newest"),
+    ] = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        Option(metavar="RUN...", help="The run to start from, or one a split.", show_default="the newest"),
+    ] = None,
+    out: options.RunFolder = None,
+    linear: Annotated[bool, Option("--linear", help="Freeze the encoder, and fit only the head.")] = False,
+    from_scratch: Annotated[
+        bool, Option("--from-scratch", help="Start from random weights: the supervised baseline.")
+    ] = False,
+    weights: options.Weights = None,
+    labels_per_class: Annotated[int | None, Option(help="Learn from only this many videos a class.")] = None,
+    target: Annotated[Path | None, Option(help="Adapt to this prepared data, without its labels.")] = None,
+    ablate: Annotated[
+        bool, Option("--ablate", help="With --target, also train source-only and each part alone.")
+    ] = False,
+    settings: options.Changes = None,
+    steps: options.Steps = None,
+    minutes: options.Minutes = None,
+    seed: options.Seed = None,
+    device: options.TrainingDevice = None,
+    paper: options.Paper = False,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Train a classifier on the training videos' labels, and score it on the test videos."""
+    result = vclcli.finetune(
+        data,
+        checkpoint,
+        out,
+        recipe=recipe,
+        linear=linear,
+        from_scratch=from_scratch,
+        weights=weights,
+        labels_per_class=labels_per_class,
+        target=target,
+        ablate=ablate,
+        settings=options.changes_from(settings),
+        steps=steps,
+        minutes=minutes,
+        seed=seed,
+        device=device,
+        paper=paper,
+        resume=resume,
+        overwrite=overwrite,
+    )
+    if json:
+        output.as_json(result)
+        return
+    classes = counted(len(result.classes), "class", "classes")
+    output.line(f"Learned {classes} in {clock(result.seconds)} ({counted(result.steps, 'step')})")
+    if result.top1 is not None:
+        _show_scores(result)
+    for each in result.splits or [result]:
+        picture = f", with {each.confusion.name}" if each.confusion else ""
+        output.line(f"The run is in {output.shortened(each.run)}{picture}")
+
+
+def _show_scores(result: "FinetuneResult") -> None:
+    named = {f"split {number}": each for number, each in enumerate(result.splits, 1)}
+    named["mean" if named else "trained"] = result
+    columns = {"top-1": "top1", "top-5": "top5", "mean of classes": "mean_class", "largest class": "majority"}
+    if len(result.classes) <= 5:
+        del columns["top-5"]
+    output.line(f"{counted(result.tested, 'test video')}; accuracy in per cent")
+    rows = [
+        [name, *(f"{getattr(each, key):.1f}" for key in columns.values())] for name, each in named.items()
+    ]
+    output.table(["", *columns], rows, "<" + ">" * len(columns))
+    worst = dict(sorted(result.per_class.items(), key=lambda item: item[1])[:_MOST_CLASSES])
+    title = "Class" if len(worst) == len(result.per_class) else f"The {len(worst)} hardest classes"
+    for heading, scores in ((title, worst), ("Adaptation", result.ablation)):
+        if scores:
+            output.line()
+            output.table([heading, "top-1"], [(name, f"{value:.1f}") for name, value in scores.items()], "<>")
+    output.line()

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+import vclcli
+from vclcli.cli import output
+from vclcli.cli.options import Device, Json, Run, paths_from
+from vclcli.support.report import span
+
+
+def predict(
+    videos: Annotated[list[str], Argument(help="Videos or folders; - reads stdin.")],
+    checkpoint: Run = None,
+    k: Annotated[int, Option("--k", "-k", help="How many of the likeliest classes.")] = 1,
+    window: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help="Give a timeline, in steps of this length; 0 gives one label a video.",
+            show_default="a timeline for videos over 30 s",
+        ),
+    ] = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Name the class of each video, or of each stretch of a long one."""
+    rows = vclcli.predict(paths_from(videos), checkpoint, k=k, window=window, device=device)
+    if json:
+        for row in rows:
+            output.as_json(row)
+    else:
+        cells = [(output.shortened(r.path), span(r.start, r.end), r.label, f"{r.score:.1f}%") for r in rows]
+        output.table(None, cells, "<><>")

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import vclcli
+from vclcli.cli import output
+from vclcli.cli.options import Changes, Data, Device, Json, changes_from
+
+
+def visualize(
+    kind: Annotated[str, Argument(help="kernels, activations, embedding or views.")],
+    video: Annotated[Path | None, Argument(help="For activations.")] = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        Option(metavar="RUN...", help="Several stand side by side.", show_default="the newest"),
+    ] = None,
+    data: Data = None,
+    recipe: Annotated[str | None, Option(help="For views.", show_default="quick")] = None,
+    settings: Changes = None,
+    out: Annotated[
+        Path | None, Option(help="A .png, .mp4 or .html.", show_default="in the workspace")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Draws other samples.", show_default="0")] = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Draw a network's first kernels, its activations, its embedding, or the clips that it trains on."""
+    result = vclcli.visualize(
+        kind,
+        video,
+        checkpoint=checkpoint,
+        data=data,
+        recipe=recipe,
+        settings=changes_from(settings),
+        out=out,
+        seed=seed,
+        device=device,
+    )
+    if json:
+        output.as_json(result)
+    else:
+        output.line(f"Wrote {output.shortened(result.out)}")

@@ -1,0 +1,1 @@
+"""Learning classes from labels, and naming them in new footage."""

@@ -1,0 +1,94 @@
+"""How `finetune`'s runs begin, and what they learn from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.data.prepared import PreparedData
+from vclcli.methods import METHODS
+from vclcli.methods.classify import Classify, ClassifyOptions, LabelOptions
+from vclcli.methods.mm_sada import MmSadaOptions
+from vclcli.support.errors import UsageError, require
+from vclcli.support.files import StrPath
+from vclcli.support.report import log
+from vclcli.tasks.classification.labels import labelled_material, with_target
+from vclcli.tasks.classification.linear import fit_linear
+from vclcli.tasks.course import Beginning, Course, Material
+from vclcli.tasks.inputs import find_run
+from vclcli.tasks.stored import open_checkpoint
+from vclcli.training.budget import Budget
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.recipe import Recipe
+from vclcli.training.recipe_file import RecipeFile
+
+
+@dataclass
+class Finetuning(Course):
+    checkpoint: StrPath | None
+    from_scratch: bool
+    out: Path | None
+    target: str = ""
+    verb = "finetune"
+
+    def begin(self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Beginning:
+        own = super().begin(file, values, overrides)
+        if own.fill:
+            require(
+                not (self.checkpoint or self.from_scratch),
+                "--weights says where to start. Leave out --checkpoint and --from-scratch.",
+            )
+        if own.fill or (self.from_scratch and not self.checkpoint):
+            return own
+        fix = "Run `vcl pretrain quick`, or give --checkpoint, --weights or --from-scratch."
+        earlier = open_checkpoint(find_run(self.checkpoint, "pretrain", fix=fix))
+        require(earlier.path.parent != self.out, f"{self.out}: the run starts from it. Choose another --out.")
+        method = METHODS[own.recipe.run.method]
+        assert issubclass(method, Classify)
+        inherited = earlier.recipe.run.model_dump(include=set(method.inherited))
+        paper = {f"paper.{key}": value for key, value in inherited.items()} if own.recipe.run.paper else {}
+        recipe = self.checked(file, {**values, **inherited, **paper}, overrides)
+        if self.from_scratch:
+            log.info("The network is that of %s, with random weights.", earlier.path.parent)
+            return Beginning(recipe)
+        weights = earlier.encoder(torch.device("cpu")).state_dict()
+
+        def fill(encoder: ClipEncoder) -> None:
+            views = {key: value for key, value in encoder.state_dict().items() if key.startswith("view.")}
+            shared = {
+                key: each for key, each in weights.items() if key in views or not key.startswith("view.")
+            }
+            try:
+                encoder.load_state_dict(views | shared)
+            except RuntimeError as error:
+                changed = [key for key, value in inherited.items() if getattr(recipe.run, key) != value]
+                raise UsageError(
+                    f"{earlier.path}: its weights do not fit another {' or '.join(changed)}. Leave that as "
+                    "it is, or add --from-scratch."
+                ) from error
+
+        return Beginning(recipe, fill, earlier.trained_on)
+
+    def material(self, data: PreparedData, recipe: Recipe, target: str) -> Material:
+        assert isinstance(recipe.options, LabelOptions)
+        adapts = isinstance(recipe.options, MmSadaOptions)
+        require(adapts or not target, f"The recipe {recipe.name} does not adapt. With --target, use mm-sada.")
+        require(bool(target) or not adapts, f"The recipe {recipe.name} needs the new footage, as --target.")
+        source = labelled_material(data, recipe.options.labels_per_class, recipe.run.seed)
+        if not target:
+            return source
+        other = PreparedData.open(Path(target))
+        require(
+            other.folder != data.folder, f"{target}: it is the source too. Name the labelled set as --data."
+        )
+        return with_target(source, other)
+
+    def train(self, state: Checkpoint, material: Material, budget: Budget, device: torch.device) -> None:
+        options = state.recipe.options
+        if isinstance(options, ClassifyOptions) and options.linear:
+            fit_linear(state, material, options.linear_penalty, budget, device)
+        else:
+            super().train(state, material, budget, device)

@@ -1,0 +1,161 @@
+"""Trains a classifier on the labels of a prepared set, and scores it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+
+from vclcli.support.errors import explained, require
+from vclcli.support.files import StrPath, absolute, several
+from vclcli.training.recipe_file import RecipeFile, find_recipe, with_flags
+
+_NO_DOMAIN, _NO_CORRESPONDENCE = {"domain_weight": 0}, {"correspondence_weight": 0}
+_PARTS: dict[str, Mapping[str, object]] = {
+    "source-only": _NO_DOMAIN | _NO_CORRESPONDENCE | {"target_statistics": False},
+    "statistics": _NO_DOMAIN | _NO_CORRESPONDENCE,
+    "adversarial": _NO_CORRESPONDENCE,
+    "correspondence": _NO_DOMAIN,
+}
+
+
+@dataclass(frozen=True)
+class FinetuneResult:
+    """Scores are per cent, or None without labelled test videos. With several splits they are means."""
+
+    run: Path
+    checkpoint: Path
+    recipe: str
+    classes: list[str]
+    steps: int
+    seconds: float
+    tested: int
+    top1: float | None
+    top5: float | None
+    mean_class: float | None
+    majority: float | None
+    per_class: dict[str, float]
+    confusion: Path | None
+    ablation: dict[str, float] = field(default_factory=dict)  # top-1, by the parts that were used
+    splits: list["FinetuneResult"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Job:
+    file: RecipeFile
+    overrides: dict[str, object]
+    data: StrPath | None
+    checkpoint: StrPath | None
+    target: StrPath | None
+    out: Path | None
+    from_scratch: bool
+    resume: bool
+    overwrite: bool
+
+
+@explained
+def finetune(
+    data: StrPath | Sequence[StrPath] | None = None,
+    checkpoint: StrPath | Sequence[StrPath] | None = None,
+    out: StrPath | None = None,
+    *,
+    recipe: StrPath | None = None,
+    linear: bool = False,
+    from_scratch: bool = False,
+    weights: StrPath | None = None,
+    labels_per_class: int | None = None,
+    target: StrPath | None = None,
+    ablate: bool = False,
+    settings: Mapping[str, object] | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    paper: bool = False,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> FinetuneResult:
+    """Several `data` are splits, with one `checkpoint` for all, or one for each."""
+    sets, runs = ([*several(paths)] if paths else [None] for paths in (data, checkpoint))
+    require(len(runs) in (1, len(sets)), "Give one --checkpoint, or one for each --data.")
+    require(not (linear and target), "--linear freezes the encoder, and --target adapts it. Give only one.")
+    require(bool(target) or not ablate, "--ablate compares the parts of adaptation, and needs --target.")
+    require(bool(out) or not resume or len(sets) == 1, "To resume several splits, give their --out.")
+    file = find_recipe(recipe or ("mm-sada" if target else "finetune"))
+    overrides = with_flags(settings, steps=steps, minutes=minutes, seed=seed, device=device, paper=paper)
+    overrides = with_flags(overrides, linear=linear, labels_per_class=labels_per_class, weights=weights)
+    results = []
+    for number, (each, run) in enumerate(zip(sets, runs * len(sets), strict=False), 1):
+        folder = absolute(out) / (f"split-{number}" if len(sets) > 1 else "") if out else None
+        job = _Job(file, overrides, each, run, target, folder, from_scratch, resume, overwrite)
+        results.append(_with_parts(job) if ablate else _run(job))
+    return results[0] if len(results) == 1 else _mean(results)
+
+
+def _run(job: _Job) -> FinetuneResult:
+    began = time.monotonic()
+
+    # Imported after the clock has started, since --minutes includes loading torch.
+    from vclcli.data.prepared import PreparedData
+    from vclcli.tasks.classification.accuracy import score
+    from vclcli.tasks.classification.classifier import Classifier
+    from vclcli.tasks.classification.course import Finetuning
+    from vclcli.tasks.runs import RunRequest, carry_out
+    from vclcli.training import run_folder
+    from vclcli.training.device import choose_device
+
+    course = Finetuning(
+        job.checkpoint, job.from_scratch, job.out, str(absolute(job.target)) if job.target else ""
+    )
+    state = carry_out(
+        RunRequest(course, job.file, job.overrides, job.data, job.out, job.resume, job.overwrite), began
+    )
+    folder, scored = state.path.parent, PreparedData.open(Path(state.target or state.data))
+    classifier = Classifier(state, choose_device(state.recipe.run.device))
+    accuracy = score(classifier, scored, folder / run_folder.CONFUSION)
+    run_folder.write_scores(
+        folder, {key: value for key, value in vars(accuracy).items() if key != "confusion"}
+    )
+    seconds = round(state.seconds, 1)
+    return FinetuneResult(
+        folder, state.path, state.recipe.name, state.classes, state.step, seconds, **vars(accuracy)
+    )
+
+
+def _with_parts(job: _Job) -> FinetuneResult:
+    from vclcli.data.prepared import PreparedData
+    from vclcli.tasks.retrieval.scoring import scored_rows
+
+    target = PreparedData.open(absolute(job.target or ""))
+    require(bool(scored_rows(target)), f"{target.folder}: --ablate needs labelled test videos in the target.")
+    whole = _run(job)
+    results = {
+        name: _run(replace(job, overrides={**job.overrides, **changes}, out=whole.run / "ablation" / name))
+        for name, changes in _PARTS.items()
+    }
+    return replace(
+        whole, ablation={name: each.top1 or 0.0 for name, each in (results | {"whole": whole}).items()}
+    )
+
+
+def _mean(results: list[FinetuneResult]) -> FinetuneResult:
+    """The run is the first split's."""
+
+    def mean(values: list[float | None]) -> float | None:
+        return None if None in values else round(fmean(value or 0 for value in values), 2)
+
+    def means(tables: list[dict[str, float]]) -> dict[str, float]:
+        keys = dict.fromkeys(key for table in tables for key in table)
+        return {key: round(fmean(table[key] for table in tables if key in table), 2) for key in keys}
+
+    return replace(
+        results[0],
+        tested=sum(each.tested for each in results),
+        top1=mean([each.top1 for each in results]),
+        top5=mean([each.top5 for each in results]),
+        mean_class=mean([each.mean_class for each in results]),
+        majority=mean([each.majority for each in results]),
+        per_class=means([each.per_class for each in results]),
+        ablation=means([each.ablation for each in results]),
+        splits=results,
+    )

@@ -1,0 +1,77 @@
+"""The linear probe: logistic regression on features that are computed once."""
+
+from contextlib import closing
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from vclcli.methods.classify import Classify
+from vclcli.tasks.classification.classifier import crops_for
+from vclcli.tasks.course import Material
+from vclcli.tasks.plain_clips import CENTRE, PlainClips
+from vclcli.tasks.retrieval.embedder import Embedder
+from vclcli.training.budget import Budget
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.metrics import MetricsLog
+
+_MOST_ROWS = 300_000  # beyond these, a sample gives one clip and one crop
+_CLIPS = 3
+_ITERATIONS = 200
+
+
+def fit_linear(
+    state: Checkpoint, material: Material, penalty: float, budget: Budget, device: torch.device
+) -> None:
+    method = state.method(len(material.samples), device, material.labels)
+    assert isinstance(method, Classify)
+    if not state.weights:  # random weights have no statistics to freeze
+        untrained = Embedder(state.recipe.run, device).untrained(material.samples)
+        method.encoder.load_state_dict(untrained.state_dict())
+    features, samples = _features(state, method.eval(), material, device)
+    variance, mean = torch.var_mean(features, dim=0)
+    floor = 1e-3 * variance.mean()  # a feature that is silent here must not be magnified later
+    method.head.standardise.load_state_dict(
+        method.head.standardise.state_dict() | {"running_mean": mean, "running_var": variance + floor}
+    )
+    standardised, labels = method.head.standardise(features), method.labels[samples]
+    state.loss, state.step = _regress(method.head.linear, standardised, labels, method.class_weights, penalty)
+    state.weights, state.seconds, state.finished = method.state_dict(), budget.seconds, True
+    state.clips_per_second = len(features) / state.seconds
+    row = {"step": state.step, "seconds": round(state.seconds, 2), "loss": state.loss}
+    MetricsLog(state.path.parent, 0, state.seconds).append(row)
+    state.save()
+
+
+@torch.no_grad()
+def _features(
+    state: Checkpoint, method: Classify, material: Material, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """Pooled features (N, width), and the sample of each (N,)."""
+    plain, crops = PlainClips(state.recipe.run, method.views(), device), crops_for(state.recipe)
+    clips = min(_CLIPS, _MOST_ROWS // (len(material.samples) * len(crops)))
+    features, samples = [], []
+    with closing(plain.read(material.samples, max(1, clips), "Features")) as batches:
+        for numbers, raws in batches:
+            for crop in crops if clips else [CENTRE]:
+                features.append(method.encoder.encode(*plain.cropped(raws, crop)).pooled)
+                samples.append(torch.from_numpy(numbers))
+    return torch.cat(features), torch.cat(samples).to(device)
+
+
+def _regress(
+    linear: nn.Linear, features: Tensor, labels: Tensor, class_weights: Tensor, penalty: float
+) -> tuple[float, int]:
+    """The last loss, and the solver's iterations."""
+    solver = torch.optim.LBFGS(
+        linear.parameters(), max_iter=_ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
+    )
+
+    def objective() -> Tensor:
+        solver.zero_grad()
+        loss = cross_entropy(linear(features), labels, class_weights) + penalty * linear.weight.square().sum()
+        loss.backward()
+        return loss
+
+    solver.step(objective)
+    return objective().item(), max(1, solver.state[linear.weight]["n_iter"])

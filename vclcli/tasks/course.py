@@ -1,0 +1,84 @@
+"""What a verb decides about its runs: their settings, first weights and samples. This one is `pretrain`'s."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vclcli.data.layouts.split import footage_group
+from vclcli.data.prepared import PreparedData, Sample, fingerprint
+from vclcli.support.errors import VclError, require
+from vclcli.support.report import counted, log
+from vclcli.training.budget import Budget
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.health import Tag
+from vclcli.training.loop import train
+from vclcli.training.model import Filler
+from vclcli.training.recipe import NO_VALUE, Recipe, resolve
+from vclcli.training.recipe_file import RecipeFile, verb_for
+from vclcli.training.weights.sources import Weights
+
+
+@dataclass(frozen=True)
+class Material:
+    samples: list[Sample]
+    tags: list[Tag]  # for the health probe alone
+    classes: tuple[str, ...] = ()
+    labels: tuple[int, ...] = ()  # each sample's class, or -1
+
+    @property
+    def fingerprint(self) -> str:
+        taught = hashlib.sha256(ascii((self.classes, self.labels)).encode()).hexdigest()[:8]
+        return fingerprint(self.samples) + (taught if self.classes else "")
+
+
+@dataclass(frozen=True)
+class Beginning:
+    recipe: Recipe
+    fill: Filler | None = None
+    trained_on: str = ""  # the file keys that the first weights have seen
+
+
+class Course:
+    verb = "pretrain"
+    target = ""  # a second prepared set
+
+    def begin(self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Beginning:
+        named = str({**values, **overrides}.get("weights") or "")
+        if named.lower() in NO_VALUE:
+            return Beginning(self.checked(file, values, overrides))
+        weights = Weights(named)
+        # A shipped recipe is sized for random weights. The user's own means what it says.
+        given = {**({} if file.shipped else values), **overrides}
+        suited = {key: value for key, value in weights.settings(given).items() if key not in given}
+        recipe = self.checked(file, {**values, **suited}, overrides)
+        settings = recipe.run.model_dump()
+        log.info("For %s: %s.", named, ", ".join(f"{key}={settings[key]}" for key in suited if settings[key]))
+        return Beginning(recipe, weights.filler(recipe.run))
+
+    def checked(self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Recipe:
+        recipe = resolve(file.name, values, file.path, overrides)
+        verb = verb_for(recipe.run.method)
+        require(verb == self.verb, f"{file.path}: its method, {recipe.run.method}, is one for `vcl {verb}`.")
+        return recipe
+
+    def material(self, data: PreparedData, recipe: Recipe, target: str) -> Material:
+        samples = data.samples("train")
+        if len(samples) < 2:
+            raise VclError(
+                f"{data.folder}: it has {counted(len(samples), 'training sample')}, and telling samples "
+                "apart takes at least 2. Add videos, or cut them up with `vcl prepare --segment SECONDS`."
+            )
+        return Material(samples, [tag_of(data, sample) for sample in samples])
+
+    def train(self, state: Checkpoint, material: Material, budget: Budget, device: torch.device) -> None:
+        method = state.method(len(material.samples), device, material.labels)
+        train(state, method, material.samples, material.tags, budget, device)
+
+
+def tag_of(data: PreparedData, sample: Sample) -> Tag:
+    path = data.paths[sample.video]
+    return Tag(data.labels[sample.video], footage_group(Path(path), sample.group) or path)

@@ -1,0 +1,85 @@
+"""A model as safetensors, with a JSON description. docs/export.md gives the format."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.views import RgbView
+from vclcli.support.errors import VclError, check_format
+from vclcli.support.files import atomic_write
+from vclcli.support.version import __version__
+from vclcli.support.workspace import RUN_MARKER
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.recipe import MACHINE_KEYS, resolve
+
+BUNDLE_FORMAT = 1
+STEM = "model"
+
+
+def describe(state: Checkpoint, encoder: ClipEncoder) -> dict[str, Any]:
+    settings, view = state.recipe.run, encoder.view
+    colours = {}
+    if isinstance(view, RgbView):
+        both = {"mean": view.mean, "std": view.deviation}
+        colours = {key: [round(value, 6) for value in each.flatten().tolist()] for key, each in both.items()}
+    return {
+        "format": BUNDLE_FORMAT,
+        "vcl": __version__,
+        "recipe": state.recipe.name,
+        "backbone": settings.backbone,
+        "dimensions": encoder.width,
+        "classes": state.classes,
+        "preprocessing": {
+            "frames": settings.frames + view.extra_frames,
+            "fps": settings.fps,
+            "store_size": state.store_settings.size,
+            "read_size": settings.short_side,
+            "size": settings.size,
+            "view": settings.view,
+            **colours,
+            "clips": settings.test_clips,
+        },
+        "settings": {key: value for key, value in state.recipe.flat().items() if key not in MACHINE_KEYS},
+    }
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    with atomic_write(path) as file:
+        file.write(save({name: each.cpu().contiguous().clone() for name, each in tensors.items()}))
+
+
+def find_bundle(path: Path) -> Path | None:
+    """The tensors of the export at `path`: its folder, or any of its files."""
+    if path.is_dir():
+        tensors = path / f"{STEM}.safetensors"
+        return tensors if tensors.exists() and not (path / RUN_MARKER).exists() else None
+    exported = path.is_file() and path.suffix.lower() in (".safetensors", ".json", ".onnx")
+    return path.with_suffix(".safetensors") if exported else None
+
+
+def read_bundle(path: Path) -> Checkpoint:
+    described = path.with_suffix(".json")
+    if not (path.is_file() and described.is_file()):
+        raise VclError(
+            f"{path}: vcl opens an export from both {path.name} and {described.name}. Keep them together. "
+            "Give other weights as --weights."
+        )
+    try:
+        facts = dict(json.loads(described.read_bytes()))
+        check_format(described, facts.get("format"), BUNDLE_FORMAT)
+        return Checkpoint(
+            path,
+            resolve(facts["recipe"], facts["settings"], described, {}),
+            *("", "", "", {}),
+            store={"size": int(facts["preprocessing"]["store_size"])},
+            classes=list(map(str, facts["classes"])),
+            finished=True,
+            weights=load_file(path),
+        )
+    except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise VclError(f"{path}: it or {described.name} is damaged. Copy both again.") from error

@@ -1,0 +1,69 @@
+"""Writes a run's encoder or classifier as ONNX and as safetensors."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from vclcli.support import workspace
+from vclcli.support.errors import explained, require
+from vclcli.support.files import StrPath, absolute, atomic_write, write_text
+from vclcli.support.report import log
+from vclcli.tasks.export.bundle import STEM, describe, write_tensors
+from vclcli.tasks.export.graph import onnx_bytes
+from vclcli.tasks.inputs import find_run
+from vclcli.tasks.stored import open_checkpoint
+
+_KINDS = (".onnx", ".safetensors")
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    onnx: Path | None
+    safetensors: Path | None
+    backbone: Path | None  # under torchvision's or timm's own names
+    description: Path
+    dimensions: int
+    classes: list[str]
+
+
+@explained
+def export(
+    checkpoint: StrPath | None = None, out: StrPath | None = None, *, overwrite: bool = False
+) -> ExportResult:
+    """`out` is a folder for both kinds, or a .onnx or .safetensors file for that kind alone."""
+    state = open_checkpoint(find_run(checkpoint))
+    encoder = state.encoder(torch.device("cpu"))
+    folders = workspace.numbered(workspace.home() / "exports" / state.path.parent.name)
+    named = absolute(out) if out else next(folder for folder in folders if not folder.exists())
+    kinds = [kind for kind in _KINDS if kind == named.suffix.lower()]
+    require(
+        bool(kinds) or not named.is_file(), f"{named}: it is a file. Name a folder, .onnx or .safetensors."
+    )
+    first = named if kinds else named / f"{STEM}.onnx"
+    onnx, tensors = (
+        (first if kinds == [kind] else first.with_suffix(kind)) if kind in (kinds or _KINDS) else None
+        for kind in _KINDS
+    )
+    names = encoder.backbone.library_names if state.recipe.run.backbone != "inflated" else {}
+    backbone = tensors.with_suffix(".backbone.safetensors") if tensors and names else None
+    described, text = first.with_suffix(".json"), json.dumps(describe(state, encoder), indent=2) + "\n"
+    same_text = described.is_file() and described.read_bytes() == text.encode()
+    for path in filter(None, (onnx, tensors, backbone, None if same_text else described)):
+        require(
+            overwrite or not path.exists(), f"{path}: it exists. Add --overwrite, or choose another --out."
+        )
+
+    if onnx:
+        log.info("Tracing the network, and checking it in ONNX Runtime.")
+        encoded = onnx_bytes(state)
+        with atomic_write(onnx) as file:
+            file.write(encoded)
+    if tensors:
+        write_tensors(tensors, state.weights if state.classes else encoder.state_dict(prefix="encoder."))
+    if backbone:
+        own = encoder.backbone.state_dict()
+        write_tensors(backbone, {theirs: own[ours] for ours, theirs in names.items()})
+    write_text(described, text)
+    return ExportResult(onnx, tensors, backbone, described, encoder.width, state.classes)

@@ -1,0 +1,102 @@
+"""A model as an ONNX graph, from frames to vectors, checked in ONNX Runtime before it is handed over."""
+
+import logging
+import warnings
+from contextlib import redirect_stderr
+from io import StringIO
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.data.augment.geometry import resize_weights
+from vclcli.methods.classify import Classify
+from vclcli.support.errors import VclError
+from vclcli.tasks.classification.classifier import Classifier, crops_for
+from vclcli.tasks.plain_clips import CENTRE, Crop
+from vclcli.training.checkpoint import Checkpoint
+
+_FIX = "Give an --out that ends in .safetensors."
+_MOST_ERROR = 0.01  # of a unit vector, which is a cosine above 0.9999
+
+
+class _FromFrames(nn.Module):
+    """uint8 RGB (N, T, H, W, 3) to unit vectors (N, D) and, from a classifier, probabilities (N, classes)."""
+
+    def __init__(self, state: Checkpoint) -> None:
+        super().__init__()
+        cpu = torch.device("cpu")
+        self.classifier: Classify | None = Classifier(state, cpu).method if state.classes else None
+        self.encoder: ClipEncoder = self.classifier.encoder if self.classifier else state.encoder(cpu)
+        self.crops = crops_for(state.recipe) if state.classes else []
+        self.size = state.recipe.run.size
+        views = self.classifier.views() if self.classifier else [self.encoder.view]
+        self.lengths = [state.recipe.run.frames + view.extra_frames for view in views]
+        if any(view.reads_flow for view in views):
+            raise VclError(f"{state.path}: it reads optical flow, which ONNX cannot compute. {_FIX}")
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
+        pixels = frames.permute(0, 4, 1, 2, 3).float() / 255
+        vectors = normalize(self.encoder(self.cropped(pixels, CENTRE)[:, :, : self.lengths[0]]))
+        if self.classifier is None:
+            return (vectors,)
+        clips = torch.stack([self.cropped(pixels, crop) for crop in self.crops], dim=1).flatten(0, 1)
+        logits = self.classifier.classify([clips[:, :, :length] for length in self.lengths])[0]
+        return vectors, torch.unflatten(logits.softmax(dim=1), 0, (-1, len(self.crops))).mean(dim=1)
+
+    def cropped(self, pixels: Tensor, crop: Crop) -> Tensor:
+        # As tensors, so that the graph does not keep the example's height and width.
+        lengths = [torch.ones(1, 1, length).sum(dim=2, keepdim=True) for length in pixels.shape[3:]]
+        side = torch.minimum(*lengths)
+        rows, columns = (
+            resize_weights(((total - side) * crop.place).floor(), side, length, self.size)[0]
+            for total, length in zip(lengths, pixels.shape[3:], strict=True)
+        )
+        return rows @ pixels @ (columns.flip(0) if crop.mirrored else columns).T
+
+
+def onnx_bytes(state: Checkpoint) -> bytes:
+    model = _FromFrames(state).eval()
+    noise = torch.Generator().manual_seed(0)
+
+    def example(count: int, height: int, width: int) -> Tensor:
+        shape = (count, max(model.lengths), model.size + height, model.size + width, 3)
+        return torch.randint(256, shape, dtype=torch.uint8, generator=noise)
+
+    free = torch.export.Dim.DYNAMIC
+    disabled = logging.root.manager.disable
+    try:
+        logging.disable(logging.ERROR)  # the exporter reports at length, by every means
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
+            program = torch.onnx.export(
+                model,
+                (example(3, 5, 9),),
+                input_names=["frames"],
+                output_names=["vectors", "probabilities"][: 1 + bool(state.classes)],
+                dynamic_shapes=({0: free, 2: free, 3: free},),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise VclError(f"{state.path}: torch cannot write this network as ONNX ({cause}). {_FIX}") from error
+    finally:
+        logging.disable(disabled)
+    assert program
+    for axis, name in ((0, "clips"), (2, "height"), (3, "width")):
+        program.rename_axes({program.model.graph.inputs[0].shape[axis]: name})  # type: ignore[index,dict-item]
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
+    encoded: bytes = program.model_proto.SerializeToString()
+    if not _agrees(encoded, model, example(1, 12, 2)):
+        raise VclError(f"{state.path}: ONNX Runtime gives other results than torch for this network. {_FIX}")
+    return encoded
+
+
+@torch.no_grad()
+def _agrees(encoded: bytes, model: nn.Module, frames: Tensor) -> bool:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(encoded, providers=["CPUExecutionProvider"])
+    outputs = zip(session.run(None, {"frames": frames.numpy()}), model(frames), strict=True)
+    return all((torch.from_numpy(theirs) - ours).norm() < _MOST_ERROR for theirs, ours in outputs)

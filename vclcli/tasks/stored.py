@@ -1,0 +1,30 @@
+"""Opens a model: a run, an export, or existing weights as they are."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+
+from vclcli.support.files import StrPath
+from vclcli.support.report import log
+from vclcli.tasks.course import Course
+from vclcli.tasks.export.bundle import find_bundle, read_bundle
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.model import build_encoder
+from vclcli.training.recipe_file import find_recipe, with_flags
+
+
+def open_checkpoint(path: Path) -> Checkpoint:
+    state = read_bundle(bundle) if (bundle := find_bundle(path)) else Checkpoint.load(path)
+    if not state.finished:
+        log.warning("%s has not finished: it is at step %d.", state.path.parent, state.step)
+    return state
+
+
+def frozen(weights: StrPath, settings: Mapping[str, object] | None) -> Checkpoint:
+    """A run of no steps, which is never saved."""
+    file = find_recipe("quick")
+    beginning = Course().begin(file, file.values(), with_flags(settings, weights=weights))
+    encoder = build_encoder(beginning.recipe.run, torch.device("cpu"), beginning.fill)
+    tensors = encoder.state_dict(prefix="encoder.")
+    return Checkpoint(Path(weights), beginning.recipe, "", "", "", {}, finished=True, weights=tensors)

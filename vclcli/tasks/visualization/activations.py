@@ -1,0 +1,89 @@
+"""Where in a video a network's features are strong."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from vclcli.data.augment.apply import augment
+from vclcli.data.augment.draw import square_crop
+from vclcli.data.prepared import Sample
+from vclcli.data.reader import Entry
+from vclcli.media.packets import Pixels
+from vclcli.support.errors import UsageError
+from vclcli.tasks.loose import LooseVideo
+from vclcli.tasks.retrieval.model import Model
+from vclcli.tasks.visualization.film import Film
+
+SHORT_SIDE = 240
+_RATE = 12
+_LEAST_CELLS = 4  # across a map that is worth drawing
+
+
+class Heat:
+    """The mean square of a stage's channels (Zagoruyko and Komodakis 2017), one clip at a time."""
+
+    def __init__(self, model: Model, sample: Sample) -> None:
+        self._model = model
+        (self._reader,) = model.embedder.plain.readers([sample]).values()
+        self._of_clip = lru_cache(maxsize=1)(self._measure)
+
+    def at(self, time: float, height: int, width: int) -> np.ndarray:
+        """From 0 to 1 within its clip (height, width)."""
+        frames, frame = self._model.settings.frames, int(time * self._reader.fps)
+        start = min(frame - frame % frames, int(self._reader.choices[0]) - 1)
+        heat = self._of_clip(start)[min(frame - start, frames - 1)]
+        return interpolate(heat[None, None], (height, width), mode="bilinear", align_corners=True)[
+            0, 0
+        ].numpy()
+
+    @torch.no_grad()
+    def _measure(self, start: int) -> Tensor:
+        """(T, h, w). The whole frame is squeezed into the square, so that none of it is left out."""
+        model, raw = self._model, self._reader.read(np.array([0]), np.array([start]))
+        whole = square_crop(raw.shapes)._replace(corner=raw.shapes * 0, extent=raw.shapes)
+        maps = model.encoder.maps(augment(raw.pixels.to(model.device), whole, model.settings.size))
+        chosen = max(reversed(maps), key=lambda each: min(each.shape[-1], _LEAST_CELLS))
+        if chosen.shape[-1] < 2:
+            raise UsageError(
+                f"{model.checkpoint.path}: its network gives one vector for a whole frame, so there is no "
+                "map to draw. Choose a convolutional one, with a larger size."
+            )
+        energy = chosen.square().mean(dim=1, keepdim=True).cpu()
+        shape = (model.settings.frames, *energy.shape[3:])
+        energy = interpolate(energy, shape, mode="trilinear", align_corners=True)[0, 0]
+        return (energy - energy.min()) / (energy.max() - energy.min() + 1e-12)
+
+
+def activation_film(models: Mapping[str, Model], video: LooseVideo) -> Film:
+    seconds = video.header.source.seconds
+    heats = [Heat(model, Sample(0, video.entry, 0.0, seconds)) for model in models.values()]
+
+    def panels(moment: int) -> list[Pixels]:
+        with Entry(video.entry) as entry:
+            frame = entry.read(np.array([moment / _RATE]), SHORT_SIDE)[0].transpose(1, 2, 0)
+        scale = max(1, round(SHORT_SIDE / min(frame.shape[:2])))
+        frame = frame.repeat(scale, axis=0).repeat(scale, axis=1)
+        return [frame, *(_overlay(frame, heat.at(moment / _RATE, *frame.shape[:2])) for heat in heats)]
+
+    return Film(
+        title="Activations",
+        note="Brighter colours mark where the features are strong, scaled within each clip.",
+        captions=[Path(video.path).name, *models],
+        moments=max(1, math.floor(seconds * _RATE)),
+        rate=_RATE,
+        columns=2 if len(models) == 3 else 3,
+        panels=panels,
+    )
+
+
+def _overlay(frame: Pixels, heat: np.ndarray) -> Pixels:
+    grey = frame.mean(axis=2, keepdims=True)
+    blended: Pixels = (0.45 * grey + 0.55 * colormaps["inferno"](heat, bytes=True)[..., :3]).astype(np.uint8)
+    return blended

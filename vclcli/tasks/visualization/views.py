@@ -1,0 +1,95 @@
+"""The clips of one real training step, caught as they enter the backbone."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.views import View
+from vclcli.data.batches import Batch
+from vclcli.data.prepared import PreparedData, Sample
+from vclcli.methods.base import Method
+from vclcli.support.report import hushed
+from vclcli.tasks.course import Beginning
+from vclcli.tasks.visualization.film import Film, enlarged
+from vclcli.training.feed import training_batches
+from vclcli.training.model import build_method
+
+_POOL, _SAMPLES, _MOST_PANELS, _SIDE = 16, 3, 48, 200
+
+
+class Caught(NamedTuple):
+    view: View
+    clip: Tensor  # (3, T, H, W)
+
+
+def view_film(beginning: Beginning, data: PreparedData, samples: list[Sample]) -> Film:
+    recipe, cpu = beginning.recipe, torch.device("cpu")
+    recipe = replace(recipe, run=recipe.run.model_copy(update={"batch_size": _SAMPLES, "workers": 0}))
+    pool = _pool(samples, recipe.run.seed)
+    labels = [0] * (len(pool) - 1) + [-1]  # for a supervised recipe; they change no clip
+    with hushed(), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(recipe.run.seed)
+        method = build_method(recipe, len(pool), cpu, 1, labels, beginning.fill).train()
+        batches = training_batches(recipe, pool, method.sampler, method.views())
+        with closing(batches.starting_at(0, cpu, torch.float32)) as stream:
+            batch = next(stream)
+        caught = catch(method, batch)
+    names = [Path(data.paths[pool[number].video]).stem for number in batch.samples.tolist()]
+    shown = _captioned(caught, method, batch, names)[:_MOST_PANELS]
+    clips = [enlarged(view.picture(clip).permute(1, 2, 3, 0).numpy(), _SIDE) for _, (view, clip) in shown]
+    return Film(
+        title=f"What the network of {recipe.name} is shown",
+        note="The clips of one training step, pixel for pixel. In any view but RGB, grey is zero.",
+        captions=[caption for caption, _ in shown],
+        moments=max(map(len, clips)),
+        rate=max(1, round(recipe.run.fps)),
+        columns=4,
+        panels=lambda moment: [clip[min(moment, len(clip) - 1)] for clip in clips],
+    )
+
+
+def catch(method: Method, batch: Batch) -> list[Caught]:
+    """Each clip that a step shows to a backbone, once."""
+    caught: list[Caught] = []
+
+    def note(view: View, _: object, clips: Tensor) -> None:
+        new = (clip for clip in clips.detach() if not any(torch.equal(clip, each.clip) for each in caught))
+        caught.extend([Caught(view, clip) for clip in new])
+
+    encoders = [module for module in method.modules() if isinstance(module, ClipEncoder)]
+    hooks = [encoder.view.register_forward_hook(note) for encoder in encoders]
+    method(batch)
+    for hook in hooks:
+        hook.remove()
+    return caught
+
+
+def _captioned(
+    caught: list[Caught], method: Method, batch: Batch, names: list[str]
+) -> list[tuple[str, Caught]]:
+    """The batch's own clips, sample by sample, and then what the method made of them."""
+    sides = list(zip(method.views(), (batch.clips, batch.second_clips), strict=False))
+    rest, known = dict(enumerate(caught)), []
+    for row, number in np.ndindex(*batch.clips.shape[:2]):
+        for view, clips in sides:
+            assert clips is not None
+            wanted = view(clips[row, number, None])[0]
+            alike = (key for key, (_, clip) in rest.items() if clip.shape == wanted.shape)
+            if (
+                key := next((k for k in alike if torch.allclose(rest[k].clip, wanted, atol=1e-4)), None)
+            ) is not None:
+                known.append((f"{names[row]}, clip {number + 1}", rest.pop(key)))
+    return known + [("Made by the method", each) for each in rest.values()]
+
+
+def _pool(samples: list[Sample], seed: int) -> list[Sample]:
+    """A few to draw from, so that flow is not computed for all. Cameras of a group stay together."""
+    drawn = [samples[number] for number in np.random.default_rng(seed).permutation(len(samples))[:_POOL]]
+    groups, chosen = {sample.group for sample in drawn[:_SAMPLES]} - {""}, set(drawn)
+    return [sample for sample in samples if sample in chosen or sample.group in groups]

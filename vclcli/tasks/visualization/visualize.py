@@ -1,0 +1,97 @@
+"""Draws a network's kernels, activations, embedding or training views."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from vclcli.data.store import StoreSettings
+from vclcli.support import workspace
+from vclcli.support.errors import explained, require, suggest
+from vclcli.support.files import StrPath, absolute, output_file, several
+from vclcli.tasks.course import Course
+from vclcli.tasks.inputs import find_run, open_data, run_names
+from vclcli.tasks.loose import store_one
+from vclcli.tasks.retrieval.model import Model
+from vclcli.tasks.visualization.activations import SHORT_SIDE, activation_film
+from vclcli.tasks.visualization.atlas import write_atlas
+from vclcli.tasks.visualization.film import write_film
+from vclcli.tasks.visualization.kernels import kernel_film
+from vclcli.tasks.visualization.views import view_film
+from vclcli.training.recipe_file import find_recipe, with_flags
+
+MOST_RUNS = 12
+_FILM = (".mp4", ".png", ".html", ".htm")
+# The suffixes of each kind, with the default first, and the options that it takes.
+_KINDS = {
+    "kernels": (_FILM, {"--checkpoint"}),
+    "activations": (_FILM, {"a video", "--checkpoint"}),
+    "embedding": ((".html", ".htm", ".png"), {"--checkpoint", "--data", "--seed"}),
+    "views": (_FILM, {"--recipe", "--set", "--checkpoint", "--data", "--seed"}),
+}
+
+
+@dataclass(frozen=True)
+class Visualization:
+    kind: str
+    out: Path
+
+
+@explained
+def visualize(
+    kind: str,
+    video: StrPath | None = None,
+    *,
+    checkpoint: StrPath | Sequence[StrPath] | None = None,
+    data: StrPath | None = None,
+    recipe: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+    out: StrPath | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+) -> Visualization:
+    """`kind` is kernels, activations, embedding or views. The suffix of `out` chooses PNG, MP4 or a page."""
+    kind, runs = kind.lower(), several(checkpoint)
+    require(kind in _KINDS, f"There is no picture called '{kind}'. {suggest(kind, _KINDS)}")
+    suffixes, taken = _KINDS[kind]
+    given = {"a video": video, "--checkpoint": runs, "--data": data, "--recipe": recipe, "--set": settings}
+    for name in (name for name, value in (given | {"--seed": seed}).items() if value):
+        require(name in taken, f"`vcl visualize {kind}` does not take {name}. Leave it out.")
+    most = MOST_RUNS if kind in ("kernels", "activations") else 1
+    require(len(runs) <= most, f"`vcl visualize {kind}` takes at most {most} for --checkpoint.")
+    require((seed or 0) >= 0, "--seed must be at least 0.")
+    path = output_file(out, *suffixes) or workspace.new_file(kind, suffixes[0])
+
+    if kind == "views":
+        require(not (recipe and runs), "--recipe and --checkpoint each name a recipe. Give only one.")
+        file = find_recipe(_recipe_of(runs[0]) if runs else recipe or "quick")
+        course = Course()
+        course.verb = file.verb
+        beginning = course.begin(file, file.values(), with_flags(settings, seed=seed))
+        prepared = open_data(data)
+        write_film(
+            path, view_film(beginning, prepared, course.material(prepared, beginning.recipe, "").samples)
+        )
+        return Visualization(kind, path)
+    require(kind != "activations" or bool(video), "Name a video: vcl visualize activations clip.mp4")
+    opened = [Model(run, device) for run in dict.fromkeys(map(absolute, runs)) or [find_run(None)]]
+    models = dict(zip(run_names([model.checkpoint.path for model in opened]), opened, strict=True))
+    if kind == "kernels":
+        write_film(path, kernel_film({name: model.encoder for name, model in models.items()}))
+    elif kind == "embedding":
+        write_atlas(path, opened[0], open_data(data, opened[0].checkpoint.data), seed or 0)
+    else:
+        _activations(path, models, absolute(video or ""))
+    return Visualization(kind, path)
+
+
+def _recipe_of(run: StrPath) -> Path:
+    folder = absolute(run)
+    return (folder.parent if folder.is_file() else folder) / workspace.RUN_RECIPE
+
+
+def _activations(path: Path, models: dict[str, Model], video: Path) -> None:
+    require(path.resolve() != video.resolve(), f"{path}: it is the video itself. Choose another --out.")
+    side = max(SHORT_SIDE, *(model.settings.short_side for model in models.values()))
+    with TemporaryDirectory(prefix="vcl-") as store:
+        write_film(path, activation_film(models, store_one(video, Path(store), StoreSettings(side))))

@@ -1,0 +1,131 @@
+"""What the key `weights` names, which settings suit it, and how it gets into an encoder."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache, cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES, TORCHVISION_BACKBONES
+from vclcli.core.backbones.base import BackboneSpec
+from vclcli.core.backbones.frames import timm_model
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.views import RgbView
+from vclcli.support.errors import UsageError, VclError
+from vclcli.support.files import absolute
+from vclcli.support.report import log
+from vclcli.training.model import Filler
+from vclcli.training.recipe import RunSettings
+from vclcli.training.weights import fit
+from vclcli.training.weights.files import SUFFIXES, read_tensors
+
+_GENTLY = {"view": "rgb", "learning_rate": 0.0002, "read_size": None}
+_IMAGE_CLIP = _GENTLY | {"frames": 4, "fps": 4, "test_clips": 4, "batch_size": 16}
+_VIDEO_CLIP = _GENTLY | {"frames": 16, "fps": 15, "test_clips": 5, "batch_size": 8}
+_USUAL_SIZE, _LARGE_SIZE, _LARGEST_OWN_SIZE = 112, 224, 384
+_KINETICS = ((0.43216, 0.394666, 0.37645), (0.22803, 0.22145, 0.216989))
+_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+class Weights:
+    def __init__(self, name: str) -> None:
+        path = absolute(name)
+        self.name = name
+        self._path = path if path.exists() or path.suffix.lower() in SUFFIXES else None
+        self._timm_name = "" if self._path else _known_to_timm(name)
+
+    def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that suit the weights, beside those that the user has `given`."""
+        backbone = str(given.get("backbone", "")).lower()
+        if self._timm_name or backbone in IMAGE_BACKBONES or ("image_model" in given and not backbone):
+            model = self._timm_name or str(given.get("image_model", "resnet18")).lower()
+            own = {"backbone": "late_fusion", "image_model": model.partition(".")[0]}
+            return _IMAGE_CLIP | own | {"size": _size_for(model)}
+        backbone = backbone or self._recognise()
+        size = _LARGE_SIZE if backbone in ("s3d", "swin3d_t") else _USUAL_SIZE
+        return _VIDEO_CLIP | {"backbone": backbone, "size": size}
+
+    def filler(self, settings: RunSettings) -> Filler:
+        architecture = self._timm_name.partition(".")[0]
+        if architecture and (
+            settings.backbone not in IMAGE_BACKBONES or settings.image_model != architecture
+        ):
+            raise UsageError(
+                f"{self.name}: these weights need image_model {architecture}, and one of these as the "
+                f"backbone: {', '.join(IMAGE_BACKBONES)}."
+            )
+        tensors = self._download(settings) if self._timm_name else self._stored
+        if settings.backbone == "lstm":
+            log.info("The weights are for the image model. The LSTM starts from random ones.")
+
+        def fill(encoder: ClipEncoder) -> None:
+            if cause := fit.misfit(encoder.backbone, tensors):
+                raise UsageError(
+                    f"{self.name}: these weights do not fit the backbone {settings.backbone} ({cause}). "
+                    "Set backbone, or image_model, to the one that they were trained in."
+                )
+            fit.put(encoder.backbone, tensors)
+            if isinstance(encoder.view, RgbView):
+                encoder.view.normalise_by(*self._colours(settings))
+
+        return fill
+
+    @cached_property
+    def _stored(self) -> dict[str, Tensor]:
+        assert self._path
+        return read_tensors(self._path)
+
+    def _recognise(self) -> str:
+        tensors = self._stored
+        for name in TORCHVISION_BACKBONES:
+            with torch.device("meta"):
+                backbone = BACKBONES[name](BackboneSpec(16, _USUAL_SIZE))
+            if not fit.misfit(backbone, tensors):
+                return name
+        raise UsageError(
+            f"{self.name}: these weights fit none of {', '.join(TORCHVISION_BACKBONES)}. If they are a timm "
+            "model's, add --set image_model=NAME."
+        )
+
+    def _download(self, settings: RunSettings) -> dict[str, Tensor]:
+        stacked = settings.frames if settings.backbone == "early_fusion" else 1
+        try:
+            return timm_model(self._timm_name, settings.size, stacked, pretrained=True).state_dict()
+        except Exception as error:  # the hub's client raises all kinds
+            raise VclError(
+                f"{self.name}: the weights could not be fetched ({str(error).partition(chr(10))[0]}). Check "
+                "the network, or download them elsewhere and name the file."
+            ) from error
+
+    def _colours(self, settings: RunSettings) -> tuple[tuple[float, ...], ...]:
+        """The mean and the deviation that the weights were trained with."""
+        if settings.backbone in IMAGE_BACKBONES:
+            return tuple(_about(self._timm_name or settings.image_model, key) for key in ("mean", "std"))
+        return _IMAGENET if settings.backbone == "swin3d_t" else _KINETICS
+
+
+@cache
+def _about(model: str, key: str) -> Any:
+    import timm
+
+    return timm.get_pretrained_cfg_value(model, key) if timm.is_model(model) else None
+
+
+def _size_for(model: str) -> int:
+    if not _about(model, "fixed_input_size"):
+        return _USUAL_SIZE
+    own: int = _about(model, "input_size")[-1]
+    return own if own <= _LARGEST_OWN_SIZE else _LARGE_SIZE
+
+
+def _known_to_timm(name: str) -> str:
+    """Only timm's own list is taken, so that no other place is ever asked."""
+    import timm
+
+    short, known = name.lower().removeprefix("timm/"), timm.list_pretrained()
+    if short not in known and short not in {each.partition(".")[0] for each in known}:
+        close = ", ".join(get_close_matches(short, known)) or "resnet18.a1_in1k"
+        raise UsageError(f"{name}: no such file, and timm has no weights of this name. It has {close}.")
+    return short

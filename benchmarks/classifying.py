@@ -1,4 +1,4 @@
-"""Linear, fine-tuned and few-label top-1 on ucf10, from five minutes of `quick`, beside training from scratch."""
+"""Linear, fine-tuned and few-label top-1 on ucf10, from five minutes of `quick` and from scratch."""
 
 import sys
 from pathlib import Path

@@ -9,6 +9,7 @@ import torch
 
 import vclcli
 from tests.kit.commands import TINY, TINY_FLAGS
+from tests.kit.stored import weights
 from tests.kit.trial import recipe_of
 from vclcli.core.losses import LOSSES
 from vclcli.core.projections import PROJECTIONS
@@ -30,10 +31,6 @@ PARTS = {
     "sampler": SAMPLERS,
     "optimizer": ["adam", "sgd", "rmsprop", "lars"],
 }
-
-
-def weights(run):
-    return torch.load(run / "checkpoint.pt", weights_only=True)["weights"]
 
 
 def assert_it_embeds(data, run):

@@ -36,7 +36,11 @@ def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(vcl, 
         frames = np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
     assert json.loads(Path(files["description"]).read_text())["preprocessing"]["frames"] == 5
     raw = np.stack([frames[3 * start :: 3][:5] for start in (1, 3)])  # where the two test clips lie
-    assert cosine(session.run(None, {"frames": raw})[0], vector) > 0.97
+    (vectors,) = session.run(None, {"frames": raw})
+    # These lack the store's compression, so they are not the very same pixels.
+    assert [cosine(vectors, each) > 0.9 for each in embedded.vectors] == [
+        each == path for each in embedded.paths
+    ]
 
 
 def test_an_exported_classifier_gives_the_scores_of_predict(tints, classifier):

@@ -8,10 +8,7 @@ import torch
 import vclcli
 from tests.kit import stored, videos
 from tests.kit.commands import TINY, TINY_FLAGS
-
-
-def weights(run):
-    return torch.load(run / "checkpoint.pt", weights_only=True)["weights"]
+from tests.kit.stored import weights
 
 
 def test_the_loss_falls_and_is_logged(vcl, tmp_path, data):

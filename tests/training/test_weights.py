@@ -93,7 +93,7 @@ def test_weights_that_do_not_fit_are_an_error(vcl, tmp_path, data, run, video_ne
     torch.save({"model": _RunsCode()}, "code.pth")
     start("code.pth").fails(1, "code.pth", "more than tensors")
     start("absent.pth").fails(2, "absent.pth", "no such file")
-    start("resnet81").fails(2, "timm has no weights", "resnet18")
+    start("resnet18x").fails(2, "timm has no weights", "resnet18")
     start("resnet18", "--set", "backbone=r3d_18").fails(2, "late_fusion")
     start(run / "checkpoint.pt").fails(2, "--checkpoint")
     assert not (tmp_path / "ran").exists()

@@ -124,8 +124,8 @@ def _known_to_timm(name: str) -> str:
     """Only timm's own list is taken, so that no other place is ever asked."""
     import timm
 
-    short, known = name.lower().removeprefix("timm/"), timm.list_pretrained()
-    if short not in known and short not in {each.partition(".")[0] for each in known}:
+    short, tagged = name.lower().removeprefix("timm/"), timm.list_pretrained()
+    if short not in (known := {*tagged, *(each.partition(".")[0] for each in tagged)}):
         close = ", ".join(get_close_matches(short, known)) or "resnet18.a1_in1k"
         raise UsageError(f"{name}: no such file, and timm has no weights of this name. It has {close}.")
     return short

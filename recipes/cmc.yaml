@@ -15,6 +15,7 @@ size: 32
 read_size: 40
 crop_aspect: 1.5
 hue: 0
+grey_chance: 0  # a grey clip has no chroma
 
 optimizer: adamw
 learning_rate: 0.002
@@ -32,7 +33,6 @@ paper.read_size: 256
 paper.crop_aspect: 1.33
 paper.crop_area: 0.2
 paper.jitter_chance: 0
-paper.grey_chance: 0
 paper.blur_chance: 0
 paper.temperature: 0.07
 paper.optimizer: sgd

@@ -37,6 +37,7 @@ paper.saturation: 0.4
 paper.hue: 0.1
 paper.momentum: 0.999
 paper.projection_width: 2048
+paper.sampler: same
 paper.optimizer: sgd
 paper.learning_rate: 0.03
 paper.weight_decay: 0.0001

@@ -38,6 +38,7 @@ paper.jitter_chance: 1
 paper.blur_chance: 0
 paper.temperature: 0.07
 paper.negatives: 32000
+paper.sampler: same
 paper.optimizer: sgd
 paper.learning_rate: 0.12
 paper.weight_decay: 0.0001

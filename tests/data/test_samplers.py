@@ -79,3 +79,8 @@ def test_cameras_show_one_moment_of_one_take(cameras, count, seed):
         assert set(takes) in ({"a"}, {"b"})
         assert shown[0] not in shown[1:]
         assert np.ptp(np.array(begins) - [cameras[video][1] for video in shown] + starts / FPS) < 1e-6
+
+
+def test_a_take_is_never_its_own_negative():
+    reader = reader_of(*[(video, 0, 2, "ab"[video // 2]) for video in range(4)])
+    assert SAMPLERS["cameras"](2).bind(reader).tolist() == [0, 2]

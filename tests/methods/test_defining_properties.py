@@ -1,5 +1,6 @@
 """What sets each method apart. Every check must hold for its recipe, and fail for plain NT-Xent."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -79,6 +80,9 @@ def negatives_are_earlier_keys_of_a_slow_copy(trial):
     negatives = second.pairings[0].candidates[second.pairings[0].negative[0]]
     assert all((negatives == key).all(dim=1).any() for key in positives(first))
     assert not any((negatives == key).all(dim=1).any() for key in positives(second))
+    batch, follower = trial.batch().clips[:, 1], trial.method.scheme.follower
+    beside_others, beside_itself = (deepcopy(follower)(clips)[0] for clips in (batch, batch[[0, 0, 0, 0]]))
+    assert_close(beside_others, beside_itself)
 
 
 @defines("simclr")
@@ -244,7 +248,7 @@ def both_patches_hold_the_moving_thing_and_negatives_get_harder(trial):
     assert late.loss > early.loss
 
 
-@defines("multitask", exemplar_weight=1)
+@defines("multitask", exemplar_weight=1, lasso=0)
 def four_tasks_pull_equally_hard_on_one_trunk(trial):
     seen = trial.step(learn=False)
     assert [each.shape[-1] for each in seen.shown] == [24, 6]

@@ -66,9 +66,10 @@ def test_a_recipe_steps_saves_resumes_to_the_same_weights_and_embeds(monkeypatch
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_trains_as_shipped_on_twenty_videos_in_half_precision(twenty, name):
-    result = vclcli.pretrain(name, twenty, settings={"precision": "bf16"}, steps=3)
-    assert all(each.isfinite().all() for each in weights(result.run).values())
+def test_a_recipe_trains_as_shipped_on_twenty_videos_in_half_precision(vcl, twenty, name):
+    result = vcl("pretrain", name, "--data", twenty, "--set", "precision=bf16", "--steps", 2, "--json")
+    assert result.json["steps"] == 2
+    assert "no number" not in result.err
 
 
 @pytest.mark.parametrize(
@@ -122,3 +123,28 @@ def test_one_switch_gives_the_papers_settings_and_flags_still_win(vcl, twenty):
         16,
     ]
     vcl("pretrain", "quick", "--data", twenty, "--paper").fails(2, "no settings from a paper")
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "cause"),
+    [
+        ("dpc", ["pooling=gru"], "never train"),
+        ("multitask", ["pooling=graph"], "never train"),
+        ("pirl", ["backbone=late_fusion", "image_model=convnext_atto"], "tiles of 8 pixels"),
+        ("instdisc", ["sampler=cameras"], "at least 2 clips"),
+    ],
+)
+def test_parts_that_do_not_go_together_are_refused(vcl, twenty, name, settings, cause):
+    vcl("pretrain", name, "--data", twenty, *(f"--set={each}" for each in settings)).fails(2, cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "notice"), [("tcn", "Nothing is learned from 8 samples"), ("cpc", "overlap in 8 samples")]
+)
+def test_samples_too_short_for_a_method_are_counted(vcl, data, name, notice):
+    assert notice in vcl("pretrain", name, "--data", data, "--steps", 1, "--set", "batch_size=2").err
+
+
+def test_clustering_waits_until_every_sample_has_been_seen(vcl, twenty):
+    words = ("--data", twenty, "--steps", 2, *TINY_FLAGS, "--set", "cluster_after=0")
+    assert "first epoch, at step 5" in vcl("pretrain", "pcl", *words).err

@@ -62,9 +62,11 @@ def test_a_run_survives_a_passing_fault_but_not_a_lasting_one(vcl, monkeypatch, 
         return step(method, batch)
 
     monkeypatch.setattr(InstanceDiscrimination, "step", spoilt)
-    result = vcl("pretrain", "moco", "--data", data, "--steps", 60, *TINY_FLAGS, "--json")
+    saving = ("--out", "vcl-work/run", "--set", f"save_seconds={0 if last_bad_step == 99 else 15}")
+    result = vcl("pretrain", "moco", "--data", data, "--steps", 60, *TINY_FLAGS, *saving, "--json")
     if last_bad_step == 99:
-        result.fails(1, "no longer a number at step 40")
+        result.fails(1, "no longer a number at step 32")
+        assert vclcli.info("vcl-work/run").steps == 12
     else:
         assert result.json["steps"] == 60
         assert result.err.count("The loss was no number") == 1

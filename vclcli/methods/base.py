@@ -44,6 +44,13 @@ class Run:
     def new_epoch(self) -> bool:
         return self.step % self.epoch_steps == 0
 
+    def can_cluster(self, after: float) -> bool:
+        """Until every sample has been seen, some of their stored vectors are random."""
+        if self.progress >= after and self.step < self.epoch_steps and "cluster" not in self._told:
+            self._told.add("cluster")
+            log.info("Clustering waits for the end of the first epoch, at step %d.", self.epoch_steps)
+        return self.progress >= after and self.step >= self.epoch_steps
+
     def fitted(self, key: str, wanted: int, most: int) -> int:
         """A size that suits the training set. The user is told of a change."""
         if wanted > most and key not in self._told:

@@ -7,6 +7,7 @@ from vclcli.core.pairing import Pairing
 from vclcli.data.batches import Batch
 from vclcli.methods.base import Method, Run, StepResult
 from vclcli.methods.options import ClipOptions, ContrastOptions
+from vclcli.support.report import log
 
 
 class DimOptions(ContrastOptions, ClipOptions):
@@ -18,7 +19,8 @@ class DeepInfoMax(Method):
     """A clip's vector tells the cells of its own early feature map from those of other videos.
 
     Departures: only the local objective, with no prior. With `clips: 2`, vector and cells come from different
-    clips of the video, as in AMDIM (Bachman et al. 2019).
+    clips of the video, as in AMDIM (Bachman et al. 2019). A timm model is one stage, so its cells are
+    those of the last map.
     """
 
     Options = DimOptions
@@ -27,6 +29,8 @@ class DeepInfoMax(Method):
         super().__init__(encoder, options, run)
         widths = encoder.backbone.stage_widths(run.frames, run.size)
         self.stage = min(options.local_stage, len(widths)) - 1
+        if self.stage == len(widths) - 1:
+            log.warning("The cells come from the backbone's last map, so each may see the whole clip.")
         self.sampler = options.build_sampler(options.clips)
         self.head = options.build_head(encoder.width)
         self.local_head = options.build_head(widths[self.stage])

@@ -30,6 +30,9 @@ class InstanceOptions(SchemeOptions, ContrastOptions, ClipOptions):
 class InstanceDiscrimination(Method):
     """Any sampler, encoder scheme, head and loss. These recipes are settings of it, on clips.
 
+    In every method, features are standardised before the head, and an `mlp` head has batch norm. Unless a
+    recipe's `sampler` is `same`, an image method's two views are two moments of a video.
+
     - `instdisc` (Wu et al. 2018). Departure: a batch shares its noise rows.
     - `moco` (He et al. 2020; the head of v2). Departures: keys are normalised by the statistics of earlier
       batches, in place of a shuffle across GPUs; a video's own keys in the queue are no negatives.

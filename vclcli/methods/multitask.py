@@ -18,6 +18,7 @@ from vclcli.data.batches import Batch
 from vclcli.data.motion.flow import steps_of
 from vclcli.data.motion.tracks import MOVING
 from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.demands import require_fixed_pooling, require_tiles
 from vclcli.methods.options import ClipOptions, ContrastOptions, Weight
 
 TASKS = ("exemplar", "position", "colour", "motion")
@@ -63,7 +64,7 @@ class Multitask(Method):
 
     Departures: the lasso mixes the last three stages, not 23 residual units; each task's gradient is divided
     by its running norm where it enters the trunk, in place of an RMSProp for each; inputs are harmonised only
-    with `view: lightness`; the motion mask is thresholded flow.
+    with `view: lightness`; the motion mask is thresholded flow; a timm model is one stage, and has no lasso.
     """
 
     Options = MultitaskOptions
@@ -71,6 +72,8 @@ class Multitask(Method):
 
     def __init__(self, encoder: ClipEncoder, options: MultitaskOptions, run: Run) -> None:
         super().__init__(encoder, options, run)
+        require_tiles(encoder, run)
+        require_fixed_pooling(encoder)
         width, earlier = encoder.width, encoder.backbone.stage_widths(run.frames, run.size)[-_MIXED_STAGES:-1]
         self.sampler = options.build_sampler(2)
         self.widen = nn.ModuleList(nn.Conv3d(each, width, 1) for each in earlier)

@@ -27,7 +27,7 @@ class Pcl(Method):
     """MoCo, and each query picks its centroid in several clusterings, each with half the last one's clusters.
 
     Departures: k-means reads each sample's latest key, which saves a pass over the data each epoch; all other
-    centroids are negatives, not a random part of them.
+    centroids are negatives, not a random part of them; those of `moco`.
     """
 
     Options = PclOptions
@@ -48,7 +48,7 @@ class Pcl(Method):
         pairing, pooled, queries = self.scheme(batch)
         loss = self.loss(pairing)
         self.latest_keys.remember(pairing.candidates[: len(queries)], batch.samples)
-        if self.run.progress >= self.options.cluster_after:
+        if self.run.can_cluster(self.options.cluster_after):
             clusterings = self.clusterings.current(self.latest_keys.rows, self.run.new_epoch)
             loss = (
                 loss

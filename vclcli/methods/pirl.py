@@ -8,6 +8,7 @@ from vclcli.core.norms import statistics_kept
 from vclcli.core.views import jigsaw
 from vclcli.data.batches import Batch
 from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.demands import require_tiles
 from vclcli.methods.options import BankOptions, ClipOptions, ContrastOptions
 from vclcli.support.settings import Share
 
@@ -19,7 +20,8 @@ class PirlOptions(BankOptions, ContrastOptions, ClipOptions):
 class Pirl(Method):
     """A clip and its nine shuffled tiles both match the clip's row in a bank. No permutation is predicted.
 
-    Departures: tiles are cut from an augmented clip, keep its frames, and share its colours.
+    Departures: tiles are cut from a second augmented clip, which is of another moment unless `sampler` is
+    `same`; they keep its frames, and share its colours; a batch shares its noise rows.
     """
 
     Options = PirlOptions
@@ -27,6 +29,7 @@ class Pirl(Method):
 
     def __init__(self, encoder: ClipEncoder, options: PirlOptions, run: Run) -> None:
         super().__init__(encoder, options, run)
+        require_tiles(encoder, run)
         size = options.projection_size
         self.sampler = options.build_sampler(2)
         self.head = options.build_head(encoder.width)

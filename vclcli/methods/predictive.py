@@ -12,6 +12,7 @@ from vclcli.core.projections.recurrent import AGGREGATORS
 from vclcli.data.batches import Batch
 from vclcli.data.samplers.moments import Consecutive
 from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.demands import require_fixed_pooling
 from vclcli.methods.options import ContrastOptions, Width
 from vclcli.support.settings import Share, one_of
 
@@ -98,6 +99,7 @@ class Dpc(Predictive):
 
     def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
         super().__init__(encoder, options, run)
+        require_fixed_pooling(encoder)
         size = options.projection_size
         self.norm = nn.BatchNorm1d(encoder.width, affine=False)
         self.predictor = nn.Sequential(nn.Conv2d(size, size, 1), nn.ReLU(), self.last_layer(size))

@@ -101,7 +101,7 @@ class Cluster(Bank):
         self.clusterings = Clusterings(run.samples, options.projection_size, [count] * options.clusterings)
 
     def pair(self, anchors: Tensor, samples: Tensor) -> Pairing:
-        if self.run.progress < self.options.cluster_after:
+        if not self.run.can_cluster(self.options.cluster_after):
             return super().pair(anchors, samples)
         anchors, rows = normalize(anchors), self.bank.rows.clone()
         members = torch.stack([each.members for each in self.clusterings.current(rows, self.run.new_epoch)])

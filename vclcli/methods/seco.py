@@ -40,7 +40,8 @@ class _Heads(nn.ModuleList):
 class Seco(Method):
     """MoCo with three heads: which video is it, which moment, and does it come before or after the others?
 
-    Departures: it starts from random weights, not ImageNet's; a moment is a clip, unless `frames` is 1.
+    Departures: it starts from random weights, not ImageNet's; a moment is a clip, unless `frames` is 1;
+    those of `moco`.
     """
 
     Options = SecoOptions

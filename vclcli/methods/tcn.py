@@ -9,11 +9,13 @@ from pydantic import Field
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.pairing import Pairing
 from vclcli.data.batches import Batch
+from vclcli.data.clips import ClipReader
 from vclcli.data.samplers import Sampler
 from vclcli.data.samplers.cameras import Cameras
 from vclcli.data.sampling import Integers
 from vclcli.methods.base import Method, Run, StepResult
 from vclcli.methods.options import ContrastOptions
+from vclcli.support.report import counted, log
 from vclcli.support.settings import one_of
 
 
@@ -27,9 +29,19 @@ class TcnOptions(ContrastOptions):
 class Nearby(Sampler):
     """Pairs of clips that begin at most `seconds` apart."""
 
-    def __init__(self, pairs: int, seconds: float) -> None:
+    def __init__(self, pairs: int, seconds: float, distant: float = 0.0) -> None:
         super().__init__(2 * pairs)
-        self.seconds = seconds
+        self.seconds, self.distant = seconds, distant
+
+    def bind(self, reader: ClipReader) -> Integers:
+        if short := int(((reader.choices - 1) / reader.fps <= self.distant).sum()):
+            log.warning(
+                "Nothing is learned from %s too short for two clips %g s apart. Lower negative_seconds or "
+                "frames, or prepare longer segments.",
+                counted(short, "sample"),
+                self.distant,
+            )
+        return super().bind(reader)
 
     def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:
         reach = int(self.seconds * self.reader.fps + 1e-6)
@@ -52,7 +64,9 @@ class Tcn(Method):
         super().__init__(encoder, options, run)
         several = options.cameras == "several"
         self.sampler = (
-            Cameras(2, options.moments) if several else Nearby(options.moments, options.positive_seconds)
+            Cameras(2, options.moments)
+            if several
+            else Nearby(options.moments, options.positive_seconds, options.negative_seconds)
         )
         self.head = options.build_head(encoder.width)
         self.loss = options.build_loss()

@@ -21,7 +21,7 @@ class Guard:
         self._parameters = list(method.parameters())
         self._losses: list[Tensor] = []
         self._streak = 0
-        self._ever_finite = self._warned = False
+        self._warned = False
         self._sound = self._copy_of_buffers()
 
     def admit(self, loss: Tensor) -> None:
@@ -31,15 +31,14 @@ class Guard:
             if parameter.grad is not None:
                 parameter.grad.nan_to_num_(0, 0, 0)
 
-    def check(self, step: int, *, saving: bool = False) -> list[float]:
-        """The finite losses since the last call."""
+    def check(self, step: int, *, last: bool = False) -> list[float]:
+        """The finite losses since the last call. A run may not end among bad ones."""
         losses: list[float] = torch.stack(self._losses).tolist() if self._losses else []
         self._losses.clear()
         finite = list(filter(math.isfinite, losses))
         trailing = len(list(takewhile(lambda loss: not math.isfinite(loss), reversed(losses))))
         self._streak = trailing + (0 if finite else self._streak)
-        self._ever_finite |= bool(finite)
-        if self._streak >= PATIENCE or (saving and not self._worth_saving()):
+        if self._streak >= PATIENCE or (last and not self.worth_saving()):
             raise VclError(
                 f"{self._folder}: the loss is no longer a number at step {step:,}. Start again with a "
                 "lower learning_rate or a higher temperature."
@@ -56,8 +55,8 @@ class Guard:
             self._sound = self._copy_of_buffers()
         return finite
 
-    def _worth_saving(self) -> bool:
-        return self._ever_finite and all(parameter.isfinite().all() for parameter in self._parameters)
+    def worth_saving(self) -> bool:
+        return not self._streak and all(parameter.isfinite().all() for parameter in self._parameters)
 
     def _copy_of_buffers(self) -> dict[str, Tensor]:
         return {name: each.clone() for name, each in self._method.named_buffers() if each.is_floating_point()}

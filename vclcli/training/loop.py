@@ -48,7 +48,9 @@ def train(
     def save() -> float:
         """Returns when the next save is due."""
         began = time.monotonic()
-        monitor.add_losses(guard.check(state.step, saving=True))
+        monitor.add_losses(guard.check(state.step, last=state.finished or bool(signals)))
+        if not guard.worth_saving():  # the last sound checkpoint stays
+            return began
         state.weights, state.optimizer = method.state_dict(), optimizer.state_dict()
         state.loss, state.clips_per_second = monitor.loss, monitor.clips_per_second
         state.seconds = budget.seconds

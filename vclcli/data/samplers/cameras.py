@@ -9,7 +9,7 @@ import numpy as np
 from vclcli.data.clips import ClipReader
 from vclcli.data.samplers.base import Picks, Sampler
 from vclcli.data.sampling import Integers
-from vclcli.support.errors import UsageError
+from vclcli.support.errors import UsageError, require
 from vclcli.support.report import counted, log
 
 _INSTANT = 1e-3
@@ -30,6 +30,7 @@ class Cameras(Sampler):
         self.cameras = cameras
 
     def bind(self, reader: ClipReader) -> Integers:
+        require(self.cameras > 1, "The sampler cameras needs a method with at least 2 clips of a sample.")
         everything = super().bind(reader)
         self._videos: dict[int, _Camera] = {}
         self._groups: dict[str, list[_Camera]] = defaultdict(list)
@@ -50,7 +51,13 @@ class Cameras(Sampler):
             )
         if alone := len(everything) - len(usable):
             log.info("Left out: %s that no second camera filmed.", counted(alone, "sample"))
-        return usable
+        # With one moment, other samples are negatives. A take must then come once, not once for each camera.
+        leading = usable[[self._leads(number) for number in usable]]
+        return leading if self.clips == self.cameras and len(leading) > 1 else usable
+
+    def _leads(self, number: int) -> bool:
+        sample = self.reader.samples[number]
+        return self._groups[sample.group][0] is self._videos[sample.video]
 
     def pick(self, samples: Integers, rng: np.random.Generator) -> Picks:
         numbers, starts = zip(*(self._pick_one(number, rng) for number in samples), strict=True)

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from vclcli.data.clips import ClipReader
 from vclcli.data.samplers.base import Sampler
 from vclcli.data.sampling import Integers
+from vclcli.support.report import counted, log
 
 
 class Anywhere(Sampler):
@@ -34,6 +36,16 @@ class Consecutive(Sampler):
     """Each clip begins where the last one ends. In a sample too short for that, they overlap."""
 
     same_crop = True
+
+    def bind(self, reader: ClipReader) -> Integers:
+        needed = self.clips * reader.frames
+        if short := int((reader.lengths < needed).sum()):
+            log.info(
+                "Consecutive clips overlap in %s shorter than %.1f s, which makes their task easier.",
+                counted(short, "sample"),
+                needed / reader.fps,
+            )
+        return super().bind(reader)
 
     def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:
         strides = ((choices - 1) // max(1, self.clips - 1)).clip(max=self.reader.frames)

@@ -11,6 +11,7 @@ from torchvision.models import get_model
 
 import vclcli
 from tests.kit.commands import TINY
+from tests.kit.stored import manifest
 from vclcli.core.backbones import BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
 
@@ -43,12 +44,15 @@ def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(vcl, 
     ]
 
 
-def test_an_exported_classifier_gives_the_scores_of_predict(tints, classifier):
-    files, video = vclcli.export(classifier.run), vclcli.embed(tints, classifier.run).paths[0]
-    frames = vclcli.load(classifier.run).clips(video)
+def test_an_exported_classifier_of_two_streams_gives_the_scores_of_predict(tints, data, classifier):
+    run = vclcli.finetune(tints, classifier.run, target=data, settings={"batch_size": 4}, steps=12).run
+    files, video = vclcli.export(run), manifest(tints)[0]["path"]
+    frames = vclcli.load(run).clips(video)
+    assert json.loads(files.description.read_text())["preprocessing"]["frames"] == frames.shape[1] == 5
     (scores,) = onnxruntime.InferenceSession(files.onnx).run(["probabilities"], {"frames": frames})
     expected = dict(zip(files.classes, 100 * scores.mean(axis=0), strict=True))
-    for model in (classifier.run, files.onnx.parent):
+    assert np.ptp(list(expected.values())) > 1
+    for model in (run, files.onnx.parent):
         found = {row.label: row.score for row in vclcli.predict(video, model, k=3)}
         assert found == pytest.approx(expected, abs=0.02)
 

@@ -122,6 +122,16 @@ def test_it_resumes_to_the_same_weights(monkeypatch, data, twenty, run, adapting
         with pytest.raises(KeyboardInterrupt):
             train("broken")
     torch.testing.assert_close(weights(train("broken").run), weights(unbroken.run), atol=0, rtol=0)
+    with pytest.raises(vclcli.UsageError, match="it began from"):
+        vclcli.finetune(
+            data, run, "broken", target=twenty if adapting else None, from_scratch=True, resume=True
+        )
+
+
+def test_unlabelled_data_is_passed_over(vcl, library, run):
+    labelled = vclcli.prepare(library).data
+    vclcli.prepare(library / "test/cat")
+    assert f"Data: {labelled}" in vcl("finetune", "--checkpoint", run, "--steps", 1).err
 
 
 def test_each_verb_takes_the_newest_run_that_suits_it(vcl, data, library):

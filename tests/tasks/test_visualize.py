@@ -64,7 +64,9 @@ def test_several_checkpoints_stand_side_by_side_and_the_video_is_never_replaced(
     one = frames_of(vclcli.visualize("activations", video, checkpoint=run).out)
     two = frames_of(vclcli.visualize("activations", video, checkpoint=[run, classifier.run]).out)
     assert two.shape[2] / one.shape[2] == pytest.approx(3 / 2, abs=0.02)
-    vcl("visualize", "activations", video, "--checkpoint", run, "--out", video).fails(2, "the video itself")
+    onto_it = ("--checkpoint", run, "--out", video)
+    vcl("visualize", "kernels", *onto_it).fails(2, "--overwrite")
+    vcl("visualize", "activations", video, *onto_it, "--overwrite").fails(2, "the video itself")
 
 
 @pytest.mark.parametrize(("name", "panels"), [("quick", 6), ("moco", 6), ("pirl", 3 + 27), ("cmc", 6)])
@@ -77,6 +79,12 @@ def test_the_views_are_what_the_network_gets(data, name, panels):
     assert len(film.captions) == panels
     assert film.captions[0].endswith(", clip 1")
     assert torch.equal(torch.from_numpy(film.panels(2)[0][::8, ::8]).float(), expected)
+
+
+@pytest.mark.parametrize(("name", "panels"), [("finetune", 2), ("mm-sada", 8)])
+def test_a_supervised_recipe_has_views_too(data, name, panels):
+    prepared = PreparedData.open(data)
+    assert len(view_film(Beginning(recipe_of(name)), prepared, prepared.samples()[:2]).captions) == panels
 
 
 @settings(max_examples=8)

@@ -92,6 +92,7 @@ def test_weights_that_do_not_fit_are_an_error(vcl, tmp_path, data, run, video_ne
     start("part.pth").fails(2, "part.pth", "fit none of")
     torch.save({"model": _RunsCode()}, "code.pth")
     start("code.pth").fails(1, "code.pth", "more than tensors")
+    start("null").fails(2, "names no weights")
     start("absent.pth").fails(2, "absent.pth", "no such file")
     start("resnet18x").fails(2, "timm has no weights", "resnet18")
     start("resnet18", "--set", "backbone=r3d_18").fails(2, "late_fusion")

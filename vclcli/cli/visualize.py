@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Changes, Data, Device, Json, changes_from
+from vclcli.cli.options import Changes, Data, Device, Json, Overwrite, changes_from
 
 
 def visualize(
@@ -23,6 +23,7 @@ def visualize(
     ] = None,
     seed: Annotated[int | None, Option(help="Draws other samples.", show_default="0")] = None,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Draw a network's first kernels, its activations, its embedding, or the clips that it trains on."""
@@ -36,6 +37,7 @@ def visualize(
         out=out,
         seed=seed,
         device=device,
+        overwrite=overwrite,
     )
     if json:
         output.as_json(result)

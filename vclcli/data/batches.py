@@ -66,7 +66,7 @@ class TrainingBatches:
     workers: int
 
     def starting_at(self, first: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
-        picks_at = lru_cache(maxsize=1024)(self._picks)  # the loaders ask ahead
+        picks_at = lru_cache(maxsize=1024)(self.picks)  # the loaders ask ahead
 
         def request(step: int) -> Request:
             picks = picks_at(step)
@@ -91,7 +91,7 @@ class TrainingBatches:
                 raws = {flow: next(loader)[1] for flow, loader in loaders.items()}
                 yield self._batch(step, picks_at(step), raws, device, dtype)
 
-    def _picks(self, step: int) -> Picks:
+    def picks(self, step: int) -> Picks:
         samples = self.usable[batch_at(step, len(self.usable), self.batch_size, self.seed)]
         return self.sampler.pick(samples, np.random.default_rng([self.seed, 1, step]))
 

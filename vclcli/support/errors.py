@@ -49,6 +49,10 @@ def explained(verb: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
     return run
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise UsageError(message)

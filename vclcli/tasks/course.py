@@ -40,15 +40,21 @@ class Beginning:
     recipe: Recipe
     fill: Filler | None = None
     trained_on: str = ""  # the file keys that the first weights have seen
+    origin: str = ""
 
 
 class Course:
     verb = "pretrain"
     target = ""  # a second prepared set
+    from_scratch = False
 
     def begin(self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Beginning:
         named = str({**values, **overrides}.get("weights") or "")
         if named.lower() in NO_VALUE:
+            require(
+                "weights" not in overrides or "weights" in values,
+                f"'{named}' names no weights. Name a model or a file.",
+            )
             return Beginning(self.checked(file, values, overrides))
         weights = Weights(named)
         # A shipped recipe is sized for random weights. The user's own means what it says.
@@ -64,6 +70,14 @@ class Course:
         verb = verb_for(recipe.run.method)
         require(verb == self.verb, f"{file.path}: its method, {recipe.run.method}, is one for `vcl {verb}`.")
         return recipe
+
+    def check_resumed(self, state: Checkpoint) -> None:
+        verb = verb_for(state.recipe.run.method)
+        require(verb == self.verb, f"{state.path.parent}: it is a run of `vcl {verb}`. Resume it with that.")
+
+    def suits(self, data: PreparedData) -> bool:
+        """Whether this set may be taken without being named."""
+        return True
 
     def material(self, data: PreparedData, recipe: Recipe, target: str) -> Material:
         samples = data.samples("train")

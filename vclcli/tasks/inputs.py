@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from vclcli.training.recipe_file import find_recipe
 _PRETRAIN = "Run `vcl pretrain quick`, or give --checkpoint."
 
 
-def open_data(named: StrPath | None, fallback: str | None = None) -> PreparedData:
-    """`fallback` serves when the workspace holds no data."""
+def open_data(
+    named: StrPath | None, fallback: str | None = None, suits: Callable[[PreparedData], bool] = bool
+) -> PreparedData:
+    """`fallback` serves when the workspace holds no data. If none `suits`, the newest is taken to say why."""
     if named is not None:
         return PreparedData.open(absolute(named))
     finished = [path for path in workspace.newest_first(workspace.DATA_MARKER) if (path / MANIFEST).exists()]
@@ -24,9 +27,10 @@ def open_data(named: StrPath | None, fallback: str | None = None) -> PreparedDat
         raise UsageError(
             f"{workspace.home()}: no prepared data here. Run `vcl prepare VIDEOS`, or give --data."
         )
-    folder = finished[0] if finished else Path(fallback or "")
-    log.info("Data: %s", folder)
-    return PreparedData.open(folder)
+    folders = finished or [Path(fallback or "")]
+    data = next(filter(suits, map(PreparedData.open, folders)), None) or PreparedData.open(folders[0])
+    log.info("Data: %s", data.folder)
+    return data
 
 
 def find_run(named: StrPath | None, *verbs: str, fix: str = _PRETRAIN) -> Path:

@@ -13,6 +13,7 @@ from vclcli.media.packets import Pixels
 from vclcli.support.errors import explained
 from vclcli.support.files import StrPath, absolute
 from vclcli.tasks.loose import store_one
+from vclcli.tasks.plain_clips import PlainClips
 from vclcli.tasks.retrieval.model import Model
 from vclcli.tasks.retrieval.neighbours import Vectors, unit
 
@@ -34,7 +35,8 @@ class LoadedModel:
     def clips(self, video: StrPath) -> Pixels:
         """The frames that `embed` reads, as the exported ONNX model takes them: uint8 (N, T, H, W, 3)."""
         with self._samples(video) as samples:
-            (reader,) = self._model.embedder.plain.readers(samples).values()
+            plain = PlainClips(self._model.settings, self._model.checkpoint.views(), self._model.device)
+            reader = next(iter(plain.readers(samples).values()))
             starts = [evenly_spread(choices, self._model.settings.test_clips) for choices in reader.choices]
             numbers = np.repeat(np.arange(len(starts)), list(map(len, starts)))
             pixels = reader.read(numbers, np.concatenate(starts)).pixels

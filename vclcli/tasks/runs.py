@@ -19,7 +19,7 @@ from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, explained_out_of_memory
 from vclcli.training.model import build_method
 from vclcli.training.recipe import LENGTH_KEYS, MACHINE_KEYS, Recipe, resolve
-from vclcli.training.recipe_file import RecipeFile, verb_for
+from vclcli.training.recipe_file import RecipeFile
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
     beginning = course.begin(request.file, values, request.overrides)
     recipe = beginning.recipe
     choose_device(recipe.run.device)
-    data = open_data(request.data)
+    data = open_data(request.data, suits=course.suits)
     material = course.material(data, recipe, course.target)
     weights = {}
     if beginning.fill:
@@ -80,6 +80,8 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
             asdict(data.store_settings),
             list(material.classes),
             course.target,
+            beginning.origin,
+            course.from_scratch,
             weights=weights,
         )
         state.path.unlink(missing_ok=True)
@@ -89,8 +91,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
 
 def _resume(request: RunRequest, folder: Path, began: float) -> Checkpoint:
     course, state = request.course, Checkpoint.load(folder)
-    verb = verb_for(state.recipe.run.method)
-    require(verb == course.verb, f"{folder}: it is a run of `vcl {verb}`. Resume it with that.")
+    course.check_resumed(state)
     before, state.recipe = state.recipe.flat(), _resumed_recipe(state, request)
     same_length = all(before[key] == getattr(state.recipe.run, key) for key in LENGTH_KEYS)
     data = open_data(request.data or state.data)
@@ -153,6 +154,8 @@ def _budget(state: Checkpoint, material: Material, began: float) -> Budget:
 def _train(course: Course, state: Checkpoint, material: Material, began: float) -> None:
     device, folder = choose_device(state.recipe.run.device), state.path.parent
     run_folder.write_recipe(folder, state.recipe)
+    if state.classes or not state.step:
+        run_folder.drop_scores(folder)
     log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(material.samples), "sample"), folder)
     fix = "Lower workers or memory_gb with --set and --resume, or start again with a lower batch_size."
     with explained_out_of_memory(fix):

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.views import VIEWS, View
 from vclcli.data.store import StoreSettings
 from vclcli.methods.base import Method
 from vclcli.support.errors import UsageError, VclError, check_format
@@ -35,6 +36,8 @@ class Checkpoint:
     store: dict[str, Any] = field(default_factory=dict)  # how the data was prepared
     classes: list[str] = field(default_factory=list)  # of a classifier, in the order of its outputs
     target: str = ""  # the prepared set that it is adapted to
+    origin: str = ""  # the checkpoint that it started from
+    from_scratch: bool = False  # the origin lent only its shape
     step: int = 0
     seconds: float = 0.0
     loss: float = 0.0
@@ -92,6 +95,12 @@ class Checkpoint:
         encoder = build_encoder(self.recipe.run, device)
         self._restore(encoder, "encoder.")
         return encoder.eval()
+
+    def views(self) -> list[View]:
+        """Those that the finished model reads."""
+        return (
+            self.method(2, torch.device("cpu")).views() if self.classes else [VIEWS[self.recipe.run.view]()]
+        )
 
     def _restore(self, network: nn.Module, prefix: str) -> None:
         own = {key.removeprefix(prefix): each for key, each in self.weights.items() if key.startswith(prefix)}

@@ -15,7 +15,7 @@ from vclcli.core.projections.pooling import POOLINGS
 from vclcli.core.views import VIEWS
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method, Run
-from vclcli.support.errors import UsageError
+from vclcli.support.errors import UsageError, first_line
 from vclcli.training.recipe import Recipe, RunSettings
 
 _Network = TypeVar("_Network", bound=nn.Module)
@@ -56,7 +56,7 @@ def _encoder(settings: RunSettings, fill: Filler | None, view: str) -> ClipEncod
             raise
         raise UsageError(
             f"The image model {settings.image_model} does not take pictures of {settings.size} pixels "
-            f"({str(error).partition(chr(10))[0]}). Set size to its own, most often 224."
+            f"({first_line(error)}). Set size to its own, most often 224."
         ) from error
     encoder = ClipEncoder(VIEWS[view](), backbone, POOLINGS[settings.pooling](backbone.width))
     if fill:

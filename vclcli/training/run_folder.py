@@ -39,11 +39,13 @@ def check_free(folder: Path) -> None:
 
 
 def write_recipe(folder: Path, recipe: Recipe) -> None:
-    """Before training, which outdates any scores."""
-    for name in (SCORES, CONFUSION):
-        (folder / name).unlink(missing_ok=True)
     write_text(folder / workspace.RUN_RECIPE, _HEADING + recipe.as_yaml())
 
 
 def write_scores(folder: Path, scores: dict[str, object]) -> None:
     write_json(folder / SCORES, {"format": SCORES_FORMAT} | scores)
+
+
+def drop_scores(folder: Path) -> None:
+    for name in (SCORES, CONFUSION):
+        (folder / name).unlink(missing_ok=True)

@@ -33,6 +33,8 @@ def score(classifier: Classifier, data: PreparedData, picture: Path) -> Accuracy
     if not rows:
         log.info("No accuracy, since %s holds no labelled test videos.", data.folder)
         return Accuracy()
+    if not data.labelled("test"):
+        log.info("There are no labelled test videos, so the val videos are scored.")
     places = {row: place for place, row in enumerate(rows)}
     samples = [sample for sample in data.samples() if sample.video in places]
     warn_of_leak(classifier.state, samples, "accuracy")

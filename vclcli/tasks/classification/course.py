@@ -13,7 +13,7 @@ from vclcli.methods import METHODS
 from vclcli.methods.classify import Classify, ClassifyOptions, LabelOptions
 from vclcli.methods.mm_sada import MmSadaOptions
 from vclcli.support.errors import UsageError, require
-from vclcli.support.files import StrPath
+from vclcli.support.files import StrPath, absolute
 from vclcli.support.report import log
 from vclcli.tasks.classification.labels import labelled_material, with_target
 from vclcli.tasks.classification.linear import fit_linear
@@ -29,8 +29,8 @@ from vclcli.training.recipe_file import RecipeFile
 @dataclass
 class Finetuning(Course):
     checkpoint: StrPath | None
-    from_scratch: bool
     out: Path | None
+    from_scratch: bool = False
     target: str = ""
     verb = "finetune"
 
@@ -51,9 +51,17 @@ class Finetuning(Course):
         inherited = earlier.recipe.run.model_dump(include=set(method.inherited))
         paper = {f"paper.{key}": value for key, value in inherited.items()} if own.recipe.run.paper else {}
         recipe = self.checked(file, {**values, **inherited, **paper}, overrides)
+        settings, written = recipe.run.model_dump(), own.recipe.run.model_dump()
+        replaced = [key for key in inherited if key in values and settings[key] != written[key]]
+        if replaced and not file.shipped:
+            log.warning(
+                "%s: its %s came from the checkpoint instead. --set wins over both.",
+                file.path,
+                ", ".join(replaced),
+            )
         if self.from_scratch:
             log.info("The network is that of %s, with random weights.", earlier.path.parent)
-            return Beginning(recipe)
+            return Beginning(recipe, origin=str(earlier.path))
         weights = earlier.encoder(torch.device("cpu")).state_dict()
 
         def fill(encoder: ClipEncoder) -> None:
@@ -64,13 +72,27 @@ class Finetuning(Course):
             try:
                 encoder.load_state_dict(views | shared)
             except RuntimeError as error:
-                changed = [key for key, value in inherited.items() if getattr(recipe.run, key) != value]
+                changed = [key for key, value in inherited.items() if settings[key] != value]
                 raise UsageError(
                     f"{earlier.path}: its weights do not fit another {' or '.join(changed)}. Leave that as "
                     "it is, or add --from-scratch."
                 ) from error
 
-        return Beginning(recipe, fill, earlier.trained_on)
+        return Beginning(recipe, fill, earlier.trained_on, str(earlier.path))
+
+    def check_resumed(self, state: Checkpoint) -> None:
+        super().check_resumed(state)
+        origin, named = Path(state.origin), absolute(self.checkpoint or state.origin)
+        same_origin = not self.checkpoint or named in (origin, origin.parent)
+        asked_start = self.checkpoint or self.from_scratch
+        began = "from scratch" if state.from_scratch else f"from {state.origin or state.recipe.run.weights}"
+        require(
+            same_origin and (not asked_start or self.from_scratch == state.from_scratch),
+            f"{state.path.parent}: it began {began}. Resume it as it was started, or leave out --resume.",
+        )
+
+    def suits(self, data: PreparedData) -> bool:
+        return bool(data.labelled("train")) and str(data.folder) != self.target
 
     def material(self, data: PreparedData, recipe: Recipe, target: str) -> Material:
         assert isinstance(recipe.options, LabelOptions)

@@ -1,5 +1,6 @@
 """Trains a classifier on the labels of a prepared set, and scores it."""
 
+import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,8 +9,11 @@ from statistics import fmean
 
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.report import log
+from vclcli.support.workspace import RUN_RECIPE
 from vclcli.training.recipe_file import RecipeFile, find_recipe, with_flags
 
+_ABLATION = "ablation"
 _NO_DOMAIN, _NO_CORRESPONDENCE = {"domain_weight": 0}, {"correspondence_weight": 0}
 _PARTS: dict[str, Mapping[str, object]] = {
     "source-only": _NO_DOMAIN | _NO_CORRESPONDENCE | {"target_statistics": False},
@@ -84,12 +88,24 @@ def finetune(
     file = find_recipe(recipe or ("mm-sada" if target else "finetune"))
     overrides = with_flags(settings, steps=steps, minutes=minutes, seed=seed, device=device, paper=paper)
     overrides = with_flags(overrides, linear=linear, labels_per_class=labels_per_class, weights=weights)
+    if len(sets) > 1:
+        _check_splits(sets, runs, from_scratch or bool(weights))
     results = []
     for number, (each, run) in enumerate(zip(sets, runs * len(sets), strict=False), 1):
         folder = absolute(out) / (f"split-{number}" if len(sets) > 1 else "") if out else None
         job = _Job(file, overrides, each, run, target, folder, from_scratch, resume, overwrite)
         results.append(_with_parts(job) if ablate else _run(job))
     return results[0] if len(results) == 1 else _mean(results)
+
+
+def _check_splits(sets: Sequence[StrPath | None], runs: Sequence[StrPath | None], unseen: bool) -> None:
+    """Before hours go into the first of them."""
+    for path in filter(None, (*sets, *runs)):
+        require(absolute(path).exists(), f"{path}: no such file or folder. Check the path.")
+    if len(runs) == 1 and not unseen:
+        log.warning(
+            "All splits start from one run, which may have seen their test videos. Name one for each."
+        )
 
 
 def _run(job: _Job) -> FinetuneResult:
@@ -105,12 +121,14 @@ def _run(job: _Job) -> FinetuneResult:
     from vclcli.training.device import choose_device
 
     course = Finetuning(
-        job.checkpoint, job.from_scratch, job.out, str(absolute(job.target)) if job.target else ""
+        job.checkpoint, job.out, job.from_scratch, str(absolute(job.target)) if job.target else ""
     )
     state = carry_out(
         RunRequest(course, job.file, job.overrides, job.data, job.out, job.resume, job.overwrite), began
     )
     folder, scored = state.path.parent, PreparedData.open(Path(state.target or state.data))
+    for name in _PARTS if job.overwrite else ():
+        shutil.rmtree(folder / _ABLATION / name, ignore_errors=True)
     classifier = Classifier(state, choose_device(state.recipe.run.device))
     accuracy = score(classifier, scored, folder / run_folder.CONFUSION)
     run_folder.write_scores(
@@ -125,12 +143,22 @@ def _run(job: _Job) -> FinetuneResult:
 def _with_parts(job: _Job) -> FinetuneResult:
     from vclcli.data.prepared import PreparedData
     from vclcli.tasks.retrieval.scoring import scored_rows
+    from vclcli.training.checkpoint import Checkpoint
 
     target = PreparedData.open(absolute(job.target or ""))
     require(bool(scored_rows(target)), f"{target.folder}: --ablate needs labelled test videos in the target.")
     whole = _run(job)
+    # The parts take all from the finished run, so that they are on its terms however it was asked for.
+    state = Checkpoint.load(whole.run)
+    same = replace(
+        job,
+        file=replace(find_recipe(whole.run / RUN_RECIPE), name=whole.recipe),
+        data=state.data,
+        checkpoint=state.origin,
+        from_scratch=state.from_scratch,
+    )
     results = {
-        name: _run(replace(job, overrides={**job.overrides, **changes}, out=whole.run / "ablation" / name))
+        name: _run(replace(same, overrides=dict(changes), out=whole.run / _ABLATION / name))
         for name, changes in _PARTS.items()
     }
     return replace(

@@ -35,7 +35,7 @@ def describe(state: Checkpoint, encoder: ClipEncoder) -> dict[str, Any]:
         "dimensions": encoder.width,
         "classes": state.classes,
         "preprocessing": {
-            "frames": settings.frames + view.extra_frames,
+            "frames": settings.frames + max(each.extra_frames for each in state.views()),
             "fps": settings.fps,
             "store_size": state.store_settings.size,
             "read_size": settings.short_side,

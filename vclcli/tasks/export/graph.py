@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.augment.geometry import resize_weights
 from vclcli.methods.classify import Classify
-from vclcli.support.errors import VclError
+from vclcli.support.errors import VclError, first_line
 from vclcli.tasks.classification.classifier import Classifier, crops_for
 from vclcli.tasks.plain_clips import CENTRE, Crop
 from vclcli.training.checkpoint import Checkpoint
@@ -31,7 +31,7 @@ class _FromFrames(nn.Module):
         self.encoder: ClipEncoder = self.classifier.encoder if self.classifier else state.encoder(cpu)
         self.crops = crops_for(state.recipe) if state.classes else []
         self.size = state.recipe.run.size
-        views = self.classifier.views() if self.classifier else [self.encoder.view]
+        views = state.views()
         self.lengths = [state.recipe.run.frames + view.extra_frames for view in views]
         if any(view.reads_flow for view in views):
             raise VclError(f"{state.path}: it reads optical flow, which ONNX cannot compute. {_FIX}")
@@ -78,7 +78,7 @@ def onnx_bytes(state: Checkpoint) -> bytes:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = first_line(error.__cause__ or error)
         raise VclError(f"{state.path}: torch cannot write this network as ONNX ({cause}). {_FIX}") from error
     finally:
         logging.disable(disabled)
@@ -87,8 +87,14 @@ def onnx_bytes(state: Checkpoint) -> bytes:
         program.rename_axes({program.model.graph.inputs[0].shape[axis]: name})  # type: ignore[index,dict-item]
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with the paths of this machine
-    encoded: bytes = program.model_proto.SerializeToString()
-    if not _agrees(encoded, model, example(1, 12, 2)):
+    try:
+        encoded: bytes = program.model_proto.SerializeToString()
+        agrees = _agrees(encoded, model, example(1, 12, 2))
+    except Exception as error:  # neither protobuf nor ONNX Runtime has a base class for its errors
+        raise VclError(
+            f"{state.path}: ONNX cannot hold or run this network ({first_line(error)}). {_FIX}"
+        ) from error
+    if not agrees:
         raise VclError(f"{state.path}: ONNX Runtime gives other results than torch for this network. {_FIX}")
     return encoded
 

@@ -14,6 +14,7 @@ from vclcli.core.views import View
 from vclcli.data.batches import Batch
 from vclcli.data.prepared import PreparedData, Sample
 from vclcli.methods.base import Method
+from vclcli.methods.mm_sada import MmSadaOptions
 from vclcli.support.report import hushed
 from vclcli.tasks.course import Beginning
 from vclcli.tasks.visualization.film import Film, enlarged
@@ -32,7 +33,9 @@ def view_film(beginning: Beginning, data: PreparedData, samples: list[Sample]) -
     recipe, cpu = beginning.recipe, torch.device("cpu")
     recipe = replace(recipe, run=recipe.run.model_copy(update={"batch_size": _SAMPLES, "workers": 0}))
     pool = _pool(samples, recipe.run.seed)
-    labels = [0] * (len(pool) - 1) + [-1]  # for a supervised recipe; they change no clip
+    labels = [0] * len(pool)  # for a supervised recipe; they change no clip
+    if isinstance(recipe.options, MmSadaOptions):  # the same footage stands for the target
+        pool, labels = pool * 2, labels + [-1] * len(pool)
     with hushed(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(recipe.run.seed)
         method = build_method(recipe, len(pool), cpu, 1, labels, beginning.fill).train()
@@ -40,7 +43,8 @@ def view_film(beginning: Beginning, data: PreparedData, samples: list[Sample]) -
         with closing(batches.starting_at(0, cpu, torch.float32)) as stream:
             batch = next(stream)
         caught = catch(method, batch)
-    names = [Path(data.paths[pool[number].video]).stem for number in batch.samples.tolist()]
+    picked = batches.picks(0).samples
+    names = [[Path(data.paths[pool[number].video]).stem for number in row] for row in picked.tolist()]
     shown = _captioned(caught, method, batch, names)[:_MOST_PANELS]
     clips = [enlarged(view.picture(clip).permute(1, 2, 3, 0).numpy(), _SIDE) for _, (view, clip) in shown]
     return Film(
@@ -71,7 +75,7 @@ def catch(method: Method, batch: Batch) -> list[Caught]:
 
 
 def _captioned(
-    caught: list[Caught], method: Method, batch: Batch, names: list[str]
+    caught: list[Caught], method: Method, batch: Batch, names: list[list[str]]
 ) -> list[tuple[str, Caught]]:
     """The batch's own clips, sample by sample, and then what the method made of them."""
     sides = list(zip(method.views(), (batch.clips, batch.second_clips), strict=False))
@@ -84,7 +88,7 @@ def _captioned(
             if (
                 key := next((k for k in alike if torch.allclose(rest[k].clip, wanted, atol=1e-4)), None)
             ) is not None:
-                known.append((f"{names[row]}, clip {number + 1}", rest.pop(key)))
+                known.append((f"{names[row][number]}, clip {number + 1}", rest.pop(key)))
     return known + [("Made by the method", each) for each in rest.values()]
 
 

@@ -9,15 +9,17 @@ from vclcli.data.store import StoreSettings
 from vclcli.support import workspace
 from vclcli.support.errors import explained, require, suggest
 from vclcli.support.files import StrPath, absolute, output_file, several
-from vclcli.tasks.course import Course
+from vclcli.tasks.course import Beginning, Course
 from vclcli.tasks.inputs import find_run, open_data, run_names
 from vclcli.tasks.loose import store_one
 from vclcli.tasks.retrieval.model import Model
+from vclcli.tasks.stored import open_checkpoint
 from vclcli.tasks.visualization.activations import SHORT_SIDE, activation_film
 from vclcli.tasks.visualization.atlas import write_atlas
 from vclcli.tasks.visualization.film import write_film
 from vclcli.tasks.visualization.kernels import kernel_film
 from vclcli.tasks.visualization.views import view_film
+from vclcli.training.recipe import resolve
 from vclcli.training.recipe_file import find_recipe, with_flags
 
 MOST_RUNS = 12
@@ -49,6 +51,7 @@ def visualize(
     out: StrPath | None = None,
     seed: int | None = None,
     device: str = "auto",
+    overwrite: bool = False,
 ) -> Visualization:
     """`kind` is kernels, activations, embedding or views. The suffix of `out` chooses PNG, MP4 or a page."""
     kind, runs = kind.lower(), several(checkpoint)
@@ -61,17 +64,14 @@ def visualize(
     require(len(runs) <= most, f"`vcl visualize {kind}` takes at most {most} for --checkpoint.")
     require((seed or 0) >= 0, "--seed must be at least 0.")
     path = output_file(out, *suffixes) or workspace.new_file(kind, suffixes[0])
+    taken_video = path.suffix.lower() == ".mp4" and path.exists()
+    require(
+        overwrite or not taken_video, f"{path}: this video exists. Add --overwrite, or choose another --out."
+    )
 
     if kind == "views":
         require(not (recipe and runs), "--recipe and --checkpoint each name a recipe. Give only one.")
-        file = find_recipe(_recipe_of(runs[0]) if runs else recipe or "quick")
-        course = Course()
-        course.verb = file.verb
-        beginning = course.begin(file, file.values(), with_flags(settings, seed=seed))
-        prepared = open_data(data)
-        write_film(
-            path, view_film(beginning, prepared, course.material(prepared, beginning.recipe, "").samples)
-        )
+        _views(path, recipe or "quick", runs, data, with_flags(settings, seed=seed))
         return Visualization(kind, path)
     require(kind != "activations" or bool(video), "Name a video: vcl visualize activations clip.mp4")
     opened = [Model(run, device) for run in dict.fromkeys(map(absolute, runs)) or [find_run(None)]]
@@ -85,13 +85,27 @@ def visualize(
     return Visualization(kind, path)
 
 
-def _recipe_of(run: StrPath) -> Path:
-    folder = absolute(run)
-    return (folder.parent if folder.is_file() else folder) / workspace.RUN_RECIPE
+def _views(
+    path: Path, name: StrPath, runs: list[StrPath], data: StrPath | None, changes: dict[str, object]
+) -> None:
+    course, fallback = Course(), None
+    if runs:
+        state = open_checkpoint(absolute(runs[0]))
+        beginning = Beginning(resolve(state.recipe.name, state.recipe.flat(), state.path, changes))
+        fallback = state.data
+    else:
+        file = find_recipe(name)
+        course.verb = file.verb
+        beginning = course.begin(file, file.values(), changes)
+    prepared = open_data(data, fallback)
+    write_film(path, view_film(beginning, prepared, course.material(prepared, beginning.recipe, "").samples))
 
 
-def _activations(path: Path, models: dict[str, Model], video: Path) -> None:
-    require(path.resolve() != video.resolve(), f"{path}: it is the video itself. Choose another --out.")
+def _activations(path: Path, models: dict[str, Model], named: Path) -> None:
     side = max(SHORT_SIDE, *(model.settings.short_side for model in models.values()))
     with TemporaryDirectory(prefix="vcl-") as store:
-        write_film(path, activation_film(models, store_one(video, Path(store), StoreSettings(side))))
+        video = store_one(named, Path(store), StoreSettings(side))
+        require(
+            path.resolve() != video.path.resolve(), f"{path}: it is the video itself. Choose another --out."
+        )
+        write_film(path, activation_film(models, video))

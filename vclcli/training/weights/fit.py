@@ -6,7 +6,7 @@ from vclcli.core.backbones.base import Backbone
 from vclcli.core.backbones.inflated import inflate
 from vclcli.support.report import first_few
 
-_HEADS = ("fc.", "classifier.", "head.")
+_HEADS = ("fc.", "classifier.", "classif.", "last_linear.", "head.", "head_dist.")
 
 
 def misfit(backbone: Backbone, tensors: dict[str, Tensor]) -> str:

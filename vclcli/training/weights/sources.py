@@ -13,7 +13,7 @@ from vclcli.core.backbones.base import BackboneSpec
 from vclcli.core.backbones.frames import timm_model
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import RgbView
-from vclcli.support.errors import UsageError, VclError
+from vclcli.support.errors import UsageError, VclError, first_line
 from vclcli.support.files import absolute
 from vclcli.support.report import log
 from vclcli.training.model import Filler
@@ -40,7 +40,7 @@ class Weights:
         """Those that suit the weights, beside those that the user has `given`."""
         backbone = str(given.get("backbone", "")).lower()
         if self._timm_name or backbone in IMAGE_BACKBONES or ("image_model" in given and not backbone):
-            model = self._timm_name or str(given.get("image_model", "resnet18")).lower()
+            model = self._timm_name or str(given.get("image_model", "resnet18")).lower().partition(".")[0]
             own = {"backbone": "late_fusion", "image_model": model.partition(".")[0]}
             return _IMAGE_CLIP | own | {"size": _size_for(model)}
         backbone = backbone or self._recognise()
@@ -95,7 +95,7 @@ class Weights:
             return timm_model(self._timm_name, settings.size, stacked, pretrained=True).state_dict()
         except Exception as error:  # the hub's client raises all kinds
             raise VclError(
-                f"{self.name}: the weights could not be fetched ({str(error).partition(chr(10))[0]}). Check "
+                f"{self.name}: the weights could not be fetched ({first_line(error)}). Check "
                 "the network, or download them elsewhere and name the file."
             ) from error
 

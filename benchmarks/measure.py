@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +35,15 @@ def scratch() -> Iterator[Path]:
     print(f"{core_count()} cores; load before the start: {psutil.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory(prefix="vcl-benchmark-") as folder:
         yield Path(folder)
+
+
+def side_by_side(jobs: int) -> ThreadPoolExecutor:
+    """Threads that each keep the commands they start to an equal share of the cores."""
+    if jobs == 1:
+        return ThreadPoolExecutor(1)
+    cores, each = sorted(os.sched_getaffinity(0)), core_count() // jobs
+    shares = [cores[job * each : (job + 1) * each] for job in range(jobs)]
+    return ThreadPoolExecutor(jobs, initializer=lambda: os.sched_setaffinity(0, shares.pop()))
 
 
 def vcl(*words: object) -> Measured:

@@ -1,14 +1,35 @@
+import copy
+import itertools
+
 import pytest
 import torch
 
 from vclcli.core.backbones import BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
+from vclcli.core.padding import pad_small_maps_beforehand
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("kernel", "stride"), [((3, 3, 3), 1), ((3, 3, 3), 2), ((3, 5, 5), (2, 3, 3)), ((7, 1, 1), (2, 1, 1))]
+)
+def test_gradients_on_small_maps_are_those_of_double_precision(kernel, stride, dtype):
+    torch.manual_seed(0)
+    exact = torch.nn.Conv3d(16, 16, kernel, stride, tuple(each // 2 for each in kernel)).double()
+    layer = copy.deepcopy(exact).to(dtype)
+    pad_small_maps_beforehand(layer)
+    for frames, size in itertools.product(range(1, 9), (1, 2, 5)):
+        maps = torch.rand(4, 16, frames, size, size)
+        (ours,) = torch.autograd.grad(layer(maps.to(dtype)).sum(), layer.weight)
+        (right,) = torch.autograd.grad(exact(maps.double()).sum(), exact.weight)
+        torch.testing.assert_close(ours.double(), right, rtol=0.03, atol=0.01)
 
 
 @pytest.mark.parametrize("name", BACKBONES)
 @pytest.mark.parametrize(("frames", "size"), [(1, 16), (5, 33)])
 def test_every_backbone_trains_at_any_size(name, frames, size):
     backbone = BACKBONES[name](BackboneSpec(frames, size))
+    pad_small_maps_beforehand(backbone)
     maps = backbone(torch.rand(2, 3, frames, size, size))
     assert (maps.ndim, *maps.shape[:2]) == (5, 2, backbone.width)
     maps.square().mean().backward()

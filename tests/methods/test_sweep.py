@@ -90,8 +90,10 @@ def test_each_part_is_swapped_by_its_name_and_changes_the_result(twenty, key):
     stems = set()
     # With two clips some losses are the same, and with one moment some poolings.
     more = {"loss": {"clips": 3}, "sampler": {"clips": 3}, "pooling": {"frames": 16}}.get(key, {})
+    more["precision"] = "fp32"  # bfloat16 can round two similar losses to the same step
+    steps = 7 if key == "encoder" else 3  # clustering starts with the second epoch
     for name in PARTS[key]:
-        result = vclcli.pretrain("quick", twenty, settings=TINY | more | {key: name}, steps=3)
+        result = vclcli.pretrain("quick", twenty, settings=TINY | more | {key: name}, steps=steps)
         stems.add(weights(result.run)["encoder.backbone.stem.0.weight"].numpy().tobytes())
         if key in ("pooling", "view"):
             assert_it_embeds(twenty, result.run)

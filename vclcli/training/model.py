@@ -11,6 +11,7 @@ from torch import nn
 from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.padding import pad_small_maps_beforehand
 from vclcli.core.projections.pooling import POOLINGS
 from vclcli.core.views import VIEWS
 from vclcli.methods import METHODS
@@ -73,6 +74,7 @@ def _seeded(seed: int) -> Iterator[None]:
 
 def _placed(network: _Network, device: torch.device) -> _Network:
     network.to(device)
+    pad_small_maps_beforehand(network)
     if device.type != "mps":
         for parameter in network.parameters():
             if parameter.ndim == 5:

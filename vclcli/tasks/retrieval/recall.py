@@ -56,7 +56,8 @@ def retrieve(
         gallery=len(scoring.train),
         classes=int(scoring.labels.max()) + 1,
         protocol=f"test videos query training videos by cosine; mean of up to {model.settings.test_clips} "
-        f"centre-cropped clips; {'only the baseline' if weights else 'features'} whitened on the training side",
+        f"centre-cropped clips; {'only the baseline' if weights else 'features'} whitened "
+        "on the training side",
         data=prepared.folder,
         checkpoint=model.checkpoint.path,
     )

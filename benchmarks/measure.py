@@ -19,7 +19,7 @@ from vclcli.support.machine import core_count
 
 
 class Measured(NamedTuple):
-    result: dict[str, Any]
+    result: dict[str, Any]  # or the first row
     seconds: float
     megabytes: float  # the peak of all its processes together
 
@@ -63,7 +63,7 @@ def vcl(*words: object) -> Measured:
         err.seek(0)
         if process.returncode:
             sys.exit(err.read().decode())
-        return Measured(json.load(out), seconds, peak / 1e6)
+        return Measured(json.loads(out.readline()), seconds, peak / 1e6)
 
 
 def judge(name: str, value: float, *, least: float | None = None, most: float | None = None) -> bool:

@@ -1,4 +1,5 @@
 import io
+import itertools
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ pytest.register_assert_rewrite("tests.kit")
 import vclcli  # noqa: E402
 from tests.kit import videos  # noqa: E402
 from tests.kit.commands import BY_COLOUR, TINY, Outcome  # noqa: E402
+from tests.kit.sounds import PITCHES, Sound, tone  # noqa: E402
 from vclcli.cli.main import main  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -71,12 +73,13 @@ def run(data, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def twenty(tmp_path_factory):
-    """Twenty prepared videos of 3 seconds: ten takes, each filmed by two cameras."""
+    """Videos of 3 seconds: ten takes, each filmed by two cameras. Most have sound, and most a caption."""
     root = tmp_path_factory.mktemp("takes")
-    rows = ["path,group"]
+    rows = ["path,group,caption"]
     for number in range(20):
-        videos.write(root / f"{number:02}.mp4", videos.footage(number, 75, motion=number // 2))
-        rows.append(f"{number:02}.mp4,take{number // 2}")
+        sound = Sound(tone(200 + 70 * number, 3)) if number % 10 else None
+        videos.write(root / f"{number:02}.mp4", videos.footage(number, 75, motion=number // 2), sound=sound)
+        rows.append(f"{number:02}.mp4,take{number // 2}," + f"scene number {number}" * (number % 7 > 0))
     (root / "list.csv").write_text("\n".join(rows))
     return vclcli.prepare(root / "list.csv", tmp_path_factory.mktemp("twenty")).data
 
@@ -96,3 +99,15 @@ def tints(tmp_path_factory):
 def classifier(tints, tmp_path_factory):
     out = tmp_path_factory.mktemp("classifier")
     return vclcli.finetune(tints, out=out, from_scratch=True, settings=TINY | BY_COLOUR, steps=100)
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    """Three tints, each with its own pitch and words: 6 training videos and 1 test video of each."""
+    root, rows = tmp_path_factory.mktemp("voices"), ["path,split,caption"]
+    for seed, (split, tint) in enumerate(itertools.product(["train"] * 6 + ["test"], PITCHES)):
+        sound = Sound(tone(PITCHES[tint] + seed, 1))
+        videos.write(root / f"{tint}{seed}.mp4", videos.tinted(tint, seed), sound=sound)
+        rows.append(f"{tint}{seed}.mp4,{split},something {tint}")
+    (root / "list.csv").write_text("\n".join(rows))
+    return vclcli.prepare(root / "list.csv", tmp_path_factory.mktemp("voiced")).data

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from vclcli.tasks.export.export import export
     from vclcli.tasks.info import info
     from vclcli.tasks.loaded import load
+    from vclcli.tasks.localization.demo import demo_localize
+    from vclcli.tasks.localization.localize import localize
+    from vclcli.tasks.localization.scoring import score_localization
     from vclcli.tasks.prepare import prepare
     from vclcli.tasks.pretrain import pretrain
     from vclcli.tasks.recipes import recipes
@@ -30,16 +33,19 @@ __all__ = [
     "compare",
     "dedupe",
     "demo",
+    "demo_localize",
     "embed",
     "export",
     "finetune",
     "info",
     "load",
+    "localize",
     "predict",
     "prepare",
     "pretrain",
     "recipes",
     "retrieve",
+    "score_localization",
     "search",
     "visualize",
 ]
@@ -54,6 +60,9 @@ _MODULES = {
     "finetune": "classification.finetune",
     "info": "info",
     "load": "loaded",
+    "demo_localize": "localization.demo",
+    "localize": "localization.localize",
+    "score_localization": "localization.scoring",
     "predict": "classification.predict",
     "prepare": "prepare",
     "pretrain": "pretrain",

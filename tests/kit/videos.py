@@ -51,7 +51,9 @@ def footage(seed, count=25, width=64, height=48, motion=None):
         yield picture
 
 
-def write(path, frames=None, *, rate=25, codec="libx264", pix_fmt="yuv420p", setup=None, **options):
+def write(
+    path, frames=None, *, rate=25, codec="libx264", pix_fmt="yuv420p", setup=None, sound=None, **options
+):
     """Encode RGB frames (H, W, 3). `setup` may change the stream; `options` go to the encoder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     options = options or ({"preset": "ultrafast", "crf": "12"} if codec == "libx264" else {})
@@ -60,6 +62,7 @@ def write(path, frames=None, *, rate=25, codec="libx264", pix_fmt="yuv420p", set
         stream = out.add_stream(codec, Fraction(rate), options=options)
         stream.pix_fmt = pix_fmt
         stream.codec_context.thread_count = 1
+        write_sound = sound.add_to(out) if sound else lambda: None
         for number, pixels in enumerate(numbered(12) if frames is None else frames):
             if number == 0:
                 stream.height, stream.width = pixels.shape[:2]
@@ -67,6 +70,7 @@ def write(path, frames=None, *, rate=25, codec="libx264", pix_fmt="yuv420p", set
                     setup(stream)
             out.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")))
         out.mux(stream.encode(None))
+        write_sound()
     return path
 
 

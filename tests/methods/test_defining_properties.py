@@ -307,6 +307,57 @@ def the_frozen_view_names_the_positives_of_the_other(trial):
         assert next(learner.online.encoder.parameters()).grad.any()
 
 
+def with_other_sounds(batch):
+    assert batch.sounds
+    return replace(batch, sounds=batch.sounds._replace(waves=batch.sounds.waves.roll(1, 0)))
+
+
+@defines("avc")
+def a_clip_and_its_sound_find_each_other(trial):
+    seen = trial.step(learn=False)
+    assert len(seen.pairings) == 2
+    assert torch.equal(seen.pairings[0].anchors, seen.pairings[1].candidates)
+    assert torch.equal(seen.pairings[0].positive, torch.eye(4, dtype=bool))
+    assert trial.step(with_other_sounds(seen.batch)).loss != seen.loss
+
+
+@defines("mil-nce")
+def a_clip_matches_a_bag_and_its_own_words_are_no_negatives(trial):
+    batch = trial.batch()
+    assert batch.texts
+    texts = batch.texts._replace(sentences=["a", "b", "c", "a", "d"], rows=torch.tensor([0, 0, 1, 2, 2]))
+    (pairing,) = trial.step(replace(batch, texts=texts)).pairings
+    assert pairing.positive.int().tolist() == [[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 1], [0] * 5]
+    assert pairing.negative.int().tolist() == [[0, 0, 1, 0, 1], [1, 1, 0, 1, 1], [0, 1, 1, 0, 0], [0] * 5]
+
+
+@defines("mmv", batch_size=20, projection_size=32, coarse_size=8)
+def text_lives_in_a_coarser_space_and_absent_senses_are_skipped(trial):
+    seen = trial.step(learn=False)
+    shapes = [(*each.anchors.shape, len(each.candidates)) for each in seen.pairings]
+    assert shapes == [(18, 32, 18), (18, 32, 18), (20, 8, 17)]
+    assert_close(seen.pairings[2].anchors, trial.method.coarsen(seen.result.projected))
+    assert len(trial.step(replace(seen.batch, sounds=None)).pairings) == 1
+    assert not any(parameter.grad is not None for parameter in trial.method.sound.parameters())
+
+
+@defines("lvs")
+def the_rest_of_the_picture_is_a_negative(trial):
+    batch = trial.batch()
+    assert trial.step(with_other_sounds(batch), learn=False).loss != trial.step(batch).loss
+    own, other = torch.tensor([0.7, 0.5, 0.3]), torch.tensor([0.6, 0.4, 0.2])
+    cosines = torch.stack([own, other, other, own]).view(2, 2, 3)
+    assert trial.method.measure(cosines).item() == pytest.approx(0.2214, abs=1e-4)
+
+
+@defines("ez-vsl", temperature=0.1)
+def only_the_best_place_counts(trial):
+    batch = trial.batch()
+    assert trial.step(with_other_sounds(batch), learn=False).loss != trial.step(batch).loss
+    cosines = torch.tensor([[[0.7, -1], [0.1, 0.6]], [[0.2, 0.1], [0.0, 0.5]]])
+    assert_close(trial.method.measure(cosines), softplus(torch.tensor([-1.0, -3, -5, 1])).sum() / 2)
+
+
 @pytest.mark.parametrize("check", CHECKS)
 def test_a_method_has_what_plain_nt_xent_lacks(request, check):
     name, data, settings, run_check = CHECKS[check]

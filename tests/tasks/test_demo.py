@@ -11,3 +11,10 @@ def test_the_gain_is_large_and_learned(vcl):
 def test_it_overwrites_nothing(vcl, tmp_path):
     (tmp_path / "mine.txt").touch()
     vcl("demo", "--out", ".").fails(2, "not empty")
+
+
+def test_the_localizer_listens(vcl):
+    result = vcl("demo", "localize", "--device", "cpu", "--json").json
+    assert result["follows_swap"] >= 80
+    assert result["deaf"] <= 10
+    assert vclcli.info(result["overlay"]).seconds == 8

@@ -1,7 +1,7 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
@@ -9,12 +9,17 @@ from vclcli.cli.options import Device, Json
 
 
 def demo(
+    topic: Annotated[Literal["retrieve", "localize"], Argument(help="What to show.")] = "retrieve",
     out: Annotated[Path | None, Option(help="A new folder.", show_default="in the workspace")] = None,
     seed: Annotated[int, Option(help="Seeds the videos and the training.")] = 0,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Generate videos that differ only in motion, learn from them, and show the gain."""
+    """Generate videos, learn from them, and show the gain. It needs no data."""
+    {"retrieve": _retrieve, "localize": _localize}[topic](out, seed, device, json)
+
+
+def _retrieve(out: Path | None, seed: int, device: str, json: bool) -> None:
     result = vclcli.demo(out, seed=seed, device=device)
     if json:
         output.as_json(result)
@@ -24,3 +29,19 @@ def demo(
         output.line(
             f"Chance at R@1 is {result.chance:.1f}. See the neighbours: {output.shortened(result.html)}"
         )
+
+
+def _localize(out: Path | None, seed: int, device: str, json: bool) -> None:
+    result = vclcli.demo_localize(out, seed=seed, device=device)
+    if json:
+        output.as_json(result)
+    else:
+        output.line(f"In per cent, on {result.scenes} scenes that training never saw")
+        figures = {
+            "The peak is on the object that sounds": result.on_source,
+            "It follows when the sound is swapped": result.follows_swap,
+            "It stays on an object that has fallen silent": result.deaf,
+            "Picking any object": result.chance,
+        }
+        output.table(None, [(name, f"{value:.1f}") for name, value in figures.items()], "<>")
+        output.line(f"See and hear it: {output.shortened(result.overlay)}")

@@ -14,6 +14,7 @@ from vclcli.cli import (
     export,
     finetune,
     info,
+    localize,
     output,
     predict,
     prepare,
@@ -36,7 +37,15 @@ app.command()(prepare.prepare)
 app.command()(pretrain.pretrain)
 for many in (finetune.finetune, predict.predict, retrieve.retrieve, compare.compare, visualize.visualize):
     app.command(cls=ManyValues)(many)
-for verb in (embed.embed, export.export, info.info, dedupe.dedupe, recipes.recipes, demo.demo):
+for verb in (
+    localize.localize,
+    embed.embed,
+    export.export,
+    info.info,
+    dedupe.dedupe,
+    recipes.recipes,
+    demo.demo,
+):
     app.command()(verb)
 
 

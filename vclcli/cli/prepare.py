@@ -25,7 +25,10 @@ def prepare(
     ] = None,
     split: Annotated[int | None, Option(help="Which of those splits.", show_default="1")] = None,
     labels: Annotated[bool, Option(help="Take labels from folders and lists.")] = True,
-    test_share: Annotated[float, Option(help="The test side of a split that vcl draws.")] = 0.25,
+    test_share: Annotated[
+        float | None,
+        Option(help="The test side of a split that vcl draws.", show_default="0.25 with classes, else 0"),
+    ] = None,
     seed: Annotated[int, Option(help="Seeds that split.")] = 0,
     size: Annotated[int, Option(help="Short side of the stored frames.")] = StoreSettings.size,
     frame_rate: Annotated[float, Option(help="Of folders of frames.")] = StoreSettings.frame_rate,
@@ -75,8 +78,10 @@ def prepare(
         return output.as_json(result)
     cut = f" ({counted(result.segments, 'segment')})" if result.segments != result.videos else ""
     classes = counted(result.classes, "class", "classes") if result.classes else "no labels"
+    counts = {"sound": result.with_sound, "text": result.with_text}
+    senses = "".join(f", {count:,} with {sense}" for sense, count in counts.items() if count)
     output.line(f"Prepared {counted(result.videos, 'video')}{cut} in {output.shortened(result.data)}")
-    output.line(f"{result.train:,} train, {result.test:,} test, {classes}")
+    output.line(f"{result.train:,} train, {result.test:,} test, {classes}{senses}")
     output.line(
         f"{result.decoded:,} decoded, {result.unchanged:,} unchanged, {result.removed:,} removed, "
         f"{len(result.skipped):,} skipped, {counted(result.ignored, 'other file')} ignored"

@@ -11,6 +11,7 @@ from vclcli.support.errors import require
 from vclcli.support.report import counted, log, span
 
 if TYPE_CHECKING:
+    from vclcli.tasks.retrieval.recall import RecallResult
     from vclcli.tasks.retrieval.search import Match
 
 
@@ -20,12 +21,18 @@ def retrieve(
     k: Annotated[
         list[int] | None,
         Option(
-            "--k", "-k", metavar="K...", help="How many neighbours.", show_default="1 5 10 20; 5 with --query"
+            "--k", "-k", metavar="K...", help="How many neighbours.", show_default="1 5 10 20; 5 in a search"
         ),
     ] = None,
     query: Annotated[
         list[str] | None,
         Option(metavar="VIDEO...", help="Search for these videos or folders; - reads stdin."),
+    ] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="WORDS", help="Search for what this sentence says.")
+    ] = None,
+    audio: Annotated[
+        list[str] | None, Option(metavar="FILE...", help="Search for what makes this sound.")
     ] = None,
     html: Annotated[Path | None, Option(help="Also write a page with moving thumbnails.")] = None,
     weights: Weights = None,
@@ -33,13 +40,15 @@ def retrieve(
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Measure recall at k on labelled data, or search by example with --query."""
-    if query:
-        require(len(k or []) <= 1, "With --query, give one --k: the number of neighbours to list.")
+    """Measure recall at k on labelled data and across senses, or search with --query, --text or --audio."""
+    if query or text or audio:
+        require(len(k or []) <= 1, "To search, give one --k: the number of neighbours to list.")
         matches = vclcli.search(
-            paths_from(query),
+            paths_from(query or []),
             data,
             checkpoint,
+            text=text or (),
+            audio=paths_from(audio or []),
             k=k[0] if k else 5,
             html=html,
             weights=weights,
@@ -57,14 +66,25 @@ def retrieve(
             settings=changes_from(settings),
             device=device,
         )
-        if json:
-            output.as_json(result)
-        else:
-            sides = f"{counted(result.queries, 'test video')} against {result.gallery:,} training videos"
-            output.line(f"{sides} in {counted(result.classes, 'class', 'classes')}; recall in per cent")
-            output.recall_table(result.recall, result.untrained)
+        (output.as_json if json else _show_recall)(result)
     if html:
         log.info("The page is %s", html)
+
+
+def _show_recall(result: "RecallResult") -> None:
+    if result.recall:
+        sides = f"{counted(result.queries, 'test video')} against {result.gallery:,} training videos"
+        output.line(f"{sides} in {counted(result.classes, 'class', 'classes')}; recall in per cent")
+        output.recall_table(result.recall, result.untrained)
+    if result.across:
+        output.line("Each sense finds the other senses of its own sample; recall in per cent, and by chance")
+        rows = [
+            [name.replace("_", " "), f"{each.queries:,}"]
+            + [f"{value:.1f} ({each.chance[k]:.1f})" for k, value in each.recall.items()]
+            for name, each in result.across.items()
+        ]
+        ks = next(iter(result.across.values())).recall
+        output.table(["", "Queries", *(f"R@{k}" for k in ks)], rows, "<>" + ">" * len(ks))
 
 
 def _show_matches(matches: "list[Match]", json: bool) -> None:
@@ -75,7 +95,7 @@ def _show_matches(matches: "list[Match]", json: bool) -> None:
             output.as_json(match)
         return
     for (name, start, end), group in groupby(matches, lambda m: (m.query, m.query_start, m.query_end)):
-        output.line(f"{output.shortened(name)}  {span(start, end)}")
+        output.line(f"{output.shortened(name)}  {span(start, end)}" if end else name)
         rows = [
             (f"{m.rank:3}", f"{m.score:.3f}", span(m.start, m.end), output.shortened(m.path), m.label)
             for m in group

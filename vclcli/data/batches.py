@@ -15,8 +15,21 @@ from vclcli.data.augment.apply import augment
 from vclcli.data.augment.draw import AugmentSettings, Draw, draw, draw_in_boxes, on_device
 from vclcli.data.clips import ClipReader, RawClips
 from vclcli.data.loader import Request, load
+from vclcli.data.loudness import audible
 from vclcli.data.samplers.base import Picks, Sampler
 from vclcli.data.sampling import Integers, batch_at
+
+
+class Sounds(NamedTuple):
+    """Of the K clips in which something is heard."""
+
+    waves: Tensor  # (K, samples)
+    rows: Tensor  # (K,): their places in the batch
+
+
+class Texts(NamedTuple):
+    sentences: list[str]
+    rows: Tensor  # each one's place in the batch
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,8 @@ class Batch:
     samples: Tensor  # (B,): their numbers among the training samples
     seconds: Tensor  # (B, V): when each clip begins in its sample
     second_clips: Tensor | None = None
+    sounds: Sounds | None = None
+    texts: Texts | None = None
 
     @property
     def flat_clips(self) -> Tensor:
@@ -98,11 +113,14 @@ class TrainingBatches:
     def _batch(
         self, step: int, picks: Picks, raws: dict[bool, RawClips], device: torch.device, dtype: torch.dtype
     ) -> Batch:
-        drawn = self._draw(step, picks, next(iter(raws.values())).shapes)
+        first = next(iter(raws.values()))
+        drawn = self._draw(step, picks, first.shapes)
         shown = for_streams(raws, self.streams, drawn, self.size, device, dtype)
         clips = [each.unflatten(0, picks.starts.shape) for each in shown]
         samples = torch.from_numpy(picks.samples[:, 0]).to(device, non_blocking=True)
-        return Batch(clips[0], samples, on_device(picks.starts / self.sampler.reader.fps, device), *clips[1:])
+        seconds = on_device(picks.starts / self.sampler.reader.fps, device)
+        second = clips[1] if len(clips) > 1 else None
+        return Batch(clips[0], samples, seconds, second, _sounds(first.sound, device), _texts(picks, device))
 
     def _draw(self, step: int, picks: Picks, shapes: Integers) -> Draw:
         rng = np.random.default_rng([self.seed, 2, step])
@@ -110,6 +128,20 @@ class TrainingBatches:
             return draw_in_boxes(self.augmentation, shapes, picks.boxes.reshape(-1, 3), rng)
         drawn = draw(self.augmentation, shapes, rng)
         return drawn.sharing_crops(self.sampler.clips) if self.sampler.same_crop else drawn
+
+
+def _sounds(waves: Tensor | None, device: torch.device) -> Sounds | None:
+    if waves is None:
+        return None
+    rows = torch.from_numpy(np.flatnonzero(audible(waves.numpy())))
+    return Sounds(*(each.to(device, non_blocking=True) for each in (waves[rows], rows)))
+
+
+def _texts(picks: Picks, device: torch.device) -> Texts | None:
+    if picks.texts is None:
+        return None
+    rows = torch.tensor([row for row, bag in enumerate(picks.texts) for _ in bag], dtype=torch.long)
+    return Texts([text for bag in picks.texts for text in bag], rows.to(device, non_blocking=True))
 
 
 def for_streams(

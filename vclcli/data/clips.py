@@ -21,6 +21,7 @@ class RawClips(NamedTuple):
 
     pixels: Tensor  # uint8 (N, H, 3, T, W)
     shapes: Integers  # (N, 2): each clip's own height and width
+    sound: Tensor | None = None  # (N, samples)
 
 
 class ClipReader:
@@ -37,6 +38,7 @@ class ClipReader:
         seconds = np.array([sample.end - sample.start for sample in samples])
         self.lengths: Integers = np.ceil(seconds * fps - 0.25).clip(1).astype(np.int64)
         self.choices: Integers = (self.lengths - frames + 1).clip(1)
+        self.sound_seconds = 0.0  # read round the middle of each clip
         self._held: dict[int, Pixels] | None = None
 
     def frame_bytes(self) -> int:
@@ -70,10 +72,18 @@ class ClipReader:
             positions = starts[:, None] + (speeds[:, None] * np.arange(self.frames)).round().astype(np.int64)
             for number, frames, out in zip(wanted, positions, clips, strict=True):
                 self._fill_frames(number, frames, out)
+        else:
+            for number, rows in groupby(np.lexsort((starts, numbers)).tolist(), wanted.__getitem__):
+                self._fill(number, [(starts[row], clips[row]) for row in rows])
+        if not self.sound_seconds:
             return RawClips(pixels, shapes)
-        for number, rows in groupby(np.lexsort((starts, numbers)).tolist(), wanted.__getitem__):
-            self._fill(number, [(starts[row], clips[row]) for row in rows])
-        return RawClips(pixels, shapes)
+        return RawClips(pixels, shapes, torch.stack(list(map(self._sound, wanted, starts))))
+
+    def _sound(self, number: int, start: int) -> Tensor:
+        sample = self.samples[number]
+        middle = sample.start + (start + self.frames / 2) / self.fps
+        with Entry(sample.entry) as entry:
+            return torch.from_numpy(entry.sound(middle, self.sound_seconds, sample.start, sample.end))
 
     def _fill(self, number: int, clips: list[tuple[int, Pixels]]) -> None:
         """Fill one sample's clips (H, 3, T, W), given by rising start. Shared frames are decoded once."""

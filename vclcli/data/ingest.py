@@ -30,7 +30,9 @@ def ingest(
     workers: int | None = None,
     stall: float = STALL_SECONDS,
     retry: bool = False,
+    sound: Path | None = None,
 ) -> Ingested:
+    """`sound` replaces that of every source. No key says so: it is for a store that is thrown away."""
     result = Ingested()
     jobs = []
     for source in dict.fromkeys(sources):
@@ -47,7 +49,7 @@ def ingest(
             if _verdict(entry).exists() and not retry:
                 result.failures[source] = _verdict(entry).read_text(encoding="utf-8")
             else:
-                jobs.append(Job(source, entry))
+                jobs.append(Job(source, entry, sound))
     if not jobs:
         return result
 

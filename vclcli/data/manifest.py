@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # only reading needs it, and it loads more slowly than a few 
 
 SPLITS = ("train", "test", "val", "unused")
 _NEEDED = ["path", "label", "split", "frames", "width", "height", "seconds", "start", "end", "cuts", "entry"]
-_OPTIONAL = ["group"]
+_OPTIONAL = ["group", "sound"]
 COLUMNS = _NEEDED + _OPTIONAL
 _NUMBERS = {"frames": int, "width": int, "height": int, "seconds": float, "start": float, "end": float}
 
@@ -94,6 +94,9 @@ def read_manifest(path: Path) -> "pd.DataFrame":
         require(numbers.between(0, 2**31 - 1), column, "a number")
         table[column] = numbers.astype(kind)
     require(table["end"] > table["start"], "end", "after start")
+    table["sound"] = table["sound"].str.strip().str.lower()
+    require(table["sound"].isin(["yes", "no", ""]), "sound", "yes or no")
+    table["sound"] = table["sound"] == "yes"
     table["cuts"] = [
         sorted({time for time in map(float, cuts.split()) if start < time < end})
         for cuts, start, end in zip(table["cuts"], table["start"], table["end"], strict=True)

@@ -25,6 +25,7 @@ _TICK = 0.25
 class Job(NamedTuple):
     source: Path
     entry: Path
+    sound: Path | None = None
 
 
 class _Worker:
@@ -46,7 +47,7 @@ class _Worker:
         assert self._process.stdin
         self.job = job
         with suppress(OSError):  # its death arrives through the inbox
-            self._process.stdin.write(json.dumps([*map(str, job), self._settings]).encode() + b"\n")
+            self._process.stdin.write(json.dumps([*job, self._settings], default=str).encode() + b"\n")
             self._process.stdin.flush()
 
     def stop(self) -> None:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vclcli.data.manifest import read_manifest
 from vclcli.data.store import StoreSettings, entry_path
+from vclcli.data.texts import TEXT, read_texts, within
+from vclcli.media.facts import Cue
 from vclcli.support.errors import UsageError, VclError, check_format
 from vclcli.support.workspace import DATA_MARKER
 
@@ -31,6 +35,8 @@ class Sample(NamedTuple):
     start: float
     end: float
     group: str = ""  # shared by cameras that filmed together
+    sound: bool = False
+    cues: tuple[Cue, ...] = ()
 
     @property
     def key(self) -> str:
@@ -38,8 +44,22 @@ class Sample(NamedTuple):
         return f"{self.entry.stem}:{self.start:.3f}:{self.end:.3f}"
 
 
-def samples_of(video: int, entry: Path, bounds: Sequence[float], group: str = "") -> list[Sample]:
-    return [Sample(video, entry, start, end, group) for start, end in pairwise(bounds)]
+def samples_of(
+    video: int,
+    entry: Path,
+    bounds: Sequence[float],
+    group: str = "",
+    sound: bool = False,
+    cues: Sequence[Cue] = (),
+) -> list[Sample]:
+    inside: dict[int, list[Cue]] = defaultdict(list)
+    for cue in cues:
+        for piece in range(max(0, bisect(bounds, cue.start) - 1), bisect(bounds, cue.end)):
+            inside[piece].append(cue)
+    return [
+        Sample(video, entry, start, end, group, sound, within(inside.get(piece, ()), start, end))
+        for piece, (start, end) in enumerate(pairwise(bounds))
+    ]
 
 
 def fingerprint(samples: Iterable[Sample]) -> str:
@@ -90,16 +110,27 @@ class PreparedData:
     def splits(self) -> list[str]:
         return list(self.manifest["split"])
 
+    @cached_property
+    def texts(self) -> dict[str, list[Cue]]:
+        return read_texts(self.folder / TEXT)
+
     def labelled(self, split: str) -> list[int]:
         """The manifest rows of this split that have a label."""
         return [row for row, label in enumerate(self.labels) if label and self.splits[row] == split]
 
     def samples(self, split: str | None = None) -> list[Sample]:
-        rows = self.manifest[["entry", "start", "cuts", "end", "group"]].itertuples(index=False)
+        rows = self.manifest[["entry", "start", "cuts", "end", "group", "sound"]].itertuples(index=False)
         store = self.folder / STORE
         return [
             sample
-            for video, (entry, start, cuts, end, group) in enumerate(rows)
+            for video, (entry, start, cuts, end, group, sound) in enumerate(rows)
             if split in (None, self.splits[video])
-            for sample in samples_of(video, entry_path(store, entry), [start, *cuts, end], group.strip())
+            for sample in samples_of(
+                video,
+                entry_path(store, entry),
+                [start, *cuts, end],
+                group.strip(),
+                sound,
+                self.texts.get(entry, ()),
+            )
         ]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vclcli.data.store import DamagedEntry, parse_header
-from vclcli.media.facts import UnreadableVideo
+from vclcli.media.facts import SOUND_RATE, UnreadableVideo
 from vclcli.media.packets import PacketDecoder, Pixels
 from vclcli.media.timeline import MIN_FRAME_GAP
 
@@ -47,6 +47,20 @@ class Entry:
 
     def shape(self, short_side: int) -> tuple[int, int]:
         return scaled_shape(self.header.width, self.header.height, short_side)
+
+    def sound(self, middle: float, seconds: float, start: float = 0, end: float = 1e9) -> NDArray[np.float32]:
+        """In [-1, 1] (seconds x SOUND_RATE,), round `middle` but moved to lie between `start` and `end`.
+
+        Where there is none, it is silence.
+        """
+        end = min(end, self.header.source.seconds)
+        out = np.zeros(round(seconds * SOUND_RATE), np.float32)
+        first = round(max(start, min(middle - seconds / 2, end - seconds)) * SOUND_RATE)
+        last = min(first + len(out), round(end * SOUND_RATE), self.header.sound_samples)
+        if last > first:
+            offset = self.header.sound_offset
+            out[: last - first] = np.frombuffer(self._bytes[offset + 2 * first : offset + 2 * last], "<i2")
+        return out / 2**15
 
     def read(self, times: NDArray[np.float64], short_side: int) -> Pixels:
         """The RGB pictures (T, 3, H, W) on display at rising `times` (T,), in seconds."""

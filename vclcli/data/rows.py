@@ -7,6 +7,8 @@ from vclcli.data.ingest import Ingested
 from vclcli.data.layouts.listing import Listing, Video
 from vclcli.data.segments import cut_times
 from vclcli.data.store import EntryHeader
+from vclcli.data.texts import within
+from vclcli.media.facts import Cue
 
 _TRIMMED_SLACK = 1.0  # a clip cut at keyframes runs a little over its range
 
@@ -63,7 +65,14 @@ def manifest_row(video: Video, header: EntryHeader, key: str, segment: float | N
         "cuts": " ".join(map(str, cut_times(start, end, segment, header.shots))),
         "entry": key,
         "group": video.tags.group,
+        "sound": "yes" if header.sound_samples else "no",
     }
+
+
+def text_rows(video: Video, header: EntryHeader, key: str, subtitles: list[Cue]) -> list[tuple[object, ...]]:
+    start, end = _range(video, header)
+    captions = [Cue(start, end, caption) for caption in video.tags.captions]
+    return [(key, *cue) for cue in (*captions, *within(subtitles, start, end))]
 
 
 def _range(video: Video, header: EntryHeader) -> tuple[float, float]:

@@ -5,14 +5,13 @@ import json
 import os
 import struct
 from array import array
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO
 
-from vclcli.media.facts import VideoFacts
+from vclcli.media.companions import sound_beside
+from vclcli.media.facts import Cue, VideoFacts
 from vclcli.support.errors import VclError, check_format
-from vclcli.support.files import atomic_write
 
 ENTRY_FORMAT = 1
 _FILE_DIGITS = 16
@@ -36,6 +35,13 @@ class EntryHeader:
     keyframe_interval: int
     table_offset: int
     shots: list[float]
+    sound_samples: int = 0
+    text_bytes: int = 0
+    origins: list[float] = field(default_factory=list)  # of the source's timestamps
+
+    @property
+    def sound_offset(self) -> int:
+        return self.table_offset - self.text_bytes - 2 * self.sound_samples
 
 
 class DamagedEntry(VclError):
@@ -50,6 +56,7 @@ def entry_key(source: Path, settings: StoreSettings, root: Path | None) -> str:
     """A name that changes whenever the source or the settings do, but not when `root` is moved whole."""
     folder = source.is_dir()
     files = sorted(path for path in source.iterdir() if path.name[0] != ".") if folder else [source]
+    files += filter(None, [sound_beside(source)])
     states = [(path.name, (state := path.stat()).st_size, state.st_mtime_ns) for path in files]
     place = str(source).removeprefix(os.path.join(root, "") if root else "")
     use = [place, settings.size, settings.shots, float(settings.frame_rate) if folder else None]
@@ -69,28 +76,6 @@ def entry_path(store: Path, key: str) -> Path:
     return store / key[:2] / f"{key}.vcl"
 
 
-def write_entry(source: Path, path: Path, settings: StoreSettings, on_progress: Callable[[], None]) -> None:
-    from vclcli.media.transcode import KEYFRAME_INTERVAL, transcode
-
-    finder = None
-    if settings.shots:
-        from vclcli.data.shots import ShotFinder
-
-        finder = ShotFinder()
-    offsets = array("Q", [0])
-    # No fsync: an entry that a power cut tore fails its check, and is made again.
-    with atomic_write(path, sync=False) as file:
-
-        def write(packet: bytes) -> None:
-            offsets.append(offsets[-1] + file.write(packet))
-            on_progress()
-
-        facts, size, times = transcode(source, settings.size, settings.frame_rate, write, finder)
-        shots = [round(times[frame], 3) for frame in finder.changes()] if finder else []
-        header = EntryHeader(facts, *size, len(times), KEYFRAME_INTERVAL, offsets[-1], shots)
-        finish_entry(file, offsets, times, header)
-
-
 def finish_entry(file: IO[bytes], offsets: "array[int]", times: "array[float]", header: EntryHeader) -> None:
     """Write what follows the packets."""
     described = json.dumps({"format": ENTRY_FORMAT, **asdict(header)}).encode()
@@ -103,6 +88,15 @@ def read_header(path: Path) -> EntryHeader:
             return parse_header(file, path)
     except FileNotFoundError:
         raise DamagedEntry(path) from None
+
+
+def read_cues(path: Path, header: EntryHeader) -> list[Cue]:
+    with path.open("rb") as file:
+        file.seek(header.table_offset - header.text_bytes)
+        try:
+            return [Cue(*cue) for cue in json.loads(file.read(header.text_bytes))]
+        except (ValueError, TypeError) as error:
+            raise DamagedEntry(path) from error
 
 
 def parse_header(file: IO[bytes], path: Path) -> EntryHeader:

@@ -9,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from vclcli.data.store import StoreSettings, write_entry
+from vclcli.data.store import StoreSettings
 from vclcli.media.facts import UnreadableVideo
 from vclcli.support.errors import VclError
 
@@ -39,14 +39,20 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     jobs: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_take_jobs, args=(jobs,), daemon=True).start()
-    import vclcli.media.transcode  # noqa: F401  (a broken install must not be blamed on a video)
+    from vclcli.data.writer import write_entry  # here, so that a broken install is not blamed on a video
 
     answers = _Answers()
     answers.send("ready")
     while True:
-        source, entry, settings = json.loads(jobs.get())
+        source, entry, sound, settings = json.loads(jobs.get())
         try:
-            write_entry(Path(source), Path(entry), StoreSettings(**settings), answers.still_working)
+            write_entry(
+                Path(source),
+                Path(entry),
+                StoreSettings(**settings),
+                answers.still_working,
+                sound and Path(sound),
+            )
         except UnreadableVideo as error:
             answers.send("unreadable" if error.lasting else "unavailable", str(error))
         except VclError as error:

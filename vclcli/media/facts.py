@@ -1,6 +1,17 @@
 """What decoding a source found out. Imports nothing heavy."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+SOUND_RATE = 16_000  # of stored sound, in samples a second
+
+
+class Cue(NamedTuple):
+    """Words, and when they apply, in seconds."""
+
+    start: float
+    end: float
+    text: str
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,14 @@ VIDEO_SUFFIXES = _suffixes(
     "mts mxf ogv qt rm rmvb ts vob webm wmv y4m"
 )
 PICTURE_SUFFIXES = _suffixes("bmp jpeg jpg pgm png ppm tif tiff webp")
-STRAY_SUFFIXES = PICTURE_SUFFIXES | _suffixes(
-    "7z aac ass crdownload csv db docx flac gz heic htm html ini ipynb json jsonl log lrv m4a md mp3 nfo npy "
-    "npz part pdf pkl pt py rar sh srt tar thm tmp toml tsv txt vtt wav xls xlsx xml xmp yaml yml zip"
+SOUND_SUFFIXES = _suffixes("aac aif aiff flac m4a mp3 oga ogg opus wav wma")
+STRAY_SUFFIXES = (
+    PICTURE_SUFFIXES
+    | SOUND_SUFFIXES
+    | _suffixes(
+        "7z ass crdownload csv db docx gz heic htm html ini ipynb json jsonl log lrv md nfo npy "
+        "npz part pdf pkl pt py rar sh srt tar thm tmp toml tsv txt vtt xls xlsx xml xmp yaml yml zip"
+    )
 )
 
 _NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]+)([^0-9]*)", re.DOTALL)

@@ -1,26 +1,22 @@
 """Decodes a user's video, or folder of numbered frames, once from front to back."""
 
 import os
-import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import IO, cast
 
 import av
 from av.container import InputContainer
 
+from vclcli.media.container import max_gap, open_container
 from vclcli.media.facts import UnreadableVideo
 from vclcli.media.names import numbered_frames
 from vclcli.media.timeline import Timeline
 
 MAX_PIXELS = 8192 * 8192
 _TOO_LARGE = "its frames are over the limit of 8192x8192 pixels; scale it down"
-_PLAYLIST_OPENINGS = (b"#EXTM3U", b"ffconcat", b"[playlist]", b"v=0", b"<?xml", b"<MPD")
 _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}  # FFmpeg would draw a text file as a video
 _USUAL_RATE = 25.0
-_TIMES_MAY_JUMP = cast(int, av.format.Flags.ts_discont.value)
 
 
 class Source:
@@ -31,6 +27,7 @@ class Source:
         self.timeline = Timeline(frame_rate, max_gap=0)
         self.pixel_aspect = Fraction(1)
         self.codec = ""
+        self.has_sound = self.has_subtitles = False
         self._damaged = 0
         self._declared_seconds = 0.0
 
@@ -50,13 +47,14 @@ class Source:
         return f"damaged or truncated; {kept}" if self._damaged else ""
 
     def _read_video(self) -> Iterator[av.VideoFrame]:
-        with _open(self.path) as container:
+        with open_container(self.path) as container:
             stream = _video_stream(container)
             self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
             rate = float(stream.guessed_rate or stream.average_rate or _USUAL_RATE)
-            # Broadcast formats jump in time where they were joined. Elsewhere a gap is a still picture.
-            joinable = container.format.flags & _TIMES_MAY_JUMP
-            self.timeline = Timeline(rate, max_gap=10 if joinable else 3600)
+            self.timeline = Timeline(rate, max_gap(container))
+            self.has_sound, self.has_subtitles = map(
+                bool, (container.streams.audio, container.streams.subtitles)
+            )
             self._declared_seconds = _declared_seconds(container, stream)
             tick = float(stream.time_base or 0)
             for frame in self._decode(container, stream):
@@ -70,7 +68,7 @@ class Source:
             raise UnreadableVideo("it is a folder without numbered frames; name the videos in it")
         for name in names:
             try:
-                with _open(self.path / name) as container:
+                with open_container(self.path / name) as container:
                     frame = next(self._decode(container, _video_stream(container)), None)
             except UnreadableVideo as error:
                 if str(error) == _TOO_LARGE:
@@ -107,51 +105,6 @@ class Source:
         except av.FFmpegError:
             self._damaged += 1
         yield None
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[InputContainer]:
-    if not stat.S_ISREG(path.stat().st_mode):
-        raise UnreadableVideo("it is a pipe or a device; save the video to a file")
-    with path.open("rb") as file:
-        opening = file.read(64)
-        if not opening:
-            raise UnreadableVideo("the file is empty; copy it again")
-        if opening.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(_PLAYLIST_OPENINGS):
-            raise UnreadableVideo("it is a playlist or other text, not a video; name the videos themselves")
-        file.seek(0)
-        try:
-            # FFmpeg gets our open file and no protocol, so nothing in the file can make it open another.
-            container = av.open(
-                _Nameless(file, path),
-                mode="r",
-                container_options={"protocol_whitelist": "none"},
-                metadata_errors="ignore",
-            )
-        except av.FFmpegError as error:
-            if opening[4:8] == b"ftyp":
-                raise UnreadableVideo(
-                    "its index (moov atom) is missing or damaged, as in an unfinished recording; "
-                    "copy or export it again"
-                ) from error
-            raise UnreadableVideo(f"it is not a video that FFmpeg can read ({error.strerror})") from error
-        with container:
-            yield container
-
-
-class _Nameless:
-    """Shows FFmpeg the suffix alone: it would read `%d` in a name as a pattern for other files."""
-
-    def __init__(self, file: IO[bytes], path: Path) -> None:
-        self.name = "source." + "".join(filter(str.isalnum, path.suffix))
-        self.read, self.tell = file.read, file.tell
-        self._file = file
-
-    def seek(self, offset: int, whence: int) -> int:
-        try:
-            return self._file.seek(offset, whence)
-        except OSError:  # a damaged index points outside the file
-            return -1
 
 
 def _video_stream(container: InputContainer) -> av.VideoStream:

@@ -4,7 +4,7 @@ from array import array
 
 # Frames closer than this are thinned out: 30 and 36 fps stay whole, 50 and 60 fps are halved.
 MIN_FRAME_GAP = 0.027
-_RESET_SECONDS = 1.0
+RESET_SECONDS = 1.0
 _TRUSTED_SHARE = 0.95
 
 
@@ -13,9 +13,9 @@ class Timeline:
 
     def __init__(self, rate: float, max_gap: float) -> None:
         self.frames = 0
+        self.origins: list[float] = []  # the timestamp of time 0, for each of the recordings that were joined
         self._interval = 1 / rate
         self._max_gap = max_gap
-        self._origin: float | None = None
         self._now = 0.0
         self._last_length = self._interval
         self._since_kept = MIN_FRAME_GAP
@@ -42,10 +42,10 @@ class Timeline:
             self._untrusted += 1
             self._now = expected
             return self._interval
-        if self._origin is None or not -_RESET_SECONDS < stamp - self._origin - self._now < self._max_gap:
+        if not self.origins or not -RESET_SECONDS < stamp - self.origins[-1] - self._now < self._max_gap:
             # The first stamp, or a jump where two recordings were joined.
-            self._origin = stamp - expected
-        step = stamp - self._origin - self._now
+            self.origins.append(stamp - expected)
+        step = stamp - self.origins[-1] - self._now
         if step <= 0:
             self._untrusted += self.frames > 0
             return self._interval

@@ -31,6 +31,7 @@ class Transcoded(NamedTuple):
     facts: VideoFacts
     size: tuple[int, int]  # stored width and height
     times: "array[float]"  # of each packet, in seconds
+    source: Source
 
 
 def transcode(
@@ -63,7 +64,7 @@ def transcode(
     facts = VideoFacts(
         source.timeline.frames, *upright.displayed, round(seconds, 3), source.codec, source.warning(seconds)
     )
-    return Transcoded(facts, upright.size, times)
+    return Transcoded(facts, upright.size, times, source)
 
 
 def encode(pictures: "Iterable[Pixels]", width: int, height: int) -> Iterator[bytes]:

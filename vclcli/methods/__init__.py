@@ -6,7 +6,9 @@ from vclcli.methods.cmc import Cmc
 from vclcli.methods.coclr import Coclr
 from vclcli.methods.dim import DeepInfoMax
 from vclcli.methods.instance import InstanceDiscrimination
+from vclcli.methods.localizers import EzVsl, Lvs
 from vclcli.methods.mm_sada import MmSada
+from vclcli.methods.mmv import Avc, MilNce, Mmv
 from vclcli.methods.multitask import Multitask
 from vclcli.methods.pcl import Pcl
 from vclcli.methods.pirl import Pirl
@@ -34,6 +36,11 @@ _OURS: dict[str, type[Method]] = {
     "seco": Seco,
     "speednet": SpeedNet,
     "coclr": Coclr,
+    "avc": Avc,
+    "mil_nce": MilNce,
+    "mmv": Mmv,
+    "lvs": Lvs,
+    "ez_vsl": EzVsl,
     "classify": Classify,
     "mm_sada": MmSada,
 }

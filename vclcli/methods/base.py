@@ -1,6 +1,6 @@
 """What the training loop asks of a method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -32,6 +32,8 @@ class Run:
     new_encoder: Callable[[str], ClipEncoder]  # another like the recipe's, for the view of this name
     classes: int = 0  # this and `labels` are empty in pretraining
     labels: Sequence[int] = ()  # each sample's class, or -1
+    pretrained: bool = False  # the encoder starts from existing weights
+    stored: Mapping[str, Tensor] = field(default_factory=dict)  # the weights that it is about to be given
     step: int = 0
     progress: float = 0.0  # from 0 to 1
     _told: set[str] = field(default_factory=set)
@@ -65,6 +67,7 @@ class Method(nn.Module):
     """Keep all state in parameters and buffers, and take chance from torch, and runs resume exactly."""
 
     Options: ClassVar[type[Settings]] = Settings  # the recipe keys that this method adds
+    with_weights: ClassVar[dict[str, Any]] = {}  # settings that suit it, when it starts from existing weights
     sampler: Sampler  # which clips of a sample a batch holds
 
     def __init__(self, encoder: ClipEncoder, options: Any, run: Run) -> None:

@@ -10,6 +10,8 @@ import torch
 
 from vclcli.data.layouts.split import footage_group
 from vclcli.data.prepared import PreparedData, Sample, fingerprint
+from vclcli.methods import METHODS
+from vclcli.methods.base import Method
 from vclcli.support.errors import VclError, require
 from vclcli.support.report import counted, log
 from vclcli.training.budget import Budget
@@ -59,7 +61,9 @@ class Course:
         weights = Weights(named)
         # A shipped recipe is sized for random weights. The user's own means what it says.
         given = {**({} if file.shipped else values), **overrides}
-        suited = {key: value for key, value in weights.settings(given).items() if key not in given}
+        method = METHODS[self.checked(file, values, {}).run.method] if file.shipped else Method
+        suited = weights.settings(given) | method.with_weights
+        suited = {key: value for key, value in suited.items() if key not in given}
         recipe = self.checked(file, {**values, **suited}, overrides)
         settings = recipe.run.model_dump()
         log.info("For %s: %s.", named, ", ".join(f"{key}={settings[key]}" for key in suited if settings[key]))

@@ -34,12 +34,17 @@ class DemoResult:
     html: Path
 
 
+def demo_folder(out: StrPath | None, name: str, seed: int) -> Path:
+    require(seed >= 0, "--seed must be 0 or more.")
+    folder = absolute(out) if out else workspace.new_folder(workspace.home() / "demo" / name)
+    require(not has_visible_files(folder), f"{folder}: it is not empty. Choose a new --out.")
+    return folder
+
+
 @explained
 def demo(out: StrPath | None = None, *, seed: int = 0, device: str = "auto") -> DemoResult:
     """Generate videos whose classes differ only in motion, then prepare, pretrain and retrieve."""
-    require(seed >= 0, "--seed must be 0 or more.")
-    folder = absolute(out) if out else workspace.new_folder(workspace.home() / "demo" / "motion")
-    require(not has_visible_files(folder), f"{folder}: it is not empty. Choose a new --out.")
+    folder = demo_folder(out, "motion", seed)
     videos, data, run, page = (folder / name for name in ("videos", "data", "run", "neighbours.html"))
     count = len(MOTIONS) * _VIDEOS_PER_CLASS
     log.info("Drawing %d videos that differ only in how their shapes move: %s.", count, ", ".join(MOTIONS))

@@ -141,7 +141,7 @@ def _sheet_of_data(data: PreparedData, named: Path | None) -> Path | None:
     places = np.linspace(0, len(samples) - 1, min(len(samples), MOST_TILES)).round().astype(int)
     tiles = [
         Tile(entry, (start + end) / 2, Path(data.paths[row]).name, f"{data.splits[row]}  {data.labels[row]}")
-        for row, entry, start, end, _ in (samples[place] for place in places)
+        for row, entry, start, end, *_ in (samples[place] for place in places)
     ]
     try:
         write_sheet(named or data.folder / _SHEET, tiles)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from vclcli.support import workspace
 from vclcli.support.errors import UsageError, VclError
 from vclcli.support.files import StrPath, absolute
 from vclcli.support.report import log
-from vclcli.training.recipe_file import find_recipe
+from vclcli.training.recipe_file import find_recipe, verb_for
 
 _PRETRAIN = "Run `vcl pretrain quick`, or give --checkpoint."
 
@@ -38,10 +38,21 @@ def find_run(named: StrPath | None, *verbs: str, fix: str = _PRETRAIN) -> Path:
     if named is not None:
         return absolute(named)
     runs = workspace.newest_first(workspace.RUN_MARKER)
-    suited = (run for verb in verbs for run in runs if _verb_of(run) == verb) if verbs else iter(runs)
+    suited = (
+        (run for verb in verbs for run in runs if verb_for(_method_of(run)) == verb) if verbs else iter(runs)
+    )
     if not (run := next(suited, None)):
         kind = f" of `vcl {verbs[0]}`" if runs else ""
         raise UsageError(f"{workspace.home()}: no run{kind} here. {fix}")
+    log.info("Run: %s", run)
+    return run
+
+
+def find_run_of(methods: Collection[str], fix: str) -> Path:
+    """The newest run of any of these methods."""
+    runs = workspace.newest_first(workspace.RUN_MARKER)
+    if not (run := next((run for run in runs if _method_of(run) in methods), None)):
+        raise UsageError(f"{workspace.home()}: no run here suits this. {fix}")
     log.info("Run: %s", run)
     return run
 
@@ -53,8 +64,8 @@ def run_names(checkpoints: list[Path]) -> list[str]:
     return [place.name if counts[place.name] == 1 else os.path.relpath(place) for place in places]
 
 
-def _verb_of(run: Path) -> str:
+def _method_of(run: Path) -> str:
     """From the run's recipe, since a checkpoint is slow to load."""
     with suppress(VclError):
-        return find_recipe(run / workspace.RUN_RECIPE).verb
-    return "pretrain"
+        return find_recipe(run / workspace.RUN_RECIPE).values().get("method", "")
+    return ""

@@ -23,10 +23,12 @@ class LooseVideo(NamedTuple):
         return samples_of(number, self.entry, [0.0, *cut_times(0.0, seconds, segment), seconds])
 
 
-def store_loose(paths: list[Path], store: Path, settings: StoreSettings) -> list[LooseVideo]:
+def store_loose(
+    paths: list[Path], store: Path, settings: StoreSettings, sound: Path | None = None
+) -> list[LooseVideo]:
     """Decode files and folders into `store`. Bad ones are skipped by name, unless all are bad."""
     scan, missing = gather(paths)
-    ingested = ingest([*scan.videos, *scan.doubtful], store, settings)
+    ingested = ingest([*scan.videos, *scan.doubtful], store, settings, sound=sound)
     failures = {
         path: why for path, why in ingested.failures.items() if path not in scan.doubtful or path in paths
     }

@@ -4,18 +4,20 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
 from vclcli.data import prepared
-from vclcli.data.ingest import ingest, sweep
+from vclcli.data.ingest import Ingested, ingest, sweep
 from vclcli.data.layouts.find import find_videos
-from vclcli.data.layouts.split import settle_splits
+from vclcli.data.layouts.split import USUAL_TEST_SHARE, settle_splits
 from vclcli.data.manifest import COLUMNS, write_table
 from vclcli.data.pool import STALL_SECONDS
-from vclcli.data.rows import LeftOut, manifest_row, sort_out
+from vclcli.data.rows import LeftOut, Sorted, manifest_row, sort_out, text_rows
 from vclcli.data.segments import MIN_SEGMENT
-from vclcli.data.store import StoreSettings
+from vclcli.data.store import StoreSettings, entry_path
+from vclcli.data.texts import TEXT, TEXT_COLUMNS, subtitles
 from vclcli.support import workspace
 from vclcli.support.errors import VclError, explained, require
 from vclcli.support.files import StrPath, absolute, exclusive, write_json
@@ -38,6 +40,8 @@ class PrepareResult:
     test: int
     classes: int
     segments: int
+    with_sound: int
+    with_text: int
     decoded: int  # sources that were new or changed
     unchanged: int
     removed: int
@@ -55,7 +59,7 @@ def prepare(
     splits: StrPath | None = None,
     split: int | None = None,
     labels: bool = True,
-    test_share: float = 0.25,
+    test_share: float | None = None,
     seed: int = 0,
     size: int = StoreSettings.size,
     frame_rate: float = StoreSettings.frame_rate,
@@ -67,7 +71,7 @@ def prepare(
     overwrite: bool = False,
 ) -> PrepareResult:
     """Prepare a folder, a list file or a sequence of videos. The options are those of `vcl prepare`."""
-    require(0 <= test_share < 1, "--test-share must be at least 0 and below 1.")
+    require(0 <= (test_share or 0) < 1, "--test-share must be at least 0 and below 1.")
     require(16 <= size <= 1080, "--size must be from 16 to 1080 pixels.")
     require(0.01 <= frame_rate <= 1000, "--frame-rate must be from 0.01 to 1000.")
     require(not segment or MIN_SEGMENT <= segment < 1e9, f"--segment must be 0, or {MIN_SEGMENT} s or more.")
@@ -88,7 +92,7 @@ def prepare(
     target = Target(origin, sources, settings, out)
     folder = target.folder
     target.check(overwrite)
-    draw = {"seed": seed, "test_share": test_share}
+    draw = {"seed": seed, "test_share": USUAL_TEST_SHARE if test_share is None else test_share}
     description = {"format": prepared.DATA_FORMAT, "vcl": __version__, "source": origin}
     with exclusive(folder, "prepare"):
         target.check(overwrite)
@@ -110,6 +114,8 @@ def prepare(
             found.kept, seed, test_share, earlier if earlier_description.get("drawn_split") == draw else {}
         )
         rows = [manifest_row(v, ingested.headers[v.path], ingested.keys[v.path], segment) for v in found.kept]
+        texts = _texts(found, ingested, store)
+        write_table(folder / TEXT, TEXT_COLUMNS, dict.fromkeys(chain(*texts)))
         write_table(folder / prepared.LEFT_OUT, LeftOut._fields, found.left_out)
         write_table(folder / prepared.MANIFEST, COLUMNS, map(itemgetter(*COLUMNS), rows))
         details = {"store": asdict(settings), "segment": segment, "drawn_split": draw if drawn else None}
@@ -124,6 +130,8 @@ def prepare(
         test=sides["test"],
         classes=len({row["label"] for row in rows} - {""}),
         segments=sum(len(row["cuts"].split()) + 1 for row in rows),
+        with_sound=sum(row["sound"] == "yes" for row in rows),
+        with_text=sum(map(bool, texts)),
         decoded=ingested.decoded,
         unchanged=len(ingested.headers) - ingested.decoded,
         removed=len(earlier.keys() - {row["path"] for row in rows}),
@@ -132,3 +140,11 @@ def prepare(
         warnings=[Problem(path, reason) for path, kind, reason in found.left_out if kind == "warning"],
         missing=listing.missing,
     )
+
+
+def _texts(found: Sorted, ingested: Ingested, store: Path) -> list[list[tuple[object, ...]]]:
+    """Each video's rows of the text table. Faulty subtitle files join what is left out."""
+    headers, keys = ingested.headers, ingested.keys
+    cues, problems = subtitles({path: entry_path(store, keys[path]) for path in headers}, headers)
+    found.left_out += [LeftOut(str(file), "warning", reason) for file, reason in problems.items()]
+    return [text_rows(v, headers[v.path], keys[v.path], cues.get(v.path, [])) for v in found.kept]

@@ -87,7 +87,7 @@ class Checkpoint:
 
     def method(self, samples: int, device: torch.device, labels: Sequence[int] = ()) -> Method:
         """For a training set of this many samples."""
-        method = build_method(self.recipe, samples, device, len(self.classes), labels)
+        method = build_method(self.recipe, samples, device, len(self.classes), labels, stored=self.weights)
         self._restore(method, "")
         return method
 

@@ -35,6 +35,7 @@ def training_batches(
     streams = [stream_for(settings, view) for view in views]
     readers = clip_readers(settings, samples, streams)
     first = readers[streams[0].flow]
+    first.sound_seconds = sampler.sound_seconds
     usable = sampler.bind(first)
     batch_size = min(settings.batch_size, len(usable))
     if batch_size < settings.batch_size:

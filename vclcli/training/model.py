@@ -1,12 +1,12 @@
 """Builds a recipe's networks. The same seed gives the same initial weights on every device."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
@@ -36,11 +36,13 @@ def build_method(
     classes: int = 0,
     labels: Sequence[int] = (),
     fill: Filler | None = None,
+    stored: Mapping[str, Tensor] | None = None,
 ) -> Method:
     """For a training set of this many samples."""
     settings, new_encoder = recipe.run, partial(_encoder, recipe.run, fill)
     batch_size = min(settings.batch_size, samples)
     run = Run(samples, batch_size, settings.frames, settings.size, new_encoder, classes, labels)
+    run.pretrained, run.stored = bool(settings.weights), stored or {}
     with _seeded(settings.seed):
         return _placed(METHODS[settings.method](new_encoder(settings.view), recipe.options, run), device)
 

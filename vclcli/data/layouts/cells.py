@@ -19,7 +19,8 @@ def tags_from_cells(cells: Mapping[str, str]) -> Tags:
     if end is not None and end <= (start or 0):
         raise ValueError(f"the end ({end:g} s) is not after the start ({start or 0:g} s). Correct the times")
     label = unicodedata.normalize("NFC", cells.get("label", ""))
-    return Tags(label, _SPLITS[split.lower()], cells.get("group", ""), start, end)
+    caption = " ".join(cells.get("caption", "").split())
+    return Tags(label, _SPLITS[split.lower()], cells.get("group", ""), start, end, (caption,) * bool(caption))
 
 
 def name_cells(cells: Sequence[str], lone_split: bool = True) -> dict[str, str]:

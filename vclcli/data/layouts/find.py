@@ -138,6 +138,7 @@ def _apply(rows: list[Row], paths: list[Path | None], listing: Listing) -> None:
             tags.start = tags.end = None
         video = Video(path, tags, trim_if_longer=row.is_youtube_id)
         earlier, twin = chosen.setdefault((path, tags.start, tags.end), (row, video))
+        twin.tags.captions = tuple(dict.fromkeys(twin.tags.captions + tags.captions))
         if twin.tags.label != label:
             raise _conflict(row, earlier, "has two labels. Keep one")
         if tags.split != "unused" and sides.setdefault(path, row).tags.split != row.tags.split:

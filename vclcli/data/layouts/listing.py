@@ -17,6 +17,7 @@ class Tags:
     group: str = ""  # videos of one group stay on one side of a drawn split
     start: float | None = None
     end: float | None = None
+    captions: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

@@ -29,6 +29,7 @@ _COLUMNS = {
         "start": "start timestart starttime startseconds",
         "end": "end timeend endtime endseconds",
         "group": "group",
+        "caption": "caption captions",
     }.items()
     for name in names.split()
 }

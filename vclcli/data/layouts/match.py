@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vclcli.data.layouts.listing import Row
-from vclcli.media.names import VIDEO_SUFFIXES, suffix
+from vclcli.media.names import PICTURE_SUFFIXES, VIDEO_SUFFIXES, suffix
 from vclcli.support.errors import VclError
 from vclcli.support.report import first_few
 
@@ -16,7 +16,7 @@ KINETICS_RANGE = re.compile(r"_[0-9]{6}_[0-9]{6}$")
 
 def _parts(name: str) -> tuple[str, ...]:
     """Ignores what differs between machines and copies: case, accents' form, slashes, the suffix."""
-    if suffix(name) in VIDEO_SUFFIXES:
+    if suffix(name) in VIDEO_SUFFIXES or suffix(name) in PICTURE_SUFFIXES:
         name = name[: -len(suffix(name))]
     plain = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
     return tuple(part for part in plain.split("/") if part not in ("", ".", ".."))

@@ -5,7 +5,15 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vclcli.media.names import STRAY_SUFFIXES, VIDEO_SUFFIXES, numbered_frames, suffix
+from vclcli.media.companions import sound_beside, sound_folders
+from vclcli.media.names import (
+    PICTURE_SUFFIXES,
+    SOUND_SUFFIXES,
+    STRAY_SUFFIXES,
+    VIDEO_SUFFIXES,
+    numbered_frames,
+    suffix,
+)
 from vclcli.support.workspace import DATA_MARKER, home
 
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
@@ -62,10 +70,22 @@ def _identity(folder: Path) -> tuple[int, int]:
     return state.st_dev, state.st_ino
 
 
+def _pictures_with_sound(folder: Path, names: list[str]) -> set[str]:
+    """Not those that have the name of a video: they are its thumbnail and its sound track."""
+    suffixes = set(map(suffix, names))
+    if not (suffixes & PICTURE_SUFFIXES and (suffixes & SOUND_SUFFIXES or sound_folders(folder))):
+        return set()
+    taken = {Path(name).stem for name in names if suffix(name) in VIDEO_SUFFIXES}
+    return {name for name in names if Path(name).stem not in taken and sound_beside(folder / name)}
+
+
 def _take_files(folder: Path, names: list[str], found: Scan) -> None:
+    if pairs := _pictures_with_sound(folder, names):
+        found.videos += [folder / name for name in pairs]
+        names = [name for name in names if name not in pairs]
     # Numbered pictures beside videos are their thumbnails.
     has_videos = any(suffix(name) in VIDEO_SUFFIXES for name in names)
-    frames = set() if has_videos else set(numbered_frames(names))
+    frames = set() if has_videos or pairs else set(numbered_frames(names))
     if frames:
         found.videos.append(folder)
     for name in names:

@@ -9,14 +9,22 @@ from pathlib import Path
 
 from vclcli.data.layouts.listing import Video
 
+USUAL_TEST_SHARE = 0.25
 _UCF_GROUP = re.compile(r"(v_.+_g[0-9]+)_c[0-9]+", re.IGNORECASE)
 
 
-def settle_splits(videos: Sequence[Video], seed: int, test_share: float, earlier: Mapping[str, str]) -> bool:
-    """Give every video a split; true if it was drawn. `earlier` holds the last draw, by path."""
+def settle_splits(
+    videos: Sequence[Video], seed: int, test_share: float | None, earlier: Mapping[str, str]
+) -> bool:
+    """Give every video a split; true if it was drawn. `earlier` holds the last draw, by path.
+
+    Without classes, a test side is drawn only if `test_share` is given.
+    """
     used = [video for video in videos if video.tags.split != "unused"]
     given = {video.tags.split for video in used} - {""}
-    drawn = not given and test_share > 0 and len({video.tags.label for video in used} - {""}) > 1
+    if test_share is None:
+        test_share = USUAL_TEST_SHARE * (len({video.tags.label for video in used} - {""}) > 1)
+    drawn = not given and test_share > 0
     if drawn:
         _draw(used, seed, test_share, earlier)
     for video in used:
@@ -71,8 +79,9 @@ def _draw(videos: Sequence[Video], seed: int, test_share: float, earlier: Mappin
         label = Counter(video.tags.label for video in group).most_common(1)[0][0]
         size = sum(video.tags.label == label for video in group)
         tested = placed[label, "test"]
+        scorable = label or len(wanted) == 1
         has_room = not tested or tested + size / 2 <= wanted[label]
-        place(group, "test" if label and placed[label, "train"] and has_room else "train")
+        place(group, "test" if scorable and placed[label, "train"] and has_room else "train")
 
 
 def _lot(path: Path, seed: int) -> bytes:

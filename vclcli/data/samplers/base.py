@@ -15,12 +15,14 @@ class Picks(NamedTuple):
     starts: Integers  # (B, V), in frames at the recipe's rate
     speeds: Reals | None = None  # (B, V)
     boxes: Reals | None = None  # (B, V, 3): squares to crop within, as `draw_in_boxes` takes them
+    texts: list[list[str]] | None = None  # for each sample
 
 
 class Sampler:
     """Most samplers need only `starts`."""
 
     same_crop = False  # a sample's clips share their crop and flip
+    sound_seconds = 0.0  # of sound that comes with each clip
     reader: ClipReader
 
     def __init__(self, clips: int = 2) -> None:

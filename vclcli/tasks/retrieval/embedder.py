@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -22,6 +23,12 @@ from vclcli.training.model import build_encoder
 from vclcli.training.recipe import RunSettings
 
 _CALIBRATION_CLIPS = 256
+
+
+class Encodes(Protocol):
+    width: int
+
+    def __call__(self, clips: torch.Tensor) -> torch.Tensor: ...
 
 
 class Embedder:
@@ -53,7 +60,7 @@ class Embedder:
         return encoder.eval()
 
     @torch.inference_mode()
-    def embed(self, encoders: Sequence[tuple[Path, ClipEncoder]], samples: Sequence[Sample]) -> list[Vectors]:
+    def embed(self, encoders: Sequence[tuple[Path, Encodes]], samples: Sequence[Sample]) -> list[Vectors]:
         """For each checkpoint's encoder (N, D): the mean direction of evenly spread, centre-cropped clips."""
         sums = [np.zeros((len(samples), encoder.width), np.float32) for _, encoder in encoders]
         with (

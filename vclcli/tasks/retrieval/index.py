@@ -23,7 +23,7 @@ class Index:
     def __init__(self, model: Model, data: PreparedData) -> None:
         checkpoint = model.checkpoint.path
         place = hashlib.sha256(os.fsencode(data.folder / checkpoint.name)).hexdigest()[:8]
-        self.path = model.indexes / f"{data.folder.name[:40]}-{place}.npz"
+        self.path = model.indexes / f"{data.folder.name[:40]}-{place}{model.space}.npz"
         self.samples = data.samples()
         self._model = model
         self._model_key = model.checkpoint.model_key()

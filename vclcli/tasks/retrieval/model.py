@@ -7,7 +7,7 @@ from vclcli.support import workspace
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath
 from vclcli.tasks.inputs import find_run
-from vclcli.tasks.retrieval.embedder import Embedder
+from vclcli.tasks.retrieval.embedder import Embedder, Encodes
 from vclcli.tasks.retrieval.neighbours import Vectors
 from vclcli.tasks.stored import frozen, open_checkpoint
 from vclcli.training.device import choose_device
@@ -33,6 +33,8 @@ class Model:
         self.indexes = folder / "indexes"
         self.settings = self.checkpoint.recipe.run
         self.encoder = self.checkpoint.encoder(self.device)
+        self.encodes: Encodes = self.encoder
+        self.space = ""  # the other sense, where `encodes` projects into a space shared with one
         self.embedder = Embedder(self.settings, self.device)
 
     @property
@@ -41,4 +43,4 @@ class Model:
 
     def vectors(self, samples: Sequence[Sample]) -> Vectors:
         """A unit vector for each sample (N, D)."""
-        return self.embedder.embed([(self.checkpoint.path, self.encoder)], samples)[0]
+        return self.embedder.embed([(self.checkpoint.path, self.encodes)], samples)[0]

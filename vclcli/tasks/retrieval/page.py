@@ -10,7 +10,7 @@ from vclcli.tasks.pages import thumbnail, write_page
 
 
 class Card(NamedTuple):
-    sample: Sample
+    sample: Sample | None  # None for a sentence or a sound
     path: str
     label: str
     score: float | None  # None for a query

@@ -12,9 +12,11 @@ from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, output_file
 from vclcli.tasks.inputs import open_data
 from vclcli.tasks.retrieval import page
+from vclcli.tasks.retrieval.across import CrossRecall, recall_across
 from vclcli.tasks.retrieval.model import Model
 from vclcli.tasks.retrieval.neighbours import Vectors
-from vclcli.tasks.retrieval.scoring import USUAL_KS, Scoring
+from vclcli.tasks.retrieval.scoring import USUAL_KS, Scoring, can_be_scored
+from vclcli.tasks.senses import is_cross_modal
 
 _PAGE_QUERIES, _PAGE_NEIGHBOURS = 30, 5
 
@@ -29,6 +31,7 @@ class RecallResult:
     protocol: str
     data: Path
     checkpoint: Path
+    across: dict[str, CrossRecall]  # for a run that has learned from sound or text
 
 
 @explained
@@ -47,6 +50,11 @@ def retrieve(
     page_path = output_file(html, ".html", ".htm")
     model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
+    across = recall_across(model, prepared, k) if is_cross_modal(model.checkpoint) else {}
+    if across and not can_be_scored(prepared):
+        require(not html, "--html shows classes, and the data has none. Use it with --text or --audio.")
+        protocol = "each sense of a sample queries another, by cosine"
+        return RecallResult({}, {}, 0, 0, 0, protocol, prepared.folder, model.checkpoint.path, across)
     scoring = Scoring(prepared)
     ((trained, untrained),) = scoring.vectors([model])
     result = RecallResult(
@@ -60,6 +68,7 @@ def retrieve(
         "on the training side",
         data=prepared.folder,
         checkpoint=model.checkpoint.path,
+        across=across,
     )
     if page_path:
         scores, found = scoring.search(trained, _PAGE_NEIGHBOURS, model.gpu)

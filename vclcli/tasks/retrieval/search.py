@@ -1,4 +1,4 @@
-"""Search by example."""
+"""Search by example, by words or by sound."""
 
 import os
 from collections import Counter
@@ -6,16 +6,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
+import numpy as np
+
+from vclcli.data.prepared import PreparedData, Sample
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, output_file, several
 from vclcli.support.report import counted
-from vclcli.tasks.inputs import open_data
+from vclcli.tasks.inputs import find_run_of, open_data
 from vclcli.tasks.loose import store_loose
 from vclcli.tasks.retrieval import page
 from vclcli.tasks.retrieval.index import Index
 from vclcli.tasks.retrieval.model import Model
-from vclcli.tasks.retrieval.neighbours import nearest
+from vclcli.tasks.retrieval.neighbours import Vectors, nearest
+from vclcli.tasks.retrieval.spaces import Spaces
+from vclcli.tasks.senses import WITH_SOUND, WITH_TEXT, train_one_of
 
 _PAGE_QUERIES, _PAGE_NEIGHBOURS = 200, 20
 
@@ -34,62 +40,115 @@ class Match:
     split: str
 
 
+class _Query(NamedTuple):
+    name: str
+    vector: Vectors  # (D,)
+    start: float = 0.0
+    end: float = 0.0
+    sample: Sample | None = None  # of a video
+    file: str = ""  # which it must not find
+
+
 @explained
 def search(
-    queries: StrPath | Sequence[StrPath],
+    queries: StrPath | Sequence[StrPath] = (),
     data: StrPath | None = None,
     checkpoint: StrPath | None = None,
     *,
+    text: str | Sequence[str] = (),
+    audio: StrPath | Sequence[StrPath] = (),
     k: int = 5,
     html: StrPath | None = None,
     weights: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     device: str = "auto",
 ) -> list[Match]:
-    """The `k` samples nearest to each video or folder of videos. A query never finds its own file."""
+    """The `k` samples nearest to each video, sentence or sound file. A video never finds its own file."""
     require(k >= 1, "--k must be at least 1.")
     page_path = output_file(html, ".html", ".htm")
-    named = several(queries)
+    videos, sounds, sentences = several(queries), several(audio), list(map(str, several(text)))
+    require(sum(map(bool, (videos, sounds, sentences))) <= 1, "Give only one of --query, --text and --audio.")
+    require(all(map(str.strip, sentences)), "--text is empty. Say what to look for.")
+    if (sounds or sentences) and not (checkpoint or weights):
+        methods = WITH_SOUND if sounds else WITH_TEXT
+        checkpoint = find_run_of(methods, train_one_of(methods))
     model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
-    index = Index(model, prepared)
     with TemporaryDirectory(prefix="vcl-") as store:
-        videos = store_loose([*map(absolute, named)], Path(store), prepared.store_settings)
-        asked = [sample for number, video in enumerate(videos) for sample in video.samples(number)]
-
-        files = [*map(os.path.realpath, prepared.paths)]
-        own = [os.path.realpath(video.path) for video in videos]
-        samples_in = Counter(files[sample.video] for sample in index.samples)
-        spare = max(samples_in[file] for file in own)
-        scores, found = nearest(index.vectors(), model.vectors(asked), k + spare, model.gpu)
-
-        as_typed = {absolute(name): os.fspath(name) for name in named}
-        matches, rows = [], []
-        for query, query_scores, numbers in zip(asked, scores.tolist(), found, strict=True):
-            name = as_typed.get(videos[query.video].path, str(videos[query.video].path))
-            hits = zip((index.samples[number] for number in numbers), query_scores, strict=True)
-            others = [(hit, score) for hit, score in hits if files[hit.video] != own[query.video]][:k]
-            cards = [page.card(prepared, hit, score) for hit, score in others]
-            rows.append([page.Card(query, name, "", None), *cards[:_PAGE_NEIGHBOURS]])
-            matches += [
-                Match(
-                    query=name,
-                    query_start=query.start,
-                    query_end=query.end,
-                    rank=rank,
-                    path=prepared.paths[hit.video],
-                    start=hit.start,
-                    end=hit.end,
-                    score=round(score, 4),
-                    label=prepared.labels[hit.video],
-                    split=prepared.splits[hit.video],
-                )
-                for rank, (hit, score) in enumerate(others, 1)
+        if sentences:
+            spaces = Spaces(model, "text")
+            asked = list(map(_Query, sentences, spaces.texts(sentences, "video")))
+            model = spaces.video_model("text")
+        elif sounds:
+            spaces = Spaces(model, "audio")
+            heard = [spaces.sound_file(absolute(name)) for name in sounds]
+            asked = [
+                _Query(os.fspath(name), each[0], 0.0, each[1])
+                for name, each in zip(sounds, heard, strict=True)
             ]
+            model = spaces.video_model("audio")
+        else:
+            asked = _video_queries(videos, model, prepared, Path(store))
+        index = Index(model, prepared)
+        answers = _answers(asked, index, prepared, k, model.gpu)
         if page_path:
-            cut = f" The first {_PAGE_QUERIES} are shown." if len(rows) > _PAGE_QUERIES else ""
-            summary = (
-                f"{counted(len(rows), 'query', 'queries')} in {counted(len(index.samples), 'sample')}.{cut}"
-            )
-            page.write(page_path, summary, rows[:_PAGE_QUERIES])
-    return matches
+            _write_page(page_path, asked, answers, prepared, len(index.samples))
+    return [
+        Match(
+            query=query.name,
+            query_start=query.start,
+            query_end=query.end,
+            rank=rank,
+            path=prepared.paths[hit.video],
+            start=hit.start,
+            end=hit.end,
+            score=round(score, 4),
+            label=prepared.labels[hit.video],
+            split=prepared.splits[hit.video],
+        )
+        for query, hits in zip(asked, answers, strict=True)
+        for rank, (hit, score) in enumerate(hits, 1)
+    ]
+
+
+def _video_queries(named: list[StrPath], model: Model, data: PreparedData, store: Path) -> list[_Query]:
+    videos = store_loose([*map(absolute, named)], store, data.store_settings)
+    samples = [sample for number, video in enumerate(videos) for sample in video.samples(number)]
+    as_typed = {absolute(name): os.fspath(name) for name in named}
+    paths = [videos[sample.video].path for sample in samples]
+    return [
+        _Query(as_typed.get(path, str(path)), vector, each.start, each.end, each, os.path.realpath(path))
+        for each, path, vector in zip(samples, paths, model.vectors(samples), strict=True)
+    ]
+
+
+def _answers(
+    queries: list[_Query], index: Index, data: PreparedData, k: int, gpu: int | None
+) -> list[list[tuple[Sample, float]]]:
+    files = [*map(os.path.realpath, data.paths)]
+    samples_in = Counter(files[sample.video] for sample in index.samples)
+    spare = max(samples_in[query.file] for query in queries)
+    scores, found = nearest(index.vectors(), np.stack([query.vector for query in queries]), k + spare, gpu)
+    answers = []
+    for query, query_scores, numbers in zip(queries, scores.tolist(), found, strict=True):
+        hits = zip((index.samples[number] for number in numbers), query_scores, strict=True)
+        answers.append([(hit, score) for hit, score in hits if files[hit.video] != query.file][:k])
+    return answers
+
+
+def _write_page(
+    path: Path,
+    queries: list[_Query],
+    answers: list[list[tuple[Sample, float]]],
+    data: PreparedData,
+    size: int,
+) -> None:
+    rows = [
+        [
+            page.Card(query.sample, query.name, "", None),
+            *(page.card(data, *hit) for hit in hits[:_PAGE_NEIGHBOURS]),
+        ]
+        for query, hits in zip(queries[:_PAGE_QUERIES], answers, strict=False)
+    ]
+    cut = f" The first {_PAGE_QUERIES} are shown." if len(queries) > _PAGE_QUERIES else ""
+    page.write(path, f"{counted(len(queries), 'query', 'queries')} in {counted(size, 'sample')}.{cut}", rows)

@@ -17,6 +17,7 @@ from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
 from vclcli.media.packets import Pixels
 from vclcli.support.errors import UsageError
+from vclcli.tasks.cells import spread
 from vclcli.tasks.loose import LooseVideo
 from vclcli.tasks.retrieval.model import Model
 from vclcli.tasks.visualization.film import Film
@@ -39,12 +40,7 @@ class Heat:
         frames, frame = self._model.settings.frames, int(time * self._reader.fps)
         start = min(frame - frame % frames, int(self._reader.choices[0]) - 1)
         heat = self._of_clip(start)[min(frame - start, frames - 1)]
-        rows, columns = (
-            _spread(cells, self._model.settings.size, pixels)
-            for cells, pixels in zip(heat.shape, (height, width), strict=True)
-        )
-        spread: np.ndarray = rows @ heat.numpy() @ columns.T
-        return spread
+        return spread(heat.numpy(), (self._model.settings.size,) * 2, (height, width))
 
     @torch.no_grad()
     def _measure(self, start: int) -> Tensor:
@@ -84,14 +80,6 @@ def activation_film(models: Mapping[str, Model], video: LooseVideo) -> Film:
         columns=2 if len(models) == 3 else 3,
         panels=panels,
     )
-
-
-def _spread(cells: int, size: int, pixels: int) -> np.ndarray:
-    """Linear weights (pixels, cells). Padded convolutions centre cell i on the input's line i x stride."""
-    lines = (np.arange(pixels) + 0.5) * size / pixels - 0.5
-    places = (lines / math.ceil(size / cells)).clip(0, cells - 1)
-    weights: np.ndarray = (1 - np.abs(places[:, None] - np.arange(cells))).clip(0)
-    return weights
 
 
 def _overlay(frame: Pixels, heat: np.ndarray) -> Pixels:

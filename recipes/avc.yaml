@@ -1,0 +1,42 @@
+# Audio-visual correspondence (Arandjelovic and Zisserman 2017): a clip finds its own sound.
+format: 1
+method: avc
+loss: info_nce
+temperature: 0.1
+sound_seconds: 2
+
+backbone: small
+view: rgb
+frames: 8
+fps: 8
+size: 48
+read_size: 56
+crop_area: 0.5
+crop_aspect: 1.5
+brightness: 0.4
+contrast: 0.4
+saturation: 0.4
+hue: 0
+grey_chance: 0
+blur_chance: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 1000
+
+# With --paper:
+paper.backbone: late_fusion
+paper.image_model: vgg13_bn
+paper.frames: 1
+paper.size: 224
+paper.read_size: 256
+paper.sound_model: vgg13_bn
+paper.sound_seconds: 1
+paper.mel_bands: 0
+paper.optimizer: adam
+paper.learning_rate: 0.0001
+paper.weight_decay: 0.00001
+paper.batch_size: 256
+paper.steps: 234000

@@ -1,0 +1,47 @@
+# LVS (Chen et al. 2021): where a sound comes from, with the rest of its picture as a hard negative.
+# vcl pretrain lvs --weights resnet18.a1_in1k
+format: 1
+method: lvs
+positive_threshold: 0.65
+negative_threshold: 0.4
+temperature: 0.07
+sound_seconds: 2
+
+backbone: small
+view: rgb
+frames: 1
+fps: 4
+size: 96
+read_size: 96
+test_clips: 4
+crop_area: 0.7
+crop_aspect: 1.3
+brightness: 0.4
+contrast: 0.4
+saturation: 0.4
+hue: 0
+grey_chance: 0
+blur_chance: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 500
+
+# With --paper:
+paper.backbone: late_fusion
+paper.size: 224
+paper.read_size: 246
+paper.frozen: false
+paper.sound_model: resnet18
+paper.mel_bands: 0
+paper.projection_size: 512
+paper.optimizer: adam
+paper.weight_decay: 0
+paper.warmup: 0
+paper.schedule: constant
+paper.sound_seconds: 3
+paper.learning_rate: 0.0001
+paper.batch_size: 256
+paper.epochs: 100

@@ -1,0 +1,49 @@
+# MIL-NCE (Miech et al. 2020): a clip finds the words that are said or written near it.
+format: 1
+method: mil_nce
+loss: mil_nce
+temperature: 0.1
+text_model: words
+bag: 3
+
+backbone: small
+view: rgb
+frames: 8
+fps: 8
+size: 48
+read_size: 56
+crop_area: 0.5
+crop_aspect: 1.5
+# Words name colours and directions, so those are left as they are.
+flip_chance: 0
+brightness: 0.3
+contrast: 0.3
+saturation: 0.3
+hue: 0
+grey_chance: 0
+blur_chance: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 1000
+
+# With --paper:
+paper.backbone: s3d
+paper.frames: 32
+paper.fps: 10
+paper.size: 200
+paper.read_size: 224
+paper.bag: 5
+paper.projection: linear
+paper.projection_size: 512
+paper.similarity: dot
+paper.temperature: 1
+paper.optimizer: adam
+paper.learning_rate: 0.001
+paper.weight_decay: 0
+paper.warmup: 0.01
+paper.schedule: steps
+paper.batch_size: 8192
+paper.steps: 500000

@@ -1,0 +1,1 @@
+"""Encoders of what comes with the pictures: sound and text."""

@@ -1,0 +1,62 @@
+"""The words that go with the videos of a prepared set: gathered by `prepare`, and kept in one table."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from vclcli.data.manifest import read_table
+from vclcli.data.store import EntryHeader, read_cues
+from vclcli.media.companions import subtitles_beside
+from vclcli.media.facts import Cue
+from vclcli.support.errors import VclError
+from vclcli.support.report import counted
+
+TEXT = "text.csv"
+TEXT_COLUMNS = ["entry", "start", "end", "text"]
+
+
+def subtitles(
+    entries: Mapping[Path, Path], headers: Mapping[Path, EntryHeader]
+) -> tuple[dict[Path, list[Cue]], dict[Path, str]]:
+    """The cues of each source that has an entry, and what is wrong with any subtitle file.
+
+    A file beside a video wins over the video's own stream.
+    """
+    found, problems = {}, {}
+    for source, file in subtitles_beside(entries).items():
+        from vclcli.media.subtitles import cues_in_file
+
+        try:
+            found[source], unread = cues_in_file(file)
+        except VclError as error:
+            problems[file] = str(error).removeprefix(f"{file}: ").rstrip(".")
+            continue
+        if unread:
+            lost = f"{counted(unread, 'cue')} could not" if found[source] else "no cue could"
+            problems[file] = f"{lost} be read; write times as 00:00:01,000 --> 00:00:02,500"
+    own = {
+        source: read_cues(entry, headers[source])
+        for source, entry in entries.items()
+        if headers[source].text_bytes and not found.get(source)
+    }
+    return found | own, problems
+
+
+def within(cues: Iterable[Cue], start: float, end: float) -> tuple[Cue, ...]:
+    """The parts of cues that lie in this stretch."""
+    return tuple(Cue(max(a, start), min(b, end), text) for a, b, text in cues if a < end and b > start)
+
+
+def read_texts(path: Path) -> dict[str, list[Cue]]:
+    """By entry."""
+    found = defaultdict(list)
+    rows = read_table(path, TEXT_COLUMNS).itertuples(index=False) if path.exists() else ()
+    for number, (entry, start, end, text) in enumerate(rows, 2):
+        try:
+            if text.strip():
+                found[entry].append(Cue(*(float(each.replace(",", ".")) for each in (start, end)), text))
+        except ValueError:
+            raise VclError(
+                f"{path}, row {number}: start and end must be seconds. Correct it, or prepare again."
+            ) from None
+    return found

@@ -1,0 +1,46 @@
+"""Files that belong with another: a picture's sound, and a video's subtitles. Imports nothing heavy."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from vclcli.media.names import PICTURE_SUFFIXES, SOUND_SUFFIXES, VIDEO_SUFFIXES, suffix
+
+_SOUND_FOLDERS = ("audio", "Audio", "sound", "sounds")
+_SPELLINGS = [spelling for each in sorted(SOUND_SUFFIXES, reverse=True) for spelling in (each, each.upper())]
+_LANGUAGE = re.compile(r"(.+?)\.([a-z]{2,3}(?:[-_][a-z0-9]{2,8})*)(?:\.(?:sdh|cc|hi|default))?", re.DOTALL)
+
+
+def sound_beside(picture: Path) -> Path | None:
+    """The sound file of the same name, in the same folder or in an `audio` folder beside that."""
+    if suffix(picture.name) not in PICTURE_SUFFIXES:
+        return None
+    folders = [picture.parent, *sound_folders(picture.parent)]
+    return next(filter(os.path.isfile, (f / f"{picture.stem}{s}" for f in folders for s in _SPELLINGS)), None)
+
+
+def sound_folders(folder: Path) -> list[Path]:
+    return [each for name in _SOUND_FOLDERS if os.path.isdir(each := folder.parent / name)]
+
+
+def subtitles_beside(videos: Iterable[Path]) -> dict[Path, Path]:
+    """For `a.mp4`: `a.srt` or `a.vtt`, else the English among `a.en.srt` and its like, else the first."""
+    by_folder = defaultdict(list)
+    for video in videos:
+        by_folder[video.parent].append(video)
+    found = {}
+    for folder, inside in by_folder.items():
+        ranked: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        with suppress(OSError):
+            for name in os.listdir(folder):
+                if suffix(name) in (".srt", ".vtt"):
+                    ranked[stem := name[:-4].lower()].append((0, name))
+                    if (tagged := _LANGUAGE.fullmatch(stem)) and f".{tagged[2]}" not in VIDEO_SUFFIXES:
+                        ranked[tagged[1]].append((1 if tagged[2].startswith("en") else 2, name))
+        for video in inside:
+            if options := ranked.get(video.name.lower()) or ranked.get(video.stem.lower()):
+                found[video] = folder / min(options)[1]
+    return found

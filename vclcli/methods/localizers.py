@@ -1,0 +1,132 @@
+"""Methods that learn where in a picture a sound comes from."""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field, ValidationInfo, field_validator
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, logsigmoid, normalize
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.data.batches import Batch
+from vclcli.data.samplers.paired import Paired
+from vclcli.methods.base import Run, StepResult
+from vclcli.methods.demands import require_fixed_pooling
+from vclcli.methods.options import Width
+from vclcli.methods.senses import CrossModal, Sense, SoundOptions, nothing, standardised
+from vclcli.support.errors import require
+from vclcli.support.settings import Settings
+
+
+class LocalizerOptions(SoundOptions):
+    projection_size: Width = 128
+    temperature: float = Field(0.07, gt=0)
+    frozen: bool | None = None  # the picture side; by default, if it starts from existing weights
+
+
+class LvsOptions(LocalizerOptions):
+    positive_threshold: float = Field(0.65, ge=-1, le=1)
+    negative_threshold: float = Field(0.4, ge=-1, le=1, validate_default=True)
+    softness: float = Field(0.03, gt=0)
+
+    @field_validator("negative_threshold")
+    @classmethod
+    def _below(cls, threshold: float, known: ValidationInfo) -> float:
+        if threshold > known.data.get("positive_threshold", 1):
+            raise ValueError("it must not be above positive_threshold")
+        return threshold
+
+
+class Localizer(CrossModal):
+    """Compares a sound with every place in the picture, by cosine."""
+
+    with_weights: ClassVar[dict[str, Any]] = {
+        "frames": 1,
+        "size": 224,
+        "read_size": 224,
+        "batch_size": 32,
+        "learning_rate": 0.002,
+    }
+
+    def __init__(self, encoder: ClipEncoder, options: LocalizerOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        require_fixed_pooling(encoder)
+        self.sampler = Paired(options.sound_seconds, 0)
+        self.sound = options.build_sound()
+        self.heads = nn.ModuleDict(
+            {
+                sense: standardised(width, nn.Linear(width, options.projection_size, bias=False))
+                for sense, width in (("video", encoder.width), ("audio", self.sound.width))
+            }
+        )
+        self.frozen = run.pretrained if options.frozen is None else options.frozen
+        encoder.requires_grad_(not self.frozen)
+
+    def pairs(self) -> list[tuple[Sense, Sense]]:
+        return [("video", "audio")]
+
+    def project(self, features: Tensor, sense: Sense, other: Sense) -> Tensor:
+        return normalize(self.heads[sense](features).float(), dim=1)
+
+    def places(self, last_map: Tensor) -> Tensor:
+        """From the backbone's map (N, C, t, h, w) to unit vectors (N, h, w, D)."""
+        require(
+            last_map.shape[3:].numel() > 1,
+            "This backbone gives one vector for a whole picture, so it cannot say where. Choose a "
+            "convolutional one, with a larger size.",
+        )
+        cells = last_map.mean(dim=2).permute(0, 2, 3, 1)
+        return self.project(cells.flatten(0, 2), "video", "audio").unflatten(0, cells.shape[:3])
+
+    def step(self, batch: Batch) -> StepResult:
+        self.encoder.backbone.train(not self.frozen)
+        encoded = self.encoder.encode(batch.flat_clips)
+        if batch.sounds is None or len(batch.sounds.rows) < 2:
+            return StepResult(nothing(encoded.pooled), encoded.pooled)
+        places = self.places(encoded.maps[-1])[batch.sounds.rows].flatten(1, 2)
+        sounds = self.project(self.sound(batch.sounds.waves), "audio", "video")
+        with torch.autocast(sounds.device.type, enabled=False):
+            return StepResult(
+                self.measure(torch.einsum("ipd,jd->ijp", places, sounds)), encoded.pooled, sounds
+            )
+
+    def measure(self, cosines: Tensor) -> Tensor:
+        """Of each picture with each sound, at each place (B, B, P)."""
+        raise NotImplementedError
+
+
+class Lvs(Localizer):
+    """Localizing visual sounds the hard way (Chen et al. 2021).
+
+    Places above one threshold are the positive. Those below another, in the same picture, are a hard
+    negative, and those between are ignored. Departure: both sides end in a linear projection.
+    """
+
+    Options: ClassVar[type[Settings]] = LvsOptions
+    options: LvsOptions
+
+    def measure(self, cosines: Tensor) -> Tensor:
+        options = self.options
+
+        def mean_where(values: Tensor, excess: Tensor) -> Tensor:
+            # In logs: at first every weight is too small for float32.
+            return (logsigmoid(excess / options.softness).softmax(dim=-1) * values).sum(dim=-1)
+
+        own = cosines.diagonal().T
+        hard = mean_where(own, options.negative_threshold - own)
+        logits = torch.cat([mean_where(cosines, cosines - options.positive_threshold), hard[:, None]], dim=1)
+        return cross_entropy(logits / options.temperature, torch.arange(len(own), device=own.device))
+
+
+class EzVsl(Localizer):
+    """Mo and Morgado 2022: a sound must match some one place of its picture, and no place of the others.
+
+    Departure: the map is not blended with an object prior, which would mark things that make no sound.
+    """
+
+    Options = LocalizerOptions
+
+    def measure(self, cosines: Tensor) -> Tensor:
+        logits = cosines.amax(dim=-1) / self.options.temperature
+        own = torch.arange(len(logits), device=logits.device)
+        return cross_entropy(logits, own) + cross_entropy(logits.T, own)

@@ -1,0 +1,156 @@
+"""Video with its sound and its words: MMV, and its two halves."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Annotated, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.losses import LOSSES
+from vclcli.core.pairing import Pairing
+from vclcli.data.batches import Batch, Sounds, Texts
+from vclcli.data.samplers.paired import Paired
+from vclcli.methods.base import Run, StepResult
+from vclcli.methods.options import ContrastOptions, Weight, Width
+from vclcli.methods.senses import CrossModal, Sense, SoundOptions, TextOptions, nothing, standardised
+from vclcli.support.settings import Settings, one_of
+
+
+class AvcOptions(SoundOptions, ContrastOptions):
+    pass
+
+
+class MilNceOptions(TextOptions, ContrastOptions):
+    pass
+
+
+class MmvOptions(SoundOptions, TextOptions, ContrastOptions):
+    spaces: Annotated[str, one_of(("shared", "disjoint", "fine_coarse"))] = "fine_coarse"
+    coarse_size: Width = 64
+    text_loss: Annotated[str, one_of(LOSSES)] = "mil_nce"
+    text_weight: Weight = 1.0
+
+
+class Avc(CrossModal):
+    """Audio-visual correspondence (Arandjelovic and Zisserman 2017): a clip and its sound find each other.
+
+    Departure: InfoNCE over the batch, in both directions, in place of a yes-or-no head.
+    """
+
+    Options: ClassVar[type[Settings]] = AvcOptions
+
+    def __init__(self, encoder: ClipEncoder, options: AvcOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        self.sampler = Paired(options.sound_seconds, 0)
+        self.sound = options.build_sound()
+        self.heads = _heads(options, video=encoder.width, audio=self.sound.width)
+        self.loss = options.build_loss()
+
+    def pairs(self) -> list[tuple[Sense, Sense]]:
+        return [("video", "audio")]
+
+    def step(self, batch: Batch) -> StepResult:
+        pooled = self.encoder.encode(batch.flat_clips).pooled
+        video = self.project(pooled, "video", "audio")
+        return StepResult(_sound_term(self, self.loss, video, batch.sounds), pooled, video)
+
+
+class MilNce(CrossModal):
+    """Miech et al. 2020: a clip matches a bag of the narrations nearest in time, any one of which may fit.
+
+    Departures: word vectors are learned, not word2vec's; the same sentence in another bag is no negative.
+    """
+
+    Options = MilNceOptions
+
+    def __init__(self, encoder: ClipEncoder, options: MilNceOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        self.sampler = Paired(0, options.bag)
+        self.text = options.build_text(run)
+        self.heads = _heads(options, video=encoder.width, text=self.text.width)
+        self.loss = options.build_loss()
+
+    def pairs(self) -> list[tuple[Sense, Sense]]:
+        return [("video", "text")]
+
+    def step(self, batch: Batch) -> StepResult:
+        pooled = self.encoder.encode(batch.flat_clips).pooled
+        video = self.project(pooled, "video", "text")
+        return StepResult(_text_term(self, self.loss, video, batch.texts), pooled, video)
+
+
+class Mmv(CrossModal):
+    """Multimodal versatile networks (Alayrac et al. 2020): video with sound, and video with text.
+
+    No loss joins sound and text, and a term is left out for a clip that lacks its sense. In `shared` spaces
+    all three meet; in `disjoint` ones video has a head for each. In `fine_coarse`, video and sound meet in
+    the fine space, and one more layer takes both to the coarse one, where text lives.
+    Departures: those of `avc` and `mil-nce`; all heads are of the recipe's kind.
+    """
+
+    Options = MmvOptions
+    options: MmvOptions
+
+    def __init__(self, encoder: ClipEncoder, options: MmvOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        self.sampler = Paired(options.sound_seconds, options.bag)
+        self.sound, self.text = options.build_sound(), options.build_text(run)
+        size = options.projection_size if options.spaces == "shared" else options.coarse_size
+        for_text = options.model_copy(update={"projection_size": size, "loss": options.text_loss})
+        self.heads = _heads(options, video=encoder.width, audio=self.sound.width)
+        self.heads.update(_heads(for_text, text=self.text.width))
+        if options.spaces == "disjoint":
+            self.heads.update(_heads(for_text, video_for_text=encoder.width))
+        self.coarsen = nn.Linear(options.projection_size, size) if options.spaces == "fine_coarse" else None
+        self.loss, self.text_loss = options.build_loss(), for_text.build_loss()
+
+    def pairs(self) -> list[tuple[Sense, Sense]]:
+        senses: tuple[Sense, ...] = ("video", "audio", "text")
+        return list(combinations(senses, 2))[: 2 if self.options.spaces == "disjoint" else 3]
+
+    def project(self, features: Tensor, sense: Sense, other: Sense) -> Tensor:
+        own = "video_for_text" if other == "text" and self.options.spaces == "disjoint" else sense
+        projected: Tensor = self.heads[own](features)
+        if other == "text" and self.coarsen is not None:
+            projected = self.coarsen(projected)
+        return projected
+
+    def step(self, batch: Batch) -> StepResult:
+        pooled = self.encoder.encode(batch.flat_clips).pooled
+        fine, coarse = (self.project(pooled, "video", other) for other in ("audio", "text"))
+        loss = _sound_term(self, self.loss, fine, batch.sounds)
+        loss = loss + self.options.text_weight * _text_term(self, self.text_loss, coarse, batch.texts)
+        return StepResult(loss, pooled, fine)
+
+
+def _heads(options: ContrastOptions, **widths: int) -> nn.ModuleDict:
+    return nn.ModuleDict(
+        {name: standardised(each, options.build_head(each)) for name, each in widths.items()}
+    )
+
+
+def _sound_term(method: CrossModal, loss: nn.Module, video: Tensor, sounds: Sounds | None) -> Tensor:
+    """For the projected clips (B, D)."""
+    if sounds is None or len(sounds.rows) < 2:
+        return nothing(video)
+    rows = sounds.rows
+    video, audio = video[rows], method.project(method.sound(sounds.waves), "audio", "video")
+    both: Tensor = loss(Pairing.across(video, rows, audio, rows)) + loss(
+        Pairing.across(audio, rows, video, rows)
+    )
+    return both / 2
+
+
+def _text_term(method: CrossModal, loss: nn.Module, video: Tensor, texts: Texts | None) -> Tensor:
+    if texts is None or len(texts.sentences) < 2:
+        return nothing(video)
+    words = method.project(method.text(texts.sentences), "text", "video")
+    pairing = Pairing.across(video, torch.arange(len(video), device=video.device), words, texts.rows)
+    numbers = {sentence: number for number, sentence in enumerate(texts.sentences)}
+    kinds = torch.tensor([numbers[each] for each in texts.sentences]).to(video.device, non_blocking=True)
+    said_too = pairing.positive.float() @ (kinds[:, None] == kinds).float() > 0
+    negative = ~said_too & pairing.positive.any(dim=1, keepdim=True)
+    term: Tensor = loss(replace(pairing, negative=negative))
+    return term

@@ -1,0 +1,89 @@
+"""A run that says, for any moment of a stored video, how well each place goes with the sound."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from vclcli.data.loudness import audible
+from vclcli.data.reader import Entry, scaled_shape
+from vclcli.methods.localizers import Localizer
+from vclcli.support.errors import UsageError, VclError, require
+from vclcli.support.files import StrPath, absolute
+from vclcli.tasks.cells import spread
+from vclcli.tasks.inputs import find_run_of
+from vclcli.tasks.senses import LOCALIZING, open_cross_modal, train_one_of
+from vclcli.tasks.stored import open_checkpoint
+from vclcli.training.device import choose_device
+
+_AT_ONCE = 8
+_SILENCE_REACH = 0.25  # a moment is silent if nothing is heard within this many seconds of it
+
+
+class Heat(NamedTuple):
+    cosines: NDArray[np.float32]  # (h, w)
+    shown: tuple[int, int]  # the height and width at which the network saw the whole frame
+
+    def at_size(self, height: int, width: int) -> np.ndarray:
+        return spread(self.cosines, self.shown, (height, width))
+
+
+class Listener:
+    def __init__(self, checkpoint: StrPath | None, device: str) -> None:
+        fix = train_one_of(LOCALIZING)
+        self._device = choose_device(device)
+        self.checkpoint = open_checkpoint(
+            absolute(checkpoint) if checkpoint else find_run_of(LOCALIZING, fix)
+        )
+        self.settings = self.checkpoint.recipe.run
+        method = open_cross_modal(self.checkpoint, self._device, fix)
+        if not isinstance(method, Localizer):
+            raise UsageError(
+                f"{self.checkpoint.path}: this model has not learned where sounds come from. {fix}"
+            )
+        require(
+            not method.encoder.view.reads_flow, f"{self.checkpoint.path}: it reads flow. Train on view=rgb."
+        )
+        self._method = method
+
+    def heats(self, path: Path, times: Iterable[float]) -> Iterator[Heat | None]:
+        """One for each time, or None in silence. The entry is opened anew, so that its pages are let go."""
+        waiting = iter(times)
+        while part := list(islice(waiting, _AT_ONCE)):
+            with Entry(path) as entry:
+                heard = [time for time in part if _audible_at(entry, time)]
+                found = dict(zip(heard, self._measure(entry, heard), strict=True)) if heard else {}
+            yield from map(found.get, part)
+
+    @torch.inference_mode()
+    def _measure(self, entry: Entry, times: list[float]) -> list[Heat]:
+        method, still = self._method, entry.header.frames == 1
+        waves = np.stack([entry.sound(time, method.sampler.sound_seconds) for time in times])
+        sounds = method.project(method.sound(torch.from_numpy(waves).to(self._device)), "audio", "video")
+        clips = torch.stack([self._clip(entry, time) for time in (times[:1] if still else times)])
+        places = method.places(method.encoder.maps(clips)[-1])
+        cosines = (places * sounds[:, None, None]).sum(dim=-1).cpu().numpy()
+        if not np.isfinite(cosines).all():
+            raise VclError(
+                f"{self.checkpoint.path}: its maps are not numbers. Train with a lower learning_rate."
+            )
+        return [Heat(each, (clips.shape[3], clips.shape[4])) for each in cosines]
+
+    def _clip(self, entry: Entry, time: float) -> Tensor:
+        """The whole frame, uncropped and with its own shape (3, T, H, W)."""
+        frames, size = self.settings.frames + self._method.encoder.view.extra_frames, self.settings.size
+        times = (time + (np.arange(frames) - (frames - 1) / 2) / self.settings.fps).clip(0)
+        pixels = torch.from_numpy(entry.read(times, size)).to(self._device) / 255
+        shape = scaled_shape(entry.header.width * size, entry.header.height * size, size)
+        return interpolate(pixels, [max(size // 2, side) for side in shape], mode="bilinear").transpose(0, 1)
+
+
+def _audible_at(entry: Entry, time: float) -> bool:
+    start, end = max(0, time - _SILENCE_REACH), time + _SILENCE_REACH
+    return bool(audible(entry.sound(time, end - start, start, end)))

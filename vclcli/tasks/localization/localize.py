@@ -1,0 +1,127 @@
+"""Says for each moment of a video where its sound comes from."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from vclcli.data.store import StoreSettings
+from vclcli.media.companions import sound_beside
+from vclcli.media.names import PICTURE_SUFFIXES, suffix
+from vclcli.support import workspace
+from vclcli.support.errors import explained, require
+from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.report import clock, log, progress
+from vclcli.tasks.localization import overlay
+from vclcli.tasks.localization.listener import Listener
+from vclcli.tasks.localization.spot import GRID, spot_of
+from vclcli.tasks.loose import LooseVideo, store_loose
+
+
+@dataclass(frozen=True, slots=True)
+class SoundSource:
+    """Places are fractions of the frame. With no source they are None, and the score is 0."""
+
+    path: str
+    time: float
+    x: float | None
+    y: float | None
+    box: tuple[float, float, float, float] | None  # left, top, right, bottom
+    score: float  # the cosine between the sound and its best place
+
+
+@explained
+def localize(
+    videos: StrPath | Sequence[StrPath],
+    checkpoint: StrPath | None = None,
+    out: StrPath | None = None,
+    *,
+    audio: StrPath | None = None,
+    rate: float = 2.0,
+    min_score: float = -1.0,
+    overwrite: bool = False,
+    each: Callable[[SoundSource], None] | None = None,
+    device: str = "auto",
+) -> list[SoundSource]:
+    """`rate` rows a second, and overlays in the folder `out`. `audio` replaces the videos' own sound.
+
+    With `each`, rows go to it as they come, and none is kept.
+    """
+    require(0.001 <= rate <= 60, "--rate must be from 0.001 to 60 moments a second.")
+    require(-1 <= min_score <= 1, "--min-score must be from -1 to 1.")
+    named, sound, folder = several(videos), audio and absolute(audio), out and absolute(out)
+    _check(named, sound or None, folder or None)
+    listener = Listener(checkpoint, device)
+    as_typed = {absolute(name): os.fspath(name) for name in named}
+    settings = StoreSettings(max(listener.settings.size, overlay.SHORT_SIDE if folder else 0))
+    rows: list[SoundSource] = []
+    with TemporaryDirectory(prefix="vcl-") as store:
+        stored = store_loose([*as_typed], Path(store), settings, sound or None)
+        films = _overlay_paths(stored, sound or None, folder, overwrite) if folder else {}
+        for video in stored:
+            if not video.header.sound_samples:
+                log.warning("%s: it has no sound, so there is no source.", sound or video.path)
+            name = as_typed.get(video.path, str(video.path))
+            heats = _follow(listener, video, name, rate, min_score, each or rows.append)
+            if films:
+                overlay.write_overlay(
+                    films[video.path], video, sound or sound_beside(video.path), heats, rate
+                )
+            for _ in heats:
+                pass
+            if films:
+                log.info("The overlay is %s", films[video.path])
+    return rows
+
+
+def _check(named: list[StrPath], sound: Path | None, folder: Path | None) -> None:
+    require(not sound or sound.is_file(), f"{sound}: no such file. Check --audio.")
+    if folder and not folder.is_dir():
+        require(not folder.exists() and folder.suffix.lower() != ".mp4", f"{folder}: --out must be a folder.")
+    for path in map(absolute, named):
+        mute = (
+            not sound and suffix(path.name) in PICTURE_SUFFIXES and path.exists() and not sound_beside(path)
+        )
+        require(not mute, f"{path}: a picture has no sound of its own. Name one with --audio FILE.")
+
+
+def _overlay_paths(
+    videos: list[LooseVideo], sound: Path | None, folder: Path, overwrite: bool
+) -> dict[Path, Path]:
+    taken = {os.path.realpath(path).lower() for path in [*(video.path for video in videos), sound or ""]}
+    paths = {}
+    for video in videos:
+        stems = workspace.numbered(folder / f"{video.path.stem}-localized")
+        names = (stem.with_name(f"{stem.name}.mp4") for stem in stems)
+        paths[video.path] = path = next(name for name in names if os.path.realpath(name).lower() not in taken)
+        taken.add(os.path.realpath(path).lower())
+        require(
+            overwrite or not path.exists(), f"{path}: it is there already. Add --overwrite to replace it."
+        )
+    return paths
+
+
+def _follow(
+    listener: Listener,
+    video: LooseVideo,
+    name: str,
+    rate: float,
+    min_score: float,
+    report: Callable[[SoundSource], None],
+) -> Iterator[np.ndarray | None]:
+    """Reports each moment's row, and yields its map (GRID, GRID)."""
+    seconds = video.header.source.seconds
+    times = np.arange(max(1, np.ceil(seconds * rate - 0.1))) / rate
+    with progress("Listening") as show:
+        for time, heat in zip(map(float, times), listener.heats(video.entry, times), strict=True):
+            if heat is None or heat.cosines.max() < min_score:
+                report(SoundSource(name, round(time, 3), None, None, None, 0.0))
+                yield None
+            else:
+                grid = heat.at_size(GRID, GRID)
+                report(SoundSource(name, round(time, 3), *spot_of(grid), round(float(heat.cosines.max()), 4)))
+                yield grid
+            show(time / seconds, f"{clock(time)} of {clock(seconds)}")

@@ -1,0 +1,88 @@
+"""Recall at k between senses: how often a sample's sound finds its video, and so on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from vclcli.data.prepared import PreparedData, Sample
+from vclcli.methods.senses import Sense
+from vclcli.support.report import log
+from vclcli.tasks.retrieval.model import Model
+from vclcli.tasks.retrieval.neighbours import Vectors, nearest
+from vclcli.tasks.retrieval.scoring import warn_of_leak
+from vclcli.tasks.retrieval.spaces import Spaces
+
+
+@dataclass(frozen=True)
+class CrossRecall:
+    recall: dict[int, float]  # per cent, by k
+    chance: dict[int, float]
+    queries: int
+    gallery: int
+
+
+class Items(NamedTuple):
+    vectors: Vectors  # (N, D)
+    owners: list[set[int]]  # the samples that each belongs to: several can share a sentence
+
+
+def recall_across(model: Model, data: PreparedData, ks: Sequence[int]) -> dict[str, CrossRecall]:
+    """By names such as `text_to_video`, among the test samples that have both senses."""
+    if samples := data.samples("test") or data.samples("val"):
+        warn_of_leak(model.checkpoint, samples, "recall across senses")
+    else:
+        samples = data.samples("train")
+        log.warning(
+            "There are no test videos, so training videos are scored, which is too easy. Hold some out with "
+            "`vcl prepare --test-share 0.25`, and train again."
+        )
+    spaces, found = Spaces(model), {}
+    for one, other in spaces.method.pairs():
+        both = [each for each in samples if _has(each, one) and _has(each, other)]
+        if len(both) < 2:
+            log.info("No recall between %s and %s, since under 2 of these samples have both.", one, other)
+            continue
+        first, second = _items(spaces, both, one, other), _items(spaces, both, other, one)
+        found[f"{other}_to_{one}"] = cross_recall(second, first, ks, model.gpu)
+        found[f"{one}_to_{other}"] = cross_recall(first, second, ks, model.gpu)
+    return found
+
+
+def cross_recall(queries: Items, gallery: Items, ks: Sequence[int], gpu: int | None = None) -> CrossRecall:
+    """An answer is right if it shares a sample with the query."""
+    of_sample = defaultdict(set)
+    for row, owners in enumerate(gallery.owners):
+        for owner in owners:
+            of_sample[owner].add(row)
+    right = [set().union(*(of_sample[owner] for owner in owners)) for owners in queries.owners]
+    answers = nearest(gallery.vectors, queries.vectors, max(ks), gpu)[1].tolist()
+    hits = np.array([[row in rows for row in found] for found, rows in zip(answers, right, strict=True)])
+    size, counts = len(gallery.owners), np.unique(list(map(len, right)), return_counts=True)
+    missed = {k: np.average(hypergeom.pmf(0, size, counts[0], min(k, size)), weights=counts[1]) for k in ks}
+    return CrossRecall(
+        {k: round(100 * float(hits[:, :k].any(axis=1).mean()), 2) for k in sorted(ks)},
+        {k: round(100 * float(1 - missed[k]), 2) for k in sorted(ks)},
+        len(right),
+        size,
+    )
+
+
+def _has(sample: Sample, sense: Sense) -> bool:
+    return {"video": True, "audio": sample.sound, "text": bool(sample.cues)}[sense]
+
+
+def _items(spaces: Spaces, samples: list[Sample], sense: Sense, other: Sense) -> Items:
+    if sense == "text":
+        said = defaultdict(set)
+        for number, sample in enumerate(samples):
+            for cue in sample.cues:
+                said[cue.text].add(number)
+        return Items(spaces.texts(list(said), other), list(said.values()))
+    vectors = (
+        spaces.sounds(samples, other) if sense == "audio" else spaces.video_model(other).vectors(samples)
+    )
+    return Items(vectors, [{number} for number in range(len(samples))])

@@ -24,9 +24,13 @@ if TYPE_CHECKING:
     from vclcli.tasks.retrieval.embed import embed
     from vclcli.tasks.retrieval.recall import retrieve
     from vclcli.tasks.retrieval.search import search
+    from vclcli.tasks.tracking.association.tracker import Tracker
+    from vclcli.tasks.tracking.demo import demo_track
+    from vclcli.tasks.tracking.track import track
     from vclcli.tasks.visualization.visualize import visualize
 
 __all__ = [
+    "Tracker",
     "UsageError",
     "VclError",
     "__version__",
@@ -34,6 +38,7 @@ __all__ = [
     "dedupe",
     "demo",
     "demo_localize",
+    "demo_track",
     "embed",
     "export",
     "finetune",
@@ -47,6 +52,7 @@ __all__ = [
     "retrieve",
     "score_localization",
     "search",
+    "track",
     "visualize",
 ]
 
@@ -69,6 +75,9 @@ _MODULES = {
     "recipes": "recipes",
     "retrieve": "retrieval.recall",
     "search": "retrieval.search",
+    "demo_track": "tracking.demo",
+    "track": "tracking.track",
+    "Tracker": "tracking.association.tracker",
     "visualize": "visualization.visualize",
 }
 

@@ -6,17 +6,18 @@ from typer import Argument, Option
 import vclcli
 from vclcli.cli import output
 from vclcli.cli.options import Device, Json
+from vclcli.cli.track import show_scores
 
 
 def demo(
-    topic: Annotated[Literal["retrieve", "localize"], Argument(help="What to show.")] = "retrieve",
+    topic: Annotated[Literal["retrieve", "localize", "track"], Argument(help="What to show.")] = "retrieve",
     out: Annotated[Path | None, Option(help="A new folder.", show_default="in the workspace")] = None,
     seed: Annotated[int, Option(help="Seeds the videos and the training.")] = 0,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Generate videos, learn from them, and show the gain. It needs no data."""
-    {"retrieve": _retrieve, "localize": _localize}[topic](out, seed, device, json)
+    {"retrieve": _retrieve, "localize": _localize, "track": _track}[topic](out, seed, device, json)
 
 
 def _retrieve(out: Path | None, seed: int, device: str, json: bool) -> None:
@@ -45,3 +46,13 @@ def _localize(out: Path | None, seed: int, device: str, json: bool) -> None:
         }
         output.table(None, [(name, f"{value:.1f}") for name, value in figures.items()], "<>")
         output.line(f"See and hear it: {output.shortened(result.overlay)}")
+
+
+def _track(out: Path | None, seed: int, device: str, json: bool) -> None:
+    result = vclcli.demo_track(out, seed=seed, device=device)
+    if json:
+        output.as_json(result)
+    else:
+        if result.scores:
+            show_scores(result.scores)
+        output.line(f"See the tracks: {output.shortened(result.film)}")

@@ -21,6 +21,7 @@ from vclcli.cli import (
     pretrain,
     recipes,
     retrieve,
+    track,
     visualize,
 )
 from vclcli.cli.options import ManyValues
@@ -35,7 +36,14 @@ app = typer.Typer(
 )
 app.command()(prepare.prepare)
 app.command()(pretrain.pretrain)
-for many in (finetune.finetune, predict.predict, retrieve.retrieve, compare.compare, visualize.visualize):
+for many in (
+    finetune.finetune,
+    predict.predict,
+    retrieve.retrieve,
+    track.track,
+    compare.compare,
+    visualize.visualize,
+):
     app.command(cls=ManyValues)(many)
 for verb in (
     localize.localize,

@@ -22,13 +22,13 @@ _USUAL_RATE = 25.0
 class Source:
     """Iterate to get the frames worth keeping. The attributes are complete afterwards."""
 
-    def __init__(self, path: Path, frame_rate: float) -> None:
-        self.path = path
+    def __init__(self, path: Path, frame_rate: float, *, every_frame: bool = False) -> None:
+        self.path, self._every_frame = path, every_frame
         self.timeline = Timeline(frame_rate, max_gap=0)
         self.pixel_aspect = Fraction(1)
         self.codec = ""
         self.has_sound = self.has_subtitles = False
-        self._damaged = 0
+        self.damaged = 0
         self._declared_seconds = 0.0
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
@@ -44,7 +44,7 @@ class Source:
         kept = f"kept the {self.timeline.frames} frames that decode"
         if self._declared_seconds - seconds > max(0.5, 0.01 * seconds):
             return f"truncated at {seconds:.1f} s of {self._declared_seconds:.1f} s; {kept}"
-        return f"damaged or truncated; {kept}" if self._damaged else ""
+        return f"damaged or truncated; {kept}" if self.damaged else ""
 
     def _read_video(self) -> Iterator[av.VideoFrame]:
         with open_container(self.path) as container:
@@ -59,7 +59,7 @@ class Source:
             tick = float(stream.time_base or 0)
             for frame in self._decode(container, stream):
                 stamp = frame.pts * tick if frame.pts is not None and tick else None
-                if self.timeline.add(stamp, frame.duration * tick):
+                if self.timeline.add(stamp, frame.duration * tick) or self._every_frame:
                     yield frame
 
     def _read_pictures(self) -> Iterator[av.VideoFrame]:
@@ -75,7 +75,7 @@ class Source:
                     raise
                 frame = None
             if frame is None:
-                self._damaged += 1
+                self.damaged += 1
             elif self.timeline.add(None):
                 yield frame
 
@@ -88,10 +88,10 @@ class Source:
             try:
                 frames = decoder.decode(packet)
             except av.FFmpegError:
-                self._damaged += 1
+                self.damaged += 1
                 continue
             for frame in frames:
-                self._damaged += frame.is_corrupt
+                self.damaged += frame.is_corrupt
                 yield frame
 
     def _packets(
@@ -99,11 +99,11 @@ class Source:
     ) -> Iterator["av.Packet[av.VideoStream] | None"]:
         try:
             for packet in container.demux(stream):
-                self._damaged += packet.is_corrupt
+                self.damaged += packet.is_corrupt
                 if packet.size:  # an empty packet would end decoding early
                     yield packet
         except av.FFmpegError:
-            self._damaged += 1
+            self.damaged += 1
         yield None
 
 

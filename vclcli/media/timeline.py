@@ -14,7 +14,7 @@ class Timeline:
     def __init__(self, rate: float, max_gap: float) -> None:
         self.frames = 0
         self.origins: list[float] = []  # the timestamp of time 0, for each of the recordings that were joined
-        self._interval = 1 / rate
+        self.rate, self._interval = rate, 1 / rate
         self._max_gap = max_gap
         self._now = 0.0
         self._last_length = self._interval

@@ -1,5 +1,6 @@
 """Methods by name. A method is a choice of clips, encoder scheme, projection and loss."""
 
+from vclcli.methods.appearance import Appearance
 from vclcli.methods.base import Method
 from vclcli.methods.classify import Classify
 from vclcli.methods.cmc import Cmc
@@ -41,6 +42,7 @@ _OURS: dict[str, type[Method]] = {
     "mmv": Mmv,
     "lvs": Lvs,
     "ez_vsl": EzVsl,
+    "appearance": Appearance,
     "classify": Classify,
     "mm_sada": MmSada,
 }

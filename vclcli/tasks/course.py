@@ -16,7 +16,8 @@ from vclcli.support.errors import VclError, require
 from vclcli.support.report import counted, log
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
-from vclcli.training.health import Tag
+from vclcli.training.feed import training_batches
+from vclcli.training.health import Probe, Tag
 from vclcli.training.loop import train
 from vclcli.training.model import Filler
 from vclcli.training.recipe import NO_VALUE, Recipe, resolve
@@ -94,7 +95,8 @@ class Course:
 
     def train(self, state: Checkpoint, material: Material, budget: Budget, device: torch.device) -> None:
         method = state.method(len(material.samples), device, material.labels)
-        train(state, method, material.samples, material.tags, budget, device)
+        batches = training_batches(state.recipe, material.samples, method.sampler, method.views())
+        train(state, method, batches, Probe(batches, material.tags, device), budget, device)
 
 
 def tag_of(data: PreparedData, sample: Sample) -> Tag:

@@ -1,9 +1,12 @@
 """Fits a recipe's batches to the data and the machine."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from typing import Protocol
+
+import torch
 
 from vclcli.core.views import View
-from vclcli.data.batches import Stream, TrainingBatches
+from vclcli.data.batches import Batch, Stream, TrainingBatches
 from vclcli.data.clips import ClipReader
 from vclcli.data.loader import worker_count
 from vclcli.data.motion.flow import flow_samples
@@ -11,6 +14,11 @@ from vclcli.data.prepared import Sample
 from vclcli.data.samplers import Sampler
 from vclcli.support.report import log
 from vclcli.training.recipe import Recipe, RunSettings
+
+
+class Feed(Protocol):
+    def starting_at(self, first: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
+        """The batches from this step on, without end."""
 
 
 def stream_for(settings: RunSettings, view: View) -> Stream:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -46,6 +46,11 @@ def neighbour_score(features: Tensor, tags: Sequence[Tag]) -> float | None:
     directions = normalize(features, dim=1).cpu().numpy()
     nearest = np.where(comparable, directions @ directions.T, -np.inf).argmax(axis=1)
     return 100 * float((labels[nearest] == labels)[queries].mean())
+
+
+class Measures(Protocol):
+    def measure(self, encoder: ClipEncoder) -> dict[str, float]:
+        """For the log. The encoder is left ready to train."""
 
 
 class Probe:

@@ -1,21 +1,19 @@
 """The training loop."""
 
 import time
-from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
 import torch
 
-from vclcli.data.prepared import Sample
 from vclcli.methods.base import Method
 from vclcli.support.report import log, progress
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_precision
-from vclcli.training.feed import training_batches
+from vclcli.training.feed import Feed
 from vclcli.training.guard import Guard
-from vclcli.training.health import Probe, Tag
+from vclcli.training.health import Measures
 from vclcli.training.metrics import MetricsLog
 from vclcli.training.monitor import LOG_EVERY, Monitor
 from vclcli.training.optimizers import build_optimizer, rate_factor
@@ -27,23 +25,22 @@ _WORK_PER_SAVE = 30  # a large model or a slow disk is saved less often, to cost
 def train(
     state: Checkpoint,
     method: Method,
-    samples: list[Sample],
-    tags: Sequence[Tag],
+    batches: Feed,
+    probe: Measures,
     budget: Budget,
     device: torch.device,
 ) -> None:
-    """Carry `state` on to the end of the budget, saving it on the way. Only the probe sees `tags`."""
+    """Carry `state` on to the end of the budget, saving it on the way."""
     settings, folder = state.recipe.run, state.path.parent
     dtype = choose_precision(settings.precision, device)
     log.info("Training on %s in %s.", device, str(dtype).removeprefix("torch."))
     method.train()
-    batches = training_batches(state.recipe, samples, method.sampler, method.views())
     optimizer = build_optimizer(settings.optimizer, method, settings.weight_decay)
     if state.optimizer:
         optimizer.load_state_dict(state.optimizer)
     guard = Guard(folder, method)
     metrics = MetricsLog(folder, state.step, budget.seconds)
-    monitor = Monitor(metrics, Probe(batches, tags, device), method.encoder, state.loss)
+    monitor = Monitor(metrics, probe, method.encoder, state.loss)
 
     def save() -> float:
         """Returns when the next save is due."""
@@ -94,7 +91,8 @@ def train(
             if stopping:
                 break
         if not state.finished:
-            log.warning("Stopped, and saved at step %d. Add --resume to the command to carry on.", state.step)
+            resumable = " Add --resume to the command to carry on." * bool(state.data)
+            log.warning("Stopped, and saved at step %d.%s", state.step, resumable)
 
 
 def _seed_step(seed: int, step: int, device: torch.device) -> None:

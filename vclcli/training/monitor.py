@@ -6,7 +6,7 @@ from statistics import fmean
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.methods.base import StepResult
 from vclcli.support.report import log
-from vclcli.training.health import Probe, feature_spread
+from vclcli.training.health import Measures, feature_spread
 from vclcli.training.metrics import MetricsLog, Row
 
 LOG_EVERY = 10
@@ -21,7 +21,7 @@ def collapsed(row: Row) -> bool:
 
 
 class Monitor:
-    def __init__(self, metrics: MetricsLog, probe: Probe, encoder: ClipEncoder, loss: float) -> None:
+    def __init__(self, metrics: MetricsLog, probe: Measures, encoder: ClipEncoder, loss: float) -> None:
         self.loss = loss
         self._metrics, self._probe, self._encoder = metrics, probe, encoder
         self._losses: list[float] = []

@@ -48,7 +48,9 @@ class RecipeFile:
 
 def verb_for(method: str) -> str:
     """Only `finetune` gives a method labels."""
-    return "finetune" if method.lower() in ("classify", "mm_sada") else "pretrain"
+    return {"classify": "finetune", "mm_sada": "finetune", "appearance": "track"}.get(
+        method.lower(), "pretrain"
+    )
 
 
 def shipped_names() -> list[str]:

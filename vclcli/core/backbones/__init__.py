@@ -6,6 +6,7 @@ from functools import partial
 from vclcli.core.backbones.base import Backbone, BackboneSpec
 from vclcli.core.backbones.frames import early_fusion, late_fusion, lstm
 from vclcli.core.backbones.inflated import inflated
+from vclcli.core.backbones.objects import pointnet, small_2d
 from vclcli.core.backbones.p3d import p3d
 from vclcli.core.backbones.resnet3d import assembled, published
 from vclcli.core.backbones.s3d import s3d
@@ -32,6 +33,8 @@ TORCHVISION_BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
 
 BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
     "small": small,
+    "small_2d": small_2d,
+    "pointnet": pointnet,
     "p3d": p3d,
     **TORCHVISION_BACKBONES,
     **IMAGE_BACKBONES,

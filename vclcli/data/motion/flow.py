@@ -18,6 +18,7 @@ from vclcli.data.store import finish_entry
 from vclcli.media.packets import Pixels
 from vclcli.media.transcode import KEYFRAME_INTERVAL, encode
 from vclcli.support.files import atomic_write
+from vclcli.support.opencv import opencv
 
 FLOW_FORMAT = 1
 _REACH = 0.5  # the longest step that can be stored, as a share of the short side
@@ -64,8 +65,7 @@ def _flows(
     entry: Entry, times: NDArray[np.float64], height: int, width: int
 ) -> Iterator[NDArray[np.float32]]:
     """One (H, W, 2) for each time. The last has no next frame, and repeats the one before."""
-    import cv2
-
+    cv2 = opencv()
     solver: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     solver.setFinestScale(int(min(height, width) >= 2 * _LEAST_SHORT_SIDE))
     previous, steps = None, np.zeros((height, width, 2), np.float32)

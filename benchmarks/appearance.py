@@ -1,0 +1,104 @@
+"""What learned appearance is worth: identity switches in pictures, and picking an object again in lidar."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from measure import arguments, judge, scratch
+
+import vclcli
+from vclcli.tasks.tracking.association.matching import hungarian
+from vclcli.tasks.tracking.association.spaces import STREET
+from vclcli.tasks.tracking.files.layout import find_sequences
+from vclcli.tasks.tracking.inputs import Inputs, Named, read_inputs
+from vclcli.tasks.tracking.learning.feed import Lesson
+from vclcli.tasks.tracking.learning.looks import appearance_recipe, looks_of, trained
+from vclcli.tasks.tracking.learning.pseudo import pseudo_tracks
+from vclcli.tasks.tracking.learning.shapes import Shapes
+from vclcli.tasks.tracking.tracks import class_settings
+
+GAPS = (5, 10, 20)
+
+
+def pictures(data: Path, seeds: list[int]) -> bool:
+    before, after = 0, 0.0
+    for home in sorted(data.glob("mot1[57]/*")):
+        if find_sequences(home, ())[0].pictures:
+            plain = vclcli.track(home, truth=home)
+            learned = [vclcli.track(home, truth=home, learn=True, seed=seed) for seed in seeds]
+            print(
+                home.name,
+                *(f"{each.switches} switches, HOTA {each.hota:.1f};" for each in (plain, *learned)),
+                flush=True,
+            )
+            before, after = before + plain.switches, after + np.mean([each.switches for each in learned])
+    return judge("switches, over those by motion alone", after / before, most=0.75)
+
+
+def true_ids(given: Inputs) -> np.ndarray:
+    found, truth = given.footage.detections, given.truth.boxes[given.truth.boxes.ids > 0]
+    ids = np.full(len(found), -1)
+    for frame, rows in found.by_frame():
+        real = truth[truth.rows_of(frame)]
+        overlaps = STREET.overlap(found.solid[rows], real.solid, "iou")
+        own, others = hungarian(overlaps * (overlaps >= 0.25))
+        ids[rows.start + own] = real.ids[others]
+    return ids
+
+
+def picking(given: Inputs, ids: np.ndarray, looks: np.ndarray) -> tuple[float, float, int]:
+    """Among a later frame's true objects of the same class: per cent right, chance, and the trials."""
+    found, usable, trials = given.footage.detections, (ids > 0) & looks.any(axis=1), []
+    for row in np.flatnonzero(usable):
+        for gap in GAPS:
+            rivals = np.flatnonzero(
+                usable & (found.frames == found.frames[row] + gap) & (found.labels == found.labels[row])
+            )
+            if len(rivals) > 1 and ids[row] in ids[rivals]:
+                trials.append(
+                    (ids[rivals[(looks[rivals] @ looks[row]).argmax()]] == ids[row], 1 / len(rivals))
+                )
+    return *(100 * np.mean(trials, axis=0)).round(1).tolist(), len(trials)
+
+
+def lidar(data: Path, seeds: list[int]) -> bool:
+    root, cpu = data / "kitti", torch.device("cpu")
+    named = Named(None, *(root / name for name in ("label_02", "calib", "oxts", "velodyne")))
+    given = read_inputs(find_sequences(root / "det_pointrcnn", ["0000"])[0], named, True, "auto", (), None)
+    found, shapes, ids = given.footage.detections, Shapes(given, 0), true_ids(given)
+    lesson = Lesson(found.frames, pseudo_tracks(given.footage, class_settings(found, "vcl", {})), shapes)
+    # The untrained net's batch norms see the data too, so that this does not pass for learning.
+    runs = {
+        "untrained": {"learning_rate": 0, "steps": 60},
+        "unweighted": {"confidence_weights": False},
+        "weighted": {},
+    }
+    means = {}
+    for title, settings in runs.items():
+        figures = []
+        for seed in seeds:
+            recipe = appearance_recipe(True, settings | {"seed": seed})
+            method = trained(recipe, [lesson], cpu, time.monotonic()).method(2, cpu).eval()
+            figures.append(picking(given, ids, looks_of(method, recipe, shapes)))
+        means[title] = np.mean([each[0] for each in figures])
+        print(f"{title}: {means[title]:.1f}; each as (right, chance, trials) {figures}", flush=True)
+    return judge("gain over the untrained net", means["weighted"] - means["untrained"], least=0.01)
+
+
+def main() -> bool:
+    parts = {each.__name__: each for each in (pictures, lidar)}
+    parser = arguments(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    options = parser.parse_args()
+    with scratch() as folder:
+        os.environ["VCL_HOME"] = str(folder)
+        met = [parts[name](options.data.absolute(), options.seeds) for name in options.parts]
+    return all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

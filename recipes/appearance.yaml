@@ -1,0 +1,28 @@
+# What tracked objects look like, learned from the tracker's own tracks (Wang et al. 2020).
+# vcl track DETECTIONS --learn
+format: 1
+method: appearance
+margin: 0.5
+confidence_weights: true
+longest_link: 50
+
+backbone: small_2d  # with --lidar, pointnet
+view: rgb
+frames: 1
+size: 32
+read_size: 40
+
+crop_area: 0.5
+crop_aspect: 1.4
+brightness: 0.2
+contrast: 0.2
+saturation: 0.1
+hue: 0
+grey_chance: 0
+blur_chance: 0
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 64
+steps: 600

@@ -1,0 +1,44 @@
+"""Detections whose tracks are known."""
+
+from pathlib import Path
+
+import numpy as np
+
+CALIBRATION = """P2: 700 0 600 0 0 700 180 0 0 0 1 0
+R_rect 1 0 0 0 1 0 0 0 1
+Tr_velo_cam 0 -1 0 0 0 0 -1 0 1 0 0 0
+Tr_imu_velo 1 0 0 0 0 1 0 0 0 0 1 0
+"""
+
+
+def save(name, rows, separator=","):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(separator.join(map(str, row)) + "\n" for row in rows))
+    return path
+
+
+def crossing(frames=40, hidden=()):
+    """MOT rows, with true ids, of two boxes that pass each other. The first is missing in `hidden` frames."""
+    return [
+        (frame, track, left, top, 30, 80, 1, -1, -1, -1)
+        for frame in range(1, frames + 1)
+        for track, left, top in ((1, 10 + 4 * frame, 20), (2, 200 - 4 * frame, 40))
+        if not (track == 1 and frame in hidden)
+    ]
+
+
+def result(name):
+    return np.loadtxt(name, delimiter=",", ndmin=2)
+
+
+def drive(frames=20):
+    """We go east, 3 m a frame, past a parked car and a walker. Gives oxts rows, and KITTI label rows."""
+    oxts = [(0, np.degrees(3 * frame / 6_378_137), 0, 0, 0, 0, *[0] * 24) for frame in range(frames)]
+    objects = [(1, "Car", (1.5, 1.6, 4), 3, 70), (2, "Pedestrian", (1.8, 0.6, 0.8), -2, 68)]
+    labels = [
+        (frame, track, label, 0, 0, 0, 500, 150, 600, 250, *size, x, 1.6, z - 3 * frame, np.pi / 2)
+        for frame in range(frames)
+        for track, label, size, x, z in objects
+    ]
+    return oxts, labels

@@ -1,0 +1,16 @@
+"""Imports OpenCV, whose two builds overwrite each other."""
+
+from typing import Any
+
+from vclcli.support.errors import VclError, first_line
+
+
+def opencv() -> Any:
+    try:
+        import cv2
+    except ImportError as error:  # TrackEval brings the build for desktops, which needs their libraries
+        raise VclError(
+            f"OpenCV does not load ({first_line(error)}). Run: pip install --force-reinstall --no-deps "
+            "opencv-python-headless"
+        ) from error
+    return cv2

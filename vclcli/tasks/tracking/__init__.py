@@ -1,0 +1,1 @@
+"""From detections to tracks. Only `learning` and `detector` import torch."""

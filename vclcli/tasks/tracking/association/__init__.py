@@ -1,0 +1,1 @@
+"""The one tracker, for boxes in pictures and in space."""

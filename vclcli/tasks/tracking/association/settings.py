@@ -1,0 +1,166 @@
+"""The tracker's keys, our defaults and the classic baselines. docs/track.md explains them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from vclcli.support.errors import UsageError, require, suggest
+from vclcli.support.settings import Settings, Share, one_of
+
+Frames = Annotated[int, Field(ge=0, le=100_000)]
+Positive = Annotated[float, Field(gt=0, le=1e6)]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+Number = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+class TrackSettings(Settings):
+    """The defaults turn everything off. A preset turns on what it uses."""
+
+    estimate_noise: bool = False
+    jitter: Positive = 1
+    wander: Weight = 1
+    agility: Positive = 1
+    first_speed: Positive = 1
+    tails: Weight = 0
+
+    matching: Annotated[str, one_of(("hungarian", "greedy"))] = "hungarian"
+    gate: Positive = 1e6
+    overlap: Annotated[str, one_of(("iou", "giou", "centre"))] = "iou"
+    least_overlap: Number = -1e6
+    weak_overlap: Number = -1e6
+    motion_weight: Weight = 0
+    overlap_weight: Weight = 0
+    appearance_weight: Weight = 0
+    appearance_neutral: Number = 0.5
+    score_weight: Number = 0
+    usual_logit: Number = 0
+    most_cost: Number = 1000
+    weak_cost: Number = 1000
+
+    weak_score: Share = 0
+    strong_score: Share = 0
+    birth_score: Share = 0
+    far_bonus: Number = 0
+    neutral_score: Share = 0
+    confirm: Number = -1e6
+    min_hits: Frames = 1
+    tentative_age: Frames = 100_000
+    max_age: Frames = 1
+    coast: Frames = 0
+    coast_error: Positive = 1e6
+    follow: Share = 0
+    project: bool = False
+    narrow: Share = 0
+
+    break_age: Frames = 100_000
+    join_gap: Frames = 30
+    join_cost: Number = 0
+    keep_score: Share = 0
+    least_length: Frames = 1
+    smoothing: Positive = 1
+
+
+_Values = dict[str, Any]
+_OURS: _Values = {"estimate_noise": True, "tails": 4, "motion_weight": 1, "gate": 15}
+_IN_PICTURES = _OURS | {
+    "first_speed": 0.05,
+    "overlap_weight": 3,
+    "least_overlap": 0.01,
+    "weak_overlap": 0.3,
+    "most_cost": 3,
+    "weak_cost": 0,
+    "weak_score": 0.1,
+    "strong_score": 0.5,
+    "birth_score": 0.6,
+    "neutral_score": 0.5,
+    "confirm": 5,
+    "tentative_age": 1,
+    "max_age": 40,
+    "coast": 10,
+    "coast_error": 0.08,
+    "break_age": 15,
+    "join_gap": 60,
+    "join_cost": 3,
+    "keep_score": 0.6,
+    "least_length": 6,
+}
+_CARS = _OURS | {
+    "project": True,
+    "follow": 0.5,
+    "first_speed": 1.5,
+    "most_cost": 8,
+    "weak_cost": 3,
+    "strong_score": 0.7,
+    "birth_score": 0.5,
+    "neutral_score": 0.9,
+    "confirm": 2,
+    "tentative_age": 2,
+    "max_age": 15,
+    "join_gap": 20,
+    "join_cost": 5,
+    "keep_score": 0.92,
+    "least_length": 4,
+}
+_PEDESTRIANS = _CARS | {"first_speed": 0.3, "narrow": 0.2}
+_CYCLISTS = _CARS | {"first_speed": 0.6}
+_AB3DMOT: _Values = {"overlap": "giou", "overlap_weight": 1, "min_hits": 3, "max_age": 3, "coast": 3}
+_SORT: _Values = {
+    "overlap_weight": 1,
+    "least_overlap": 0.3,
+    "min_hits": 3,
+    "tentative_age": 0,
+    "most_cost": 1,
+}
+_BYTETRACK = _SORT | {"least_overlap": 0.2, "weak_overlap": 0.5, "min_hits": 2, "max_age": 30, "weak_cost": 1}
+_BYTETRACK |= {"weak_score": 0.1, "strong_score": 0.5, "birth_score": 0.6}
+_MAHALANOBIS: _Values = {
+    "estimate_noise": True,
+    "motion_weight": 1,
+    "matching": "greedy",
+    "gate": 11,
+    "min_hits": 3,
+}
+
+# By preset, then by kind: a box in a picture, or a class in space.
+PRESETS: dict[str, dict[str, _Values]] = {
+    "vcl": {"picture": _IN_PICTURES, "car": _CARS, "pedestrian": _PEDESTRIANS, "cyclist": _CYCLISTS},
+    "sort": {"picture": _SORT},
+    "bytetrack": {"picture": _BYTETRACK},
+    "ab3dmot": {
+        "car": _AB3DMOT | {"least_overlap": -0.2, "max_age": 1, "coast": 1},
+        "pedestrian": _AB3DMOT | {"least_overlap": -0.4, "matching": "greedy", "min_hits": 1},
+        "cyclist": _AB3DMOT | {"least_overlap": -2, "overlap": "centre"},
+    },
+    "mahalanobis": {
+        "picture": _MAHALANOBIS | {"first_speed": 0.05},
+        **dict.fromkeys(["car", "pedestrian", "cyclist"], _MAHALANOBIS),
+    },
+}
+# Looks let a track wait longer. By whether they come from lidar points.
+WITH_LOOKS: dict[bool, _Values] = {False: {"max_age": 100, "least_overlap": -1}, True: {}}
+_KINDS = {
+    "pedestrian": "pedestrian",
+    "person": "pedestrian",
+    "person_sitting": "pedestrian",
+    "cyclist": "cyclist",
+}
+
+
+def settings_for(preset: str, label: str | None, changes: Mapping[str, object]) -> TrackSettings:
+    """For a class of objects in space, or with `label` None, for boxes in pictures."""
+    require(preset.lower() in PRESETS, f"--preset {preset}: no such name. {suggest(preset.lower(), PRESETS)}")
+    kind = "picture" if label is None else _KINDS.get(label.lower(), "car")
+    suited = ", ".join(name for name, kinds in PRESETS.items() if kind in kinds)
+    require(
+        kind in PRESETS[preset.lower()], f"--preset {preset} is not for these boxes. Choose from: {suited}."
+    )
+    for key in changes.keys() - TrackSettings.model_fields.keys():
+        raise UsageError(f"The tracker has no key '{key}'. {suggest(key, TrackSettings.model_fields)}")
+    try:
+        return TrackSettings(**PRESETS[preset.lower()][kind] | dict(changes))
+    except ValidationError as error:
+        key, cause = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise UsageError(
+            f"{key} is '{changes[key]}': {cause.replace('Input should', 'it must').rstrip('.')}."
+        ) from None

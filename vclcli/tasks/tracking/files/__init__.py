@@ -1,0 +1,1 @@
+"""The files of MOTChallenge and KITTI, and plain tables."""

@@ -1,0 +1,63 @@
+"""Tracks as MOTChallenge's and KITTI's result files, and as rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vclcli.tasks.tracking.association.spaces import PICTURE
+from vclcli.tasks.tracking.association.tracker import logits_of
+from vclcli.tasks.tracking.table import Boxes
+
+
+@dataclass(frozen=True, slots=True)
+class TrackRow:
+    sequence: str
+    frame: int  # from 1 in pictures, and from 0 in KITTI
+    id: int
+    label: str
+    score: float  # a probability
+    box: list[float]  # left, top, right, bottom
+    box3d: list[float] | None  # h, w, l, x, y, z, yaw
+
+
+def rows_of(name: str, tracks: Boxes) -> Iterator[TrackRow]:
+    frames = tracks.frames + (tracks.space is PICTURE)
+    columns = (
+        frames,
+        tracks.ids,
+        tracks.labels,
+        tracks.scores.round(4),
+        tracks.flat.round(4),
+        tracks.solid.round(4),
+    )
+    for frame, track, label, score, flat, solid in zip(*(each.tolist() for each in columns), strict=True):
+        yield TrackRow(name, frame, track, label, score, flat, solid or None)
+
+
+def result_text(tracks: Boxes, extra: np.ndarray | None = None) -> str:
+    """`extra` (N, 2) is for truth, as `Parsed` has it."""
+    marks = (
+        np.full((len(tracks), 2), -1 if tracks.space is PICTURE else 0) if extra is None else extra
+    ).tolist()
+    frames, ids = tracks.frames.tolist(), tracks.ids.tolist()
+    if tracks.space is PICTURE:
+        numbers = np.column_stack(
+            [tracks.flat[:, :2], tracks.flat[:, 2:] - tracks.flat[:, :2], tracks.scores]
+        ).tolist()
+        return "".join(
+            f"{frame + 1},{track},{','.join(f'{each:.6g}' for each in row)},{mark:g},-1,-1\n"
+            for frame, track, row, (mark, _) in zip(frames, ids, numbers, marks, strict=True)
+        )
+    alphas = (tracks.solid[:, 6] - np.arctan2(tracks.solid[:, 3], tracks.solid[:, 5]) + np.pi) % (
+        2 * np.pi
+    ) - np.pi
+    # Logits, since sAMOTA ranks by their mean, and probabilities would round to 1.
+    numbers = np.column_stack([alphas, tracks.flat, tracks.solid, logits_of(tracks.scores)]).tolist()
+    return "".join(
+        f"{frame} {track} {'_'.join(label.split())} {cut:g} {hidden:g} "
+        f"{' '.join(f'{each:.4f}' for each in row)}\n"
+        for frame, track, label, (cut, hidden), row in zip(
+            frames, ids, tracks.labels, marks, numbers, strict=True
+        )
+    )

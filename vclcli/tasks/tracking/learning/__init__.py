@@ -1,0 +1,1 @@
+"""Learns what objects look like from tracks that motion alone has made."""

@@ -1,0 +1,51 @@
+"""The frames that a sequence's boxes were found in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from vclcli.media.packets import Pixels
+from vclcli.support.errors import VclError
+from vclcli.tasks.tracking.association.spaces import Reals
+from vclcli.tasks.tracking.files.layout import picture_facts
+from vclcli.tasks.tracking.table import Boxes
+
+_FRACTIONS = 2  # boxes that all end below this are fractions of the frame
+_SLACK = 2  # frames that a video may be short by
+
+
+@dataclass
+class Pictures:
+    path: Path
+    home: Path | None  # a MOTChallenge folder, which may give the size that the boxes are for
+    rate: float = 0.0  # known once read
+
+    def read(self, short_side: int, boxes: Boxes) -> Iterator[tuple[int, Pixels, Reals]]:
+        """Up to the last box: each frame's number, its picture, and the factors (4,) from boxes to that."""
+        from vclcli.media.frames import Frames
+
+        frames, facts, count = Frames(self.path, short_side), picture_facts(self.home), 0
+        fractions = boxes.flat.max(initial=0) < _FRACTIONS
+        for count, picture in enumerate(islice(frames, boxes.length), 1):
+            size = (1, 1) if fractions else frames.displayed
+            if not fractions and facts.keys() >= {"imwidth", "imheight"}:
+                size = (int(facts["imwidth"]), int(facts["imheight"]))
+            if count == 1:
+                self._check_size(boxes, size)
+                self.rate = facts.get("framerate", frames.rate)
+            yield count - 1, picture, np.tile(np.divide(picture.shape[1::-1], size), 2)
+        if count + _SLACK < boxes.length:
+            raise VclError(
+                f"{self.path}: it has {count:,} frames, but the boxes reach frame {boxes.length:,}. Name the "
+                "video that they were found in."
+            )
+
+    def _check_size(self, boxes: Boxes, size: tuple[int, int]) -> None:
+        if (boxes.flat[:, :2] > size).any(axis=1).mean() > 0.05:
+            raise VclError(
+                f"{self.path}: it is {size[0]}x{size[1]}, and many boxes lie outside that. Name the video "
+                "at the size that they were found in."
+            )

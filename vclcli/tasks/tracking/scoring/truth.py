@@ -1,0 +1,47 @@
+"""Reads true tracks, and refuses by row what TrackEval would stop at."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from vclcli.support.errors import VclError
+from vclcli.tasks.tracking.association.spaces import PICTURE, Reals
+from vclcli.tasks.tracking.files.read import parse
+from vclcli.tasks.tracking.table import Boxes
+
+_MOT_CLASSES = np.arange(1, 14)
+
+
+class Truth(NamedTuple):
+    boxes: Boxes  # in pictures, a score of 0 marks a box that does not count
+    extra: Reals  # as in `Parsed`
+
+    @property
+    def has_classes(self) -> bool:
+        """MOT16 and later mark distractors by class. MOT15 does not."""
+        return bool(np.isin(self.extra[:, 0], _MOT_CLASSES).all())
+
+
+def read_truth(path: Path, solid: bool) -> Truth:
+    boxes, extra, rows = parse(path, solid)
+    if (boxes.space is not PICTURE) != solid:
+        raise VclError(
+            f"{path}: it is {'not ' * solid}in KITTI's format, unlike the detections. Check --truth."
+        )
+    real = np.array([label.lower() != "dontcare" for label in boxes.labels], bool)
+    for row in np.flatnonzero(
+        ~np.isfinite(np.column_stack([boxes.flat, boxes.solid, boxes.scores, extra])).all(axis=1)
+    ):
+        raise rows.error(row, "one of its cells is not a finite number. Correct it")
+    for row in np.flatnonzero(real & (boxes.ids < 0)):
+        raise rows.error(row, "it has no id, so this is no truth. Check --truth")
+    order = np.lexsort([boxes.ids, boxes.frames])
+    twice = (np.diff(boxes.frames[order]) == 0) & (np.diff(boxes.ids[order]) == 0) & real[order][1:]
+    for row in order[1:][twice]:
+        raise rows.error(row, f"the id {boxes.ids[row]} is in this frame twice. Delete one")
+    ids = np.where(
+        real, np.unique(boxes.ids, return_inverse=True)[1] + 1, -1
+    )  # TrackEval makes a table of them
+    return Truth(replace(boxes, ids=ids, scores=(boxes.scores != 0) * 1.0)[order], extra[order])

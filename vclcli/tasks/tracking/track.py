@@ -1,0 +1,209 @@
+"""Turns detections into tracks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from vclcli.support import workspace
+from vclcli.support.errors import explained, require, suggest
+from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.report import log, progress
+from vclcli.tasks.tracking import outputs
+from vclcli.tasks.tracking.association.settings import TrackSettings
+from vclcli.tasks.tracking.files.layout import find_sequences
+from vclcli.tasks.tracking.files.read import SCALES
+from vclcli.tasks.tracking.files.write import TrackRow, rows_of
+from vclcli.tasks.tracking.inputs import Inputs, Named, read_inputs
+from vclcli.tasks.tracking.scoring.hota import Scored, TrackScores, load_trackeval, score
+from vclcli.tasks.tracking.table import Boxes
+from vclcli.tasks.tracking.tracks import class_settings, tracks_of
+from vclcli.training.recipe_file import with_flags
+
+DETECTOR = "facebook/detr-resnet-50"
+
+
+@dataclass(frozen=True)
+class TrackedSequence:
+    name: str
+    frames: int
+    detections: int
+    tracks: int
+    out: Path
+    film: Path | None
+    scores: dict[str, TrackScores]  # by class
+
+
+@dataclass(frozen=True)
+class TrackResult:
+    """Scores are None without truth. With several classes they are the mean, and `switches` the sum."""
+
+    out: Path
+    frames: int
+    tracks: int
+    sequences: list[TrackedSequence]
+    run: Path | None  # that has learned appearance
+    hota: float | None = None
+    mota: float | None = None
+    idf1: float | None = None
+    switches: int | None = None
+    samota: float | None = None
+    classes: dict[str, TrackScores] | None = None
+
+
+@explained
+def track(
+    detections: StrPath,
+    out: StrPath | None = None,
+    *,
+    video: StrPath | None = None,
+    truth: StrPath | None = None,
+    calib: StrPath | None = None,
+    oxts: StrPath | None = None,
+    lidar: StrPath | None = None,
+    only: str | Sequence[str] = (),
+    classes: str | Sequence[str] = (),
+    scores: str = "auto",
+    detector: str | None = None,
+    preset: str = "vcl",
+    offline: bool = False,
+    camera: bool = True,
+    settings: Mapping[str, object] | None = None,
+    learn: bool = False,
+    checkpoint: StrPath | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    film: StrPath | None = None,
+    overwrite: bool = False,
+    each: Callable[[TrackRow], None] | None = None,
+    device: str = "auto",
+) -> TrackResult:
+    """Track a file of detections, a folder of sequences or a video. `each` is given every tracked box."""
+    named = Named(*(absolute(path) if path else None for path in (video, truth, calib, oxts, lidar)))
+    require(scores in SCALES, f"--scores {scores}: no such scale. {suggest(scores, SCALES)}")
+    require(
+        bool(calib) or not (oxts or lidar), "--oxts and --lidar need --calib, which ties them to the camera."
+    )
+    require(not (learn and checkpoint), "--learn trains a model, and --checkpoint reuses one. Give only one.")
+    require(learn or (steps, minutes, seed) == (None,) * 3, "--steps, --minutes and --seed are for --learn.")
+    changes = with_flags(settings)
+    training = {
+        key: changes.pop(key) for key in list(changes) if learn and key not in TrackSettings.model_fields
+    }
+    source = absolute(detections)
+    located = find_sequences(source, list(map(str, several(only))))
+    require(
+        not (detector and located[0].detections),
+        f"{source}: these are detections. --detector is for a video.",
+    )
+    names, folder = [place.name for place in located], absolute(out) if out else outputs.usual_folder(source)
+    results = (
+        outputs.places(folder, names, *outputs.RESULT_SUFFIXES)
+        if out
+        else [folder / f"{name}.txt" for name in names]
+    )
+    films = outputs.places(film, names, ".mp4") if film else []
+    for path in films:
+        require(
+            overwrite or not path.exists(), f"{path}: it is there already. Add --overwrite to replace it."
+        )
+    if truth:
+        load_trackeval()
+
+    detect = _detecting(detector or DETECTOR, device)
+    given = [
+        read_inputs(place, named, len(located) == 1, scores, list(map(str, several(classes))), detect)
+        for place in located
+    ]
+    outputs.check_apart([*results, *films], (path for one in given for path in one.files))
+    require(
+        len({one.footage.detections.space for one in given if len(one.footage.detections)}) < 2,
+        f"{source}: it mixes KITTI's detections with others. Track them apart.",
+    )
+    for one in given:
+        class_settings(one.footage.detections, preset, changes)  # a wrong key is refused before the long work
+        if one.pictures and camera and preset.lower() == "vcl" and len(one.footage.detections):
+            from vclcli.tasks.tracking.camera import camera_shifts
+
+            one.footage = replace(one.footage, poses=camera_shifts(one.pictures, one.footage.detections))
+    run, with_looks = None, {}
+    if learn or checkpoint:
+        from vclcli.tasks.tracking.learning.looks import add_looks
+
+        flags = with_flags(training, steps=steps, minutes=minutes, seed=seed)
+        run, with_looks = add_looks(given, checkpoint, preset, changes, flags, device)
+
+    found: dict[str, Boxes] = {}
+    with progress("Tracking") as show:
+        for one, path in zip(given, results, strict=True):
+            show(len(found) / len(given), f"{len(found):,} of {len(given):,} sequences")
+            own = changes if one.footage.looks is None else with_looks | changes
+            found[one.name] = tracks_of(one.footage, preset, own, offline)
+            outputs.write_result(path, one.name, found[one.name])
+    _hand_over(given, found, films, each)
+    return _result(given, found, results, films, run)
+
+
+def _detecting(name: str, device: str) -> Callable[[Path], Boxes]:
+    @cache
+    def detector() -> Any:
+        from vclcli.tasks.tracking.detector import Detector
+
+        return Detector(name, device)
+
+    def detect(video: Path) -> Boxes:
+        found: Boxes = detector().detect(video)
+        outputs.write_detections(kept := workspace.new_file("detections", ".csv"), found)
+        log.info("The detections are kept in %s. Give that, with --video, to track again.", kept)
+        return found
+
+    return detect
+
+
+def _hand_over(
+    given: list[Inputs], found: dict[str, Boxes], films: list[Path], each: Callable[[TrackRow], None] | None
+) -> None:
+    for one, path in zip(given, films, strict=False):
+        from vclcli.tasks.tracking.drawing import draw_tracks
+
+        if len(one.footage.detections):
+            draw_tracks(path, found[one.name], one)
+    if each:
+        for name, tracks in found.items():
+            for row in rows_of(name, tracks):
+                each(row)
+
+
+def _result(
+    given: list[Inputs], found: dict[str, Boxes], results: list[Path], films: list[Path], run: Path | None
+) -> TrackResult:
+    pairs = {one.name: (found[one.name], one.truth) for one in given if one.truth}
+    labels = {label for one in given for label in one.footage.detections.labels}
+    scored = score(pairs, labels) if pairs else Scored({}, {})
+    if pairs and not scored.by_class:
+        log.warning("There are no scores, since KITTI scores only cars and pedestrians.")
+    sequences = [
+        TrackedSequence(
+            name=one.name,
+            frames=one.footage.detections.length,
+            detections=len(one.footage.detections),
+            tracks=len(set(found[one.name].ids.tolist())),
+            out=results[number],
+            film=films[number] if films and len(one.footage.detections) else None,
+            scores=scored.by_sequence.get(one.name, {}),
+        )
+        for number, one in enumerate(given)
+    ]
+    totals = sum(one.frames for one in sequences), sum(one.tracks for one in sequences)
+    result = TrackResult(results[0] if len(results) == 1 else results[0].parent, *totals, sequences, run)
+    if not (each := list(scored.by_class.values())):
+        return result
+    means: dict[str, Any] = {
+        key: round(fmean(getattr(one, key) for one in each), 2)
+        for key in ("hota", "mota", "idf1", "samota")
+        if getattr(each[0], key) is not None
+    }
+    return replace(result, **means, switches=sum(one.switches for one in each), classes=scored.by_class)

@@ -1,8 +1,9 @@
-"""Our tracker beside the `trackers` package in pictures, and beside AB3DMOT on KITTI; its speed and growth."""
+"""Our tracker beside the `trackers` package in pictures and beside AB3DMOT on KITTI; its speed and growth."""
 
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -55,9 +56,8 @@ def peer_tracks(kind: Any, home: Path) -> Boxes:
 
 
 def show(name: str, scores: Any) -> float:
-    print(
-        f"  {name:28} HOTA {scores.hota:.1f}, MOTA {scores.mota:.1f}, IDF1 {scores.idf1:.1f}, {scores.switches} switches"
-    )
+    figures = f"HOTA {scores.hota:.1f}, MOTA {scores.mota:.1f}, IDF1 {scores.idf1:.1f}"
+    print(f"  {name:36} {figures}, {scores.switches} switches", flush=True)
     return float(scores.hota)
 
 
@@ -121,13 +121,10 @@ def speed(data: Path, folder: Path) -> list[bool]:
         joined = np.concatenate([rows + np.eye(7)[0] * rows[:, 0].max() * each for each in range(repeats)])
         np.savetxt(folder / f"{repeats}.txt", joined, "%g", ",")
     for offline in (False, True):
-        short, long = (
-            min(
-                seconds(lambda: vclcli.track(folder / f"{repeats}.txt", folder / "out.txt", offline=offline))
-                for _ in range(2)
-            )  # noqa: B023
-            for repeats in (2, 20)
-        )
+        jobs = [
+            partial(vclcli.track, folder / f"{n}.txt", folder / "out.txt", offline=offline) for n in (2, 20)
+        ]
+        short, long = (min(seconds(job), seconds(job)) for job in jobs)
         met.append(judge(f"time for 10 times the frames, {offline=}", long / short, most=11))
     corners, tracker = 60.0 * np.mgrid[:25, :20].reshape(2, -1).T, vclcli.Tracker()
     crowd = seconds(

@@ -52,6 +52,7 @@ def main() -> bool:
     parser.add_argument("--work", type=Path, help="keep the data and the runs here, and reuse them")
     parser.add_argument("--validation", action="store_true", help="score a cut of the training side")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     ucf, scores = options.data / "ucf10", {}
     with scratch() as temporary:
@@ -59,6 +60,7 @@ def main() -> bool:
         folder = work / ("validation" if options.validation else "test")
         start = pretrained(prepared(ucf, folder, options.validation), folder)
         source, target = domains(ucf, work, options.validation)
+        changes = [f"--set={change}" for change in options.set]
         for seed in options.seeds:
             places = (
                 "--data",
@@ -70,7 +72,7 @@ def main() -> bool:
                 "--out",
                 folder / f"adapted-{seed}",
             )
-            result = vcl("finetune", *places, "--ablate", "--resume", "--seed", seed).result
+            result = vcl("finetune", *places, *changes, "--ablate", "--overwrite", "--seed", seed).result
             scores[f"seed {seed}"] = result["ablation"]
             print(f"seed {seed}, {result['tested']} test videos: {result['ablation']}", flush=True)
     means = pd.DataFrame(scores).mean(axis=1)

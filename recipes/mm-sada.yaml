@@ -24,8 +24,8 @@ blur_chance: 0
 optimizer: adamw
 learning_rate: 0.002
 weight_decay: 0.05
-batch_size: 32
-steps: 1000
+batch_size: 16
+steps: 300
 
 # With --paper:
 paper.backbone: s3d

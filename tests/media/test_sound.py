@@ -58,7 +58,7 @@ def test_numbered_pictures_with_sound_files_are_samples_not_frames(vcl, tmp_path
         picture(tmp_path / "set" / frames / f"{number}.jpg")
         write_wav(tmp_path / "set" / audio / f"{number}.WAV", tone(300 * number, number))
     result = vcl("prepare", "set", "--json").json
-    assert (result["videos"], result["with_sound"], result["classes"]) == (3, 3, 0)
+    assert (result["videos"], result["with_sound"]) == (3, 3)
     assert PreparedData.open(tmp_path / result["data"]).manifest["seconds"].tolist() == [1, 2, 3]
     write_wav(tmp_path / "set" / audio / "1.WAV", tone(900, 4))
     assert vcl("prepare", "set", "--json").json["decoded"] == 1

@@ -34,8 +34,9 @@ def cues_in_video(path: Path, origin: float) -> list[Cue]:
 def cues_in_file(path: Path) -> tuple[list[Cue], int]:
     """Of SubRip or WebVTT, whatever the suffix says; and how many of its cues could not be read."""
     lines = [line.strip() for line in read_text(path, MAX_SUBTITLE_BYTES).splitlines()]
-    # FFmpeg would take an empty line after the times for the end of the cue.
-    text = re.sub(r"(-->.*\n)\n+(?=.+\n(?!.*-->))(?!.*-->)", r"\1", "\n".join(lines) + "\n")
+    text = "\n".join(lines) + "\n"
+    if not re.search(".\n.", text):  # line ends were doubled, and FFmpeg would end each cue at its times
+        text = text.replace("\n\n", "\n")
     start = re.search("^WEBVTT", text[:1000], re.IGNORECASE | re.MULTILINE)
     kind, text = ("webvtt", f"WEBVTT{text[start.end() :]}") if start else ("srt", text)
     cues: list[Cue] = []

@@ -64,46 +64,34 @@ class TrackSettings(Settings):
 _Values = dict[str, Any]
 _OURS: _Values = {"estimate_noise": True, "tails": 4, "motion_weight": 1, "gate": 15}
 _IN_PICTURES = _OURS | {
-    "first_speed": 0.05,
-    "overlap_weight": 3,
-    "least_overlap": 0.01,
-    "weak_overlap": 0.3,
-    "most_cost": 3,
-    "weak_cost": 0,
-    "weak_score": 0.1,
-    "strong_score": 0.5,
-    "birth_score": 0.6,
-    "neutral_score": 0.5,
-    "confirm": 5,
-    "tentative_age": 1,
-    "max_age": 40,
-    "coast": 10,
-    "coast_error": 0.08,
-    "break_age": 15,
-    "join_gap": 60,
-    "join_cost": 3,
-    "keep_score": 0.6,
-    "least_length": 6,
+    **{"jitter": 4, "wander": 5, "first_speed": 0.1},
+    **{"overlap_weight": 3, "least_overlap": 0.01, "weak_overlap": 0.3, "most_cost": 1, "weak_cost": 1},
+    **{"weak_score": 0.1, "strong_score": 0.5, "birth_score": 0.5, "neutral_score": 0.4, "confirm": 2.9},
+    **{"tentative_age": 0, "max_age": 90, "coast": 30, "coast_error": 0.15},
+    **{
+        "break_age": 15,
+        "join_gap": 100,
+        "join_cost": -3,
+        "keep_score": 0.5,
+        "least_length": 6,
+        "smoothing": 10,
+    },
 }
 _CARS = _OURS | {
-    "project": True,
-    "follow": 0.5,
-    "first_speed": 1.5,
-    "most_cost": 8,
-    "weak_cost": 3,
-    "strong_score": 0.7,
-    "birth_score": 0.5,
-    "neutral_score": 0.9,
-    "confirm": 2,
-    "tentative_age": 2,
-    "max_age": 15,
-    "join_gap": 20,
-    "join_cost": 5,
-    "keep_score": 0.92,
-    "least_length": 4,
+    **{"jitter": 0.5, "agility": 0.3, "first_speed": 0.7, "most_cost": 8, "weak_cost": 3},
+    **{"strong_score": 0.7, "birth_score": 0.3, "far_bonus": 1, "neutral_score": 0.9, "confirm": 4},
+    **{"tentative_age": 2, "max_age": 15, "coast": 2, "follow": 0.25, "project": True},
+    **{
+        "break_age": 5,
+        "join_gap": 20,
+        "join_cost": 5,
+        "keep_score": 0.92,
+        "least_length": 12,
+        "smoothing": 3,
+    },
 }
-_PEDESTRIANS = _CARS | {"first_speed": 0.3, "narrow": 0.2}
-_CYCLISTS = _CARS | {"first_speed": 0.6}
+_CYCLISTS = _CARS | {"jitter": 1, "agility": 1, "max_age": 8, "coast": 0, "least_length": 6}
+_PEDESTRIANS = _CYCLISTS | {"first_speed": 0.3, "most_cost": 5, "far_bonus": 2, "narrow": 0.3}
 _AB3DMOT: _Values = {"overlap": "giou", "overlap_weight": 1, "min_hits": 3, "max_age": 3, "coast": 3}
 _SORT: _Values = {
     "overlap_weight": 1,

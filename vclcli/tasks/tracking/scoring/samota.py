@@ -41,7 +41,7 @@ def samota(pairs: Iterable[tuple[Boxes, Truth]], label: str) -> float:
     recalls = np.arange(1, _LEVELS + 1) / _LEVELS
     ranks = np.maximum(1, (recalls * findable).round().astype(int))
     # The published script also scores the first level that is out of reach, with all tracks.
-    reached = int((ranks < len(scores)).sum()) + bool(len(scores))
+    reached = int((ranks <= len(scores)).sum()) + (len(scores) not in (0, *ranks))
     recalls, ranks = recalls[:reached], ranks[:reached].clip(max=len(scores))
     errors = sum((_errors(sequence, scores[ranks - 1]) for sequence in sequences), np.zeros(len(ranks)))
     scaled = 1 - (errors - (1 - recalls) * counted) / (recalls * max(1, counted))

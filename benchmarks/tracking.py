@@ -30,7 +30,7 @@ PUBLISHED_SAMOTA = 93.3
 
 
 def frames_of(home: Path) -> list[Boxes]:
-    found = in_order([read_detections(home / "det/det.txt", "auto", False)])
+    found = read_detections(home / "det/det.txt", "auto", False).boxes
     return [found[found.rows_of(frame)] for frame in range(found.length)]
 
 

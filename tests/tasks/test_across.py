@@ -95,3 +95,11 @@ def test_a_sentence_encoder_stays_frozen_and_inside_the_run(vcl, voices, tmp_pat
     vcl("pretrain", "mil-nce", "--data", voices, "--set", "text_model=empty", *TINY_FLAGS).fails(
         1, "empty", "loaded"
     )
+
+
+def test_a_sense_that_the_videos_lacked_is_not_searched(vcl, library):
+    Path("list.csv").write_text(
+        "path,caption\n" + "\n".join(f"{p},{p.stem}" for p in library.glob("train/*/*"))
+    )
+    vclcli.pretrain("mmv", vclcli.prepare("list.csv").data, settings=TINY, steps=2)
+    vcl("retrieve", "--audio", write_wav(Path("a.wav"), tone(300, 1))).fails(2, "not learned from audio")

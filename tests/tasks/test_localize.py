@@ -140,3 +140,8 @@ def test_existing_weights_are_frozen(voices):
     for key in ("layer4.0.conv1.weight", "bn1.running_mean"):
         assert torch.equal(weights(run)[f"encoder.backbone.frames.net.{key}"], start[key])
     assert vclcli.info(run).settings["frames"] == 1
+
+
+def test_rows_reach_a_pipe_while_a_terminal_shows_progress(vcl, lvs, turns, monkeypatch):
+    monkeypatch.setattr("vclcli.support.report.console._force_terminal", True)
+    assert len(vcl("localize", turns, "--checkpoint", lvs, "--json").rows) == 12

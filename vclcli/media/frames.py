@@ -23,12 +23,14 @@ class Frames:
 
     def __iter__(self) -> Iterator[Pixels]:
         source, upright = Source(self.path, _FOLDER_RATE, every_frame=True), None
+        warned = False
         try:
             for frame in source:
+                if source.damaged and not warned:
+                    log.warning("%s: it is damaged, so later frames may not match their numbers.", self.path)
+                    warned = True
                 upright = upright or Upright(frame, source.pixel_aspect, self._short_side)
                 self.displayed, self.rate = upright.displayed, source.timeline.rate
                 yield upright(frame).to_ndarray(format="rgb24").astype("uint8", copy=False)
         except UnreadableVideo as error:
             raise VclError(f"{self.path}: {error}.") from error
-        if source.damaged:
-            log.warning("%s: it is damaged, so later frames may not match their numbers.", self.path)

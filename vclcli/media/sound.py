@@ -49,8 +49,10 @@ def _placed(container: InputContainer, origins: Sequence[float], rate: int, chan
             here = stamp - written / rate  # the origin at which this block would follow without a gap
             origin = here if origin is None else origin
             if written and not -RESET_SECONDS < here - origin < longest_gap:
-                origin = next(known, here)
-                origin = origin if abs(here - origin) < longest_gap else here
+                if (joined := next(known, None)) is not None:
+                    origin = joined if abs(here - joined) < longest_gap else here
+                elif not origins or here < origin:  # otherwise the pictures went on while the sound paused
+                    origin = here
             late = here - origin
         missing = round(late * rate) if abs(late) > _JITTER or not written else 0
         for first in range(0, missing, rate):

@@ -108,7 +108,9 @@ class Mmv(CrossModal):
 
     def pairs(self) -> list[tuple[Sense, Sense]]:
         senses: tuple[Sense, ...] = ("video", "audio", "text")
-        return list(combinations(senses, 2))[: 2 if self.options.spaces == "disjoint" else 3]
+        learned = [each for each in senses if self.get_buffer(f"heads.{each}.0.num_batches_tracked") > 0]
+        pairs = combinations(learned, 2)
+        return [pair for pair in pairs if "video" in pair or self.options.spaces != "disjoint"]
 
     def project(self, features: Tensor, sense: Sense, other: Sense) -> Tensor:
         own = "video_for_text" if other == "text" and self.options.spaces == "disjoint" else sense

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -85,7 +86,11 @@ def progress(title: str, done: float = 0.0) -> Iterator[ShowProgress]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     columns = (title, BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}"))
-    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+    # Rich would send what is printed meanwhile to stderr, and so out of a pipe.
+    piped = not sys.stdout.isatty()
+    with Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=not piped
+    ) as bar:
         task = bar.add_task("", total=1.0, completed=0)
         yield lambda fraction, detail: bar.update(
             task, completed=fraction, description=describe(fraction, detail)

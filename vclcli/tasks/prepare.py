@@ -21,7 +21,7 @@ from vclcli.data.texts import TEXT, TEXT_COLUMNS, subtitles
 from vclcli.support import workspace
 from vclcli.support.errors import VclError, explained, require
 from vclcli.support.files import StrPath, absolute, exclusive, write_json
-from vclcli.support.report import first_few
+from vclcli.support.report import first_few, log
 from vclcli.support.version import __version__
 from vclcli.tasks.target import Target
 
@@ -113,6 +113,10 @@ def prepare(
         drawn = settle_splits(
             found.kept, seed, test_share, earlier if earlier_description.get("drawn_split") == draw else {}
         )
+        if not drawn and earlier_description.get("drawn_split") and test_share is None and labels:
+            log.warning(
+                "This set had a drawn test side, and now has none. To keep it, give --test-share again."
+            )
         rows = [manifest_row(v, ingested.headers[v.path], ingested.keys[v.path], segment) for v in found.kept]
         texts = _texts(found, ingested, store)
         write_table(folder / TEXT, TEXT_COLUMNS, dict.fromkeys(chain(*texts)))

@@ -12,6 +12,7 @@ from vclcli.data.loader import worker_count
 from vclcli.data.motion.flow import flow_samples
 from vclcli.data.prepared import Sample
 from vclcli.data.samplers import Sampler
+from vclcli.support.errors import require
 from vclcli.support.report import log
 from vclcli.training.recipe import Recipe, RunSettings
 
@@ -43,6 +44,10 @@ def training_batches(
     streams = [stream_for(settings, view) for view in views]
     readers = clip_readers(settings, samples, streams)
     first = readers[streams[0].flow]
+    require(
+        not (sampler.sound_seconds and streams[0].flow),
+        "Stored flow has no sound. Set view to rgb or difference.",
+    )
     first.sound_seconds = sampler.sound_seconds
     usable = sampler.bind(first)
     batch_size = min(settings.batch_size, len(usable))

@@ -60,7 +60,7 @@ def test_ego_motion_keeps_a_walker_whom_we_pass_fast(vcl):
 def test_samota_worked_out_by_hand():
     _, labels = drive(40)
     truth = read_truth(save("gt.txt", labels, " "), True)
-    cars = read_detections(Path("gt.txt"), "auto", True)[::2]
+    cars = read_detections(Path("gt.txt"), "auto", True).boxes[1::2]
     halves = replace(cars, ids=np.repeat([1, 2], 20), scores=np.repeat([0.9, 0.6], 20))
     assert samota([(halves[:20], truth)], "Car") == 50
     assert samota([(halves, truth)], "Car") == round(

@@ -172,3 +172,19 @@ def test_a_video_alone_is_given_to_the_detector(vcl, real_data):
     assert found["idf1"] > 50
     again = vclcli.track("vcl-work/detections.csv", video="street", classes="person")
     assert again.out.read_text() == Path(found["out"]).read_text()
+
+
+def test_what_could_be_misread_is_refused(vcl):
+    for name in "ab":
+        save(f"clips/{name}/det.txt", crossing())
+    vcl("track", "clips").fails(1, "not the classes of one sequence")
+    vcl("track", save("a.csv", [["image_id,x1,y1,x2,y2,score"], [1, 0, 0, 5, 5, 1]])).fails(1, "no frame")
+
+
+def test_a_sequences_files_count_frames_alike_and_classes_apply_to_the_truth(vcl):
+    header = [["frame,id,x,y,w,h,label"]]
+    rows = [(row[0] - 1, *row[1:6], "cat" if row[1] == 1 else "dog") for row in crossing()]
+    save("a.csv", header + rows[2:])
+    found = vclcli.track("a.csv", truth=save("gt.csv", header + rows), classes="cat", preset="bytetrack")
+    assert result(found.out)[0, [0, 2]].tolist() == [2, 18]
+    assert found.mota == 100 * 39 / 40

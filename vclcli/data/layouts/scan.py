@@ -57,6 +57,14 @@ def scan(root: Path) -> Scan:
             else:
                 waiting.appendleft(folder / entry.name)
         _take_files(folder, names, found)
+    # `frames/a.jpg` beside `videos/a.mp4` is a frame of that video.
+    films = {(each.parent.parent, each.stem) for each in found.videos if suffix(each.name) in VIDEO_SUFFIXES}
+    stills = (each for each in found.videos if suffix(each.name) in PICTURE_SUFFIXES)
+    copies = {
+        each for each in stills if (each.parent.parent, each.stem) in films and sound_folders(each.parent)
+    }
+    found.ignored += copies
+    found.videos = [each for each in found.videos if each not in copies]
     # Numbered pictures above videos are figures or thumbnails, not frames.
     holders = {video.parent for video in found.videos if video not in found.doubtful}
     above = holders.union(*(folder.parents for folder in holders))

@@ -56,7 +56,12 @@ def _write_flow(fps: float, short_side: int, source: Path, path: Path) -> None:
             offsets.append(offsets[-1] + file.write(packet))
         # The header keeps the video's size, so that both are read at exactly the same one.
         header = replace(
-            entry.header, frames=len(times), keyframe_interval=KEYFRAME_INTERVAL, table_offset=offsets[-1]
+            entry.header,
+            frames=len(times),
+            keyframe_interval=KEYFRAME_INTERVAL,
+            table_offset=offsets[-1],
+            sound_samples=0,
+            text_bytes=0,
         )
         finish_entry(file, offsets, array("d", times), header)
 

@@ -1,5 +1,6 @@
 """A run that says, for any moment of a stored video, how well each place goes with the sound."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -14,7 +15,7 @@ from torch.nn.functional import interpolate
 from vclcli.data.loudness import audible
 from vclcli.data.reader import Entry, scaled_shape
 from vclcli.methods.localizers import Localizer
-from vclcli.support.errors import UsageError, VclError, require
+from vclcli.support.errors import UsageError, VclError
 from vclcli.support.files import StrPath, absolute
 from vclcli.tasks.cells import spread
 from vclcli.tasks.inputs import find_run_of
@@ -47,10 +48,13 @@ class Listener:
             raise UsageError(
                 f"{self.checkpoint.path}: this model has not learned where sounds come from. {fix}"
             )
-        require(
-            not method.encoder.view.reads_flow, f"{self.checkpoint.path}: it reads flow. Train on view=rgb."
-        )
         self._method = method
+        with torch.inference_mode():
+            size, frames = self.settings.size, self.settings.frames + method.encoder.view.extra_frames
+            cells = method.encoder.maps(torch.zeros(1, 3, frames, size, size, device=self._device))[-1].shape[
+                -1
+            ]
+        self._stride = math.ceil(size / cells)
 
     def heats(self, path: Path, times: Iterable[float]) -> Iterator[Heat | None]:
         """One for each time, or None in silence. The entry is opened anew, so that its pages are let go."""
@@ -81,7 +85,8 @@ class Listener:
         times = (time + (np.arange(frames) - (frames - 1) / 2) / self.settings.fps).clip(0)
         pixels = torch.from_numpy(entry.read(times, size)).to(self._device) / 255
         shape = scaled_shape(entry.header.width * size, entry.header.height * size, size)
-        return interpolate(pixels, [max(size // 2, side) for side in shape], mode="bilinear").transpose(0, 1)
+        sides = [max(2, round(side / self._stride)) * self._stride for side in shape]  # whole cells
+        return interpolate(pixels, sides, mode="bilinear").transpose(0, 1)
 
 
 def _audible_at(entry: Entry, time: float) -> bool:

@@ -60,6 +60,9 @@ def localize(
     rows: list[SoundSource] = []
     with TemporaryDirectory(prefix="vcl-") as store:
         stored = store_loose([*as_typed], Path(store), settings, sound or None)
+        stored = [
+            each for each in stored if each.path in as_typed or not _is_overlay(each.path, folder or None)
+        ]
         films = _overlay_paths(stored, sound or None, folder, overwrite) if folder else {}
         for video in stored:
             if not video.header.sound_samples:
@@ -86,6 +89,10 @@ def _check(named: list[StrPath], sound: Path | None, folder: Path | None) -> Non
             not sound and suffix(path.name) in PICTURE_SUFFIXES and path.exists() and not sound_beside(path)
         )
         require(not mute, f"{path}: a picture has no sound of its own. Name one with --audio FILE.")
+
+
+def _is_overlay(path: Path, folder: Path | None) -> bool:
+    return path.parent == folder and path.match("*-localized*.mp4")
 
 
 def _overlay_paths(

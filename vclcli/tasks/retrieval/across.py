@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ def recall_across(model: Model, data: PreparedData, ks: Sequence[int]) -> dict[s
     spaces, found = Spaces(model), {}
     for one, other in spaces.method.pairs():
         both = [each for each in samples if _has(each, one) and _has(each, other)]
+        if "audio" in (one, other) and both:  # a long video can have silent stretches
+            both = list(compress(both, spaces.sounds(both, "video").any(axis=1)))
         if len(both) < 2:
             log.info("No recall between %s and %s, since under 2 of these samples have both.", one, other)
             continue

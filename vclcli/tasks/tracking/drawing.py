@@ -34,7 +34,7 @@ def draw_tracks(path: Path, tracks: Boxes, given: Inputs) -> None:
         with progress("Drawing") as show:
             for number, frame in enumerate(chain([first], frames), 1):
                 yield frame
-                show(number / max(1, given.footage.detections.length), f"frame {number:,}")
+                show(min(1, number / given.footage.detections.length), f"frame {number:,}")
 
     write_mp4(path, counted(), max(1, round(rate)))
 
@@ -68,7 +68,9 @@ def _with_trails(
 
 def _over_pictures(tracks: Boxes, given: Inputs) -> Iterator[Pixels]:
     found, trails = given.footage.detections, defaultdict[int, deque[Reals]](lambda: deque(maxlen=_TRAIL))
-    for frame, pixels, scale in given.pictures.read(_SHORT_SIDE, found) if given.pictures else _blank(found):
+    for frame, pixels, scale in (
+        given.pictures.read(_SHORT_SIDE, found, whole=True) if given.pictures else _blank(found)
+    ):
         picture = Image.fromarray(pixels)
         pen = ImageDraw.Draw(picture)
         for track, label, boxes in _with_trails(tracks, given.footage, frame, trails):

@@ -17,6 +17,8 @@ from vclcli.tasks.tracking.pictures import Pictures
 from vclcli.tasks.tracking.scoring.truth import Truth, read_truth
 from vclcli.tasks.tracking.table import Boxes, in_order
 
+_MOST_CLASSES = 2000
+
 
 @dataclass(frozen=True)
 class Named:
@@ -64,22 +66,32 @@ def read_inputs(
             )
             log.warning("%s has no %s in %s.", place.name, kind, getattr(named, kind))
     video = video or place.pictures
-    parts = [read_detections(path, scale, bool(calib)) for path in place.detections]
-    parts = [part for part in parts if len(part)] or parts[:1]
-    if len({part.space for part in parts}) > 1:
-        raise VclError(
-            f"{first_few(place.detections)}: some are KITTI's, and some are not. Keep one kind together."
-        )
-    solid = bool(parts) and parts[0].space is not PICTURE
     origin = (place.detections or [video])[0]
+    read = [read_detections(path, scale, bool(calib)) for path in place.detections]
+    parts = [part for part, _ in read if len(part)]
+    _check_parts(place, parts)
+    solid = bool(calib) or (parts[0].space is not PICTURE if parts else None if read else False)
     require(
-        solid or not calib, f"{origin}: --calib is for KITTI's detections, and these are boxes in pictures."
+        not (calib and parts and parts[0].space is PICTURE),
+        f"{origin}: these are boxes in pictures. Leave out --calib.",
     )
     require(
         not (solid and video), f"{origin}: boxes in space take no --video. For their looks, give --lidar."
     )
     true = read_truth(truth, solid) if truth else None
-    found = _of_classes(in_order(parts) if parts or not video else detect(video), classes, origin)
+    found = (
+        detect(video)
+        if video and not read
+        else in_order(parts or [true.boxes[:0] if true else read[0].boxes])
+    )
+    if any(each.from_zero for each in read) or (true and (true.boxes.frames < 0).any()):
+        log.info("%s: its frames count from 0. Results count from 1, as MOTChallenge does.", place.name)
+        found = replace(found, frames=found.frames + bool(read))
+        true = true and true._replace(boxes=replace(true.boxes, frames=true.boxes.frames + 1))
+    found = _of_classes(found, classes, origin)
+    if true and classes and true.boxes.space is PICTURE and any(true.boxes.labels):
+        wanted = _among(true.boxes, classes)
+        true = Truth(true.boxes[wanted], true.extra[wanted])
     calibration = kitti.read_calibration(calib) if calib else None
     footage = Footage(found, projection=calibration.projection if calibration else None)
     if oxts and calibration:
@@ -90,9 +102,27 @@ def read_inputs(
     )
 
 
-def _of_classes(found: Boxes, classes: Sequence[str], origin: object) -> Boxes:
+def _check_parts(place: Located, parts: list[Boxes]) -> None:
+    labels = [label for part in parts for label in set(part.labels)]
+    if len({part.space for part in parts}) > 1 or len(labels) > len(set(labels)):
+        raise VclError(
+            f"{first_few(place.detections)}: these have one name, but are not the classes of one sequence. "
+            "Name one file, or a folder with a file for each sequence."
+        )
+    if len(labels) > _MOST_CLASSES:
+        raise VclError(
+            f"{place.detections[0]}: it has {len(labels):,} classes, over the limit of {_MOST_CLASSES:,}. "
+            "If its label or name column holds no classes, rename that."
+        )
+
+
+def _among(boxes: Boxes, classes: Sequence[str]) -> np.ndarray:
     wanted = {name.casefold() for name in classes}
-    kept = found[np.array([label.casefold() in wanted for label in found.labels], bool)] if wanted else found
+    return np.array([label.casefold() in wanted for label in boxes.labels], bool)
+
+
+def _of_classes(found: Boxes, classes: Sequence[str], origin: object) -> Boxes:
+    kept = found[_among(found, classes)] if classes else found
     if not len(kept):
         others = sorted(set(found.labels) - {""})
         log.warning(

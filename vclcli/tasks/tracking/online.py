@@ -36,8 +36,6 @@ def track_online(footage: Footage, preset: str, changes: Mapping[str, object]) -
                 )
             )
             frame += 1
-    if not parts:
-        return found, np.zeros(0, bool)
     frames, ids, names, scores, boxes, taken = map(np.concatenate, zip(*parts, strict=True))
     hit = taken >= 0
     scores[hit] = found.scores[taken[hit]]

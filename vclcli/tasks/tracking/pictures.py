@@ -14,7 +14,7 @@ from vclcli.tasks.tracking.files.layout import picture_facts
 from vclcli.tasks.tracking.table import Boxes
 
 _FRACTIONS = 2  # boxes that all end below this are fractions of the frame
-_SLACK = 2  # frames that a video may be short by
+_SLACK = 2  # frames that a video, but no folder, may be short by
 
 
 @dataclass
@@ -23,13 +23,15 @@ class Pictures:
     home: Path | None  # a MOTChallenge folder, which may give the size that the boxes are for
     rate: float = 0.0  # known once read
 
-    def read(self, short_side: int, boxes: Boxes) -> Iterator[tuple[int, Pixels, Reals]]:
-        """Up to the last box: each frame's number, its picture, and the factors (4,) from boxes to that."""
+    def read(
+        self, short_side: int, boxes: Boxes, *, whole: bool = False
+    ) -> Iterator[tuple[int, Pixels, Reals]]:
+        """To the last box or the end: each frame's number, its picture, and factors (4,) from boxes to it."""
         from vclcli.media.frames import Frames
 
         frames, facts, count = Frames(self.path, short_side), picture_facts(self.home), 0
         fractions = boxes.flat.max(initial=0) < _FRACTIONS
-        for count, picture in enumerate(islice(frames, boxes.length), 1):
+        for count, picture in enumerate(islice(frames, None if whole else boxes.length), 1):
             size = (1, 1) if fractions else frames.displayed
             if not fractions and facts.keys() >= {"imwidth", "imheight"}:
                 size = (int(facts["imwidth"]), int(facts["imheight"]))
@@ -37,7 +39,7 @@ class Pictures:
                 self._check_size(boxes, size)
                 self.rate = facts.get("framerate", frames.rate)
             yield count - 1, picture, np.tile(np.divide(picture.shape[1::-1], size), 2)
-        if count + _SLACK < boxes.length:
+        if count + _SLACK * self.path.is_file() < boxes.length:
             raise VclError(
                 f"{self.path}: it has {count:,} frames, but the boxes reach frame {boxes.length:,}. Name the "
                 "video that they were found in."

@@ -35,7 +35,7 @@ class Boxes:
     @property
     def length(self) -> int:
         """In frames."""
-        return int(self.frames.max(initial=-1)) + 1
+        return int(self.frames[-1]) + 1 if len(self) else 0
 
     def rows_of(self, frame: int) -> slice:
         return slice(*self.frames.searchsorted([frame, frame + 1]).tolist())

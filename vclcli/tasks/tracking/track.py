@@ -12,7 +12,7 @@ from vclcli.support.errors import explained, require, suggest
 from vclcli.support.files import StrPath, absolute, several
 from vclcli.support.report import log, progress
 from vclcli.tasks.tracking import outputs
-from vclcli.tasks.tracking.association.settings import TrackSettings
+from vclcli.tasks.tracking.association.settings import TrackSettings, settings_for
 from vclcli.tasks.tracking.files.layout import find_sequences
 from vclcli.tasks.tracking.files.read import SCALES
 from vclcli.tasks.tracking.files.write import TrackRow, rows_of
@@ -113,6 +113,8 @@ def track(
     if truth:
         load_trackeval()
 
+    if not located[0].detections:  # a wrong key is refused before the long work
+        settings_for(preset, None, changes)
     detect = _detecting(detector or DETECTOR, device)
     given = [
         read_inputs(place, named, len(located) == 1, scores, list(map(str, several(classes))), detect)
@@ -124,7 +126,7 @@ def track(
         f"{source}: it mixes KITTI's detections with others. Track them apart.",
     )
     for one in given:
-        class_settings(one.footage.detections, preset, changes)  # a wrong key is refused before the long work
+        class_settings(one.footage.detections, preset, changes)
         if one.pictures and camera and preset.lower() == "vcl" and len(one.footage.detections):
             from vclcli.tasks.tracking.camera import camera_shifts
 

@@ -12,7 +12,6 @@ from vclcli.tasks.tracking.offline import track_offline
 from vclcli.tasks.tracking.online import track_online
 from vclcli.tasks.tracking.table import Boxes, in_order
 
-_KITTI_PICTURE = (1241, 374)
 _NEAREST = 0.1  # metres before the camera
 _LEAST_IN_VIEW = 0.5
 
@@ -26,7 +25,9 @@ def class_settings(found: Boxes, preset: str, changes: Mapping[str, object]) -> 
 
 def tracks_of(footage: Footage, preset: str, changes: Mapping[str, object], offline: bool) -> Boxes:
     settings = class_settings(footage.detections, preset, changes)
-    if offline and settings:
+    if not settings:
+        return footage.detections
+    if offline:
         parts, first_id = [], 1
         for label, own in settings.items():
             tracks, hit = track_offline(footage.of_class(label)[1], own)
@@ -52,10 +53,17 @@ def _in_picture(tracks: Boxes, hit: np.ndarray, footage: Footage, settings: Trac
     if tracks.space is PICTURE or footage.projection is None or not settings.project:
         return tracks
     whole = projected(tracks.solid, footage.projection)
-    flat = whole.clip(0, _KITTI_PICTURE * 2)
+    size = np.tile(_picture_sizes(footage, footage.projection, tracks.frames), 2)
+    flat = whole.clip(0, size)
     inside = (flat[:, 2:] - flat[:, :2]).prod(axis=1) / (whole[:, 2:] - whole[:, :2]).prod(axis=1)
-    margins = (
-        settings.narrow / 2 * (whole[:, 2:3] - whole[:, :1])
-    )  # a person does not fill a cuboid's corners
-    flat = (whole + margins * [1, 0, -1, 0]).clip(0, _KITTI_PICTURE * 2)
+    # A person does not fill the corners of a cuboid.
+    flat = (whole + settings.narrow / 2 * (whole[:, 2:3] - whole[:, :1]) * [1, 0, -1, 0]).clip(0, size)
     return replace(tracks, flat=flat)[hit | ((inside >= _LEAST_IN_VIEW) & (tracks.solid[:, 5] > 0))]
+
+
+def _picture_sizes(footage: Footage, projection: Reals, frames: np.ndarray) -> Reals:
+    """No file gives it. It is twice the camera's centre, or as far as detections have reached by then."""
+    reached = np.maximum.accumulate(footage.detections.flat[:, 2:])
+    return np.maximum(
+        2 * projection[:2, 2], reached[footage.detections.frames.searchsorted(frames, "right") - 1]
+    )

@@ -181,7 +181,7 @@ class Herd:
         self.estimate.observe(records.history[rows], self.frame)
 
     def _weighed(self, evidence: Reals | float, logits: Reals) -> Reals:
-        gain = np.minimum(logits, MOST_LOGIT) - max(self._neutral, -1e3)
+        gain = np.minimum(logits, self.settings.most_logit) - max(self._neutral, -1e3)
         return np.asarray(np.clip(evidence + gain, -_MOST_EVIDENCE, _MOST_EVIDENCE))
 
     def _newborn(self, seen: Seen, columns: Integers, width: int = 0) -> Records:

@@ -43,6 +43,7 @@ class TrackSettings(Settings):
     birth_score: Share = 0
     far_bonus: Number = 0
     neutral_score: Share = 0
+    most_logit: Number = 6
     confirm: Number = -1e6
     min_hits: Frames = 1
     tentative_age: Frames = 100_000
@@ -79,7 +80,8 @@ _IN_PICTURES = _OURS | {
 }
 _CARS = _OURS | {
     **{"jitter": 0.5, "agility": 0.3, "first_speed": 0.7, "most_cost": 8, "weak_cost": 3},
-    **{"strong_score": 0.7, "birth_score": 0.3, "far_bonus": 1, "neutral_score": 0.9, "confirm": 4},
+    **{"strong_score": 0.7, "birth_score": 0.3, "far_bonus": 1, "neutral_score": 0.9},
+    **{"most_logit": 8, "confirm": 3},
     **{"tentative_age": 2, "max_age": 15, "coast": 2, "follow": 0.25, "project": True},
     **{
         "break_age": 5,
@@ -90,7 +92,15 @@ _CARS = _OURS | {
         "smoothing": 3,
     },
 }
-_CYCLISTS = _CARS | {"jitter": 1, "agility": 1, "max_age": 8, "coast": 0, "least_length": 6}
+_CYCLISTS = _CARS | {
+    "most_logit": 6,
+    "confirm": 4,
+    "jitter": 1,
+    "agility": 1,
+    "max_age": 8,
+    "coast": 0,
+    "least_length": 6,
+}
 _PEDESTRIANS = _CYCLISTS | {"first_speed": 0.3, "most_cost": 5, "far_bonus": 2, "narrow": 0.3}
 _AB3DMOT: _Values = {"overlap": "giou", "overlap_weight": 1, "min_hits": 3, "max_age": 3, "coast": 3}
 _SORT: _Values = {

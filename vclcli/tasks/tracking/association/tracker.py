@@ -90,12 +90,16 @@ class Tracker:
         if space is PICTURE and usable.any():
             edges = np.concatenate([self._view, found[usable]])
             self._view = np.concatenate([edges[:, :2].min(axis=0), edges[:, 2:].max(axis=0)])[None]
-        for name in sorted(set(names[usable]) - self._herds.keys()):
+        present = set(names[usable])
+        for name in sorted(present - self._herds.keys()):
             self._herds[name], self._ids[name] = Herd(space, self._settings_for(name)), {}
             self._herds[name].frame = self._frame
         self._frame += 1
         parts = []
         for name, herd in self._herds.items():
+            if name not in present and not len(herd.records.hits):
+                herd.frame += 1
+                continue
             own = np.flatnonzero(usable & (names == name))
             extra = bonus(herd.settings, found[own])
             herd.step(Seen(space.states(found[own], placed), logits_of(chances[own]) + extra, vectors[own]))

@@ -12,16 +12,16 @@ from vclcli.support.report import counted, first_few, log
 from vclcli.tasks.tracking.association.spaces import Reals
 from vclcli.tasks.tracking.association.tracker import MOST_IN_A_FRAME
 from vclcli.tasks.tracking.files.rows import Rows, read_rows
-from vclcli.tasks.tracking.table import Boxes, no_boxes
+from vclcli.tasks.tracking.table import Boxes, in_order, no_boxes
 
 MOST_FRAMES = 10_000_000
 SCALES = ("auto", "probability", "logit", "percent")
-_LARGEST_LOGIT = 30
+_LARGEST_LOGIT, _ROUNDING = 30, 0.01
 _KITTI_TYPES = {"1": "Pedestrian", "2": "Car", "3": "Cyclist"}
 _SYNONYMS = {
     "frame": "frame frameid framenumber framenum frameno frameindex frameidx",
     "id": "id trackid trackerid objectid",
-    "label": "label class classname category name type classid cls categoryid",
+    "label": "label class classname category type classid cls categoryid name",
     "score": "score conf confidence probability prob logit",
     "left": "left x x1 xmin bbleft bboxleft bboxx",
     "top": "top y y1 ymin bbtop bboxtop bboxy",
@@ -40,6 +40,11 @@ class Parsed(NamedTuple):
     boxes: Boxes
     extra: Reals  # (N, 2). KITTI: truncation and occlusion. MOT: the eighth cell, twice
     rows: Rows
+
+
+class Detections(NamedTuple):
+    boxes: Boxes
+    from_zero: bool  # where 1 is usual
 
 
 def parse(path: Path, solid: bool = False) -> Parsed:
@@ -61,9 +66,10 @@ def parse(path: Path, solid: bool = False) -> Parsed:
     )
 
 
-def read_detections(path: Path, scale: str, solid: bool) -> Boxes:
+def read_detections(path: Path, scale: str, solid: bool) -> Detections:
     """Rows without a usable box are named, and left out."""
     boxes, _, rows = parse(path, solid)
+    from_zero = bool((boxes.frames < 0).any())
     wanted = np.array([label.lower() != "dontcare" for label in boxes.labels], bool)
     usable = boxes.space.sound(boxes.tracked) & np.isfinite(boxes.scores)
     if bad := [rows.lines[row] for row in np.flatnonzero(wanted & ~usable)]:
@@ -80,34 +86,27 @@ def read_detections(path: Path, scale: str, solid: bool) -> Boxes:
             f"{path}: one frame has {counts.max():,} boxes, over the limit of {MOST_IN_A_FRAME:,}. "
             "Drop the weakest."
         )
-    scores = _probabilities(path, boxes.scores, scale)
-    return replace(
-        boxes,
-        ids=np.full(len(boxes), -1),
-        scores=scores,
-        flat=np.nan_to_num(boxes.flat, nan=0, posinf=0, neginf=0),
+    scores = _probabilities(path, boxes.scores, scale, bool(boxes.solid.shape[1]))
+    flat = np.nan_to_num(boxes.flat, nan=0, posinf=0, neginf=0)
+    return Detections(
+        in_order([replace(boxes, ids=np.full(len(boxes), -1), scores=scores, flat=flat)]), from_zero
     )
 
 
-def _probabilities(path: Path, scores: Reals, scale: str) -> Reals:
-    low, high = scores.min(initial=1), scores.max(initial=-1)
-    if scale == "auto":
-        if high == -1 == low or (low == high == 0):  # the formats' ways to give none
-            return np.ones_like(scores)
-        scale = (
-            "probability"
-            if low >= 0 and high <= 1
-            else "percent"
-            if low >= 0 and high > _LARGEST_LOGIT
-            else "logit"
-        )
-    if scale == "probability" and (low < 0 or high > 1):
-        raise VclError(
-            f"{path}: its scores run from {low:g} to {high:g}, so they are no probabilities. Check --scores."
-        )
-    return np.asarray(
-        expit(scores) if scale == "logit" else (scores / 100).clip(0, 1) if scale == "percent" else scores
-    )
+def _probabilities(path: Path, scores: Reals, scale: str, solid: bool) -> Reals:
+    if not len(scores):
+        return scores
+    low, high = scores.min(), scores.max()
+    fits = low >= -_ROUNDING and high <= 1 + _ROUNDING
+    if scale == "auto" and low == high in (-1, 0):  # the formats' ways to give none
+        return np.ones_like(scores)
+    if scale == "auto" and not fits:
+        scale = "percent" if low >= 0 and high > _LARGEST_LOGIT else "logit"
+        if not solid:  # in KITTI that is usual
+            log.info("%s: scores from %g to %g are read as --scores %s.", path, low, high, scale)
+    if scale == "probability" and not fits:
+        raise VclError(f"{path}: its scores, {low:g} to {high:g}, are no probabilities. Check --scores.")
+    return np.asarray(expit(scores) if scale == "logit" else scores / 100 ** (scale == "percent")).clip(0, 1)
 
 
 def _whole(rows: Rows, column: int, name: str, least: float, most: float) -> np.ndarray:
@@ -120,11 +119,8 @@ def _whole(rows: Rows, column: int, name: str, least: float, most: float) -> np.
 
 
 def _frames(rows: Rows, column: int, first: int) -> np.ndarray:
-    frames = _whole(rows, column, "frame", 0, MOST_FRAMES)
-    if frames.min() < first:
-        log.info("%s: its frames count from 0. Results count from 1, as MOTChallenge does.", rows.path)
-        return frames
-    return frames - first
+    """A file that counts from 0 where 1 is usual gives -1. The sequence's files are then moved together."""
+    return _whole(rows, column, "frame", 0, MOST_FRAMES) - first
 
 
 def _ids(rows: Rows, column: int | None) -> np.ndarray:

@@ -13,6 +13,7 @@ from vclcli.tasks.tracking.association.spaces import Reals
 
 MAX_BYTES = 512 * 2**20
 _MOST_TITLES = 20
+_EDGES = frozenset("x y w h x1 y1 x2 y2 xmin ymin xmax ymax left top width height cx cy".split())  # noqa: SIM905
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -50,14 +51,14 @@ class Rows(NamedTuple):
 
 
 def read_rows(path: Path) -> Rows:
-    """Lines above the first row of numbers are titles, but for one that names a `frame` column."""
+    """Lines above the first row of numbers are titles, but for one that names the columns."""
     text = read_text(path, MAX_BYTES)
     if "\0" in text:
         raise VclError(f"{path}: it is not a text file. Save it as CSV.")
     filled = [(n, line.strip(" ")) for n, line in enumerate(text.splitlines(), 1) if line.strip(',;| \t"')]
     first = next((at for at, (_, line) in enumerate(filled[: _MOST_TITLES + 1]) if _is_row(line)), None)
     above = (_names(line) for _, line in filled[: _MOST_TITLES if first is None else first])
-    header = next((names for names in above if len(names) > 3 and any("frame" in each for each in names)), [])
+    header = next((names for names in above if _is_header(names)), [])
     if first is None:
         if filled and not (header and _names(filled[-1][1]) == header):
             raise VclError(f"{path}: it has no rows of boxes. See docs/track.md for the formats.")
@@ -69,6 +70,8 @@ def read_rows(path: Path) -> Rows:
 
 def _separator(line: str) -> str:
     plain = re.sub('"[^"]*"', "", line)
+    if re.search("[0-9] +[-0-9]", plain) and not re.search("[;\t|]|, ", plain) and plain.count(" ") > 4:
+        return " "  # any commas are decimal
     return next((mark for mark in ";\t|," if plain.count(mark) >= 3), " ")
 
 
@@ -81,7 +84,13 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _is_row(line: str) -> bool:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in _split(line, _separator(line))) >= 4
+    separator = _separator(line)
+    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in _split(line, separator)]
+    return sum(numbers) >= 4 or (separator != " " and len(numbers) > 4 and numbers[0])
+
+
+def _is_header(names: list[str]) -> bool:
+    return len(names) > 3 and (any("frame" in each for each in names) or len(_EDGES.intersection(names)) > 2)
 
 
 def _names(line: str) -> list[str]:

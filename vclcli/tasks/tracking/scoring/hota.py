@@ -94,7 +94,7 @@ def _dataset(trackeval: Any, folder: Path, name: str, tracks: Boxes, truth: Trut
     flat, length = tracks.space is PICTURE, max(1, len(frames))
     known = np.ones(len(truth.boxes), bool) if flat else np.isin(truth.boxes.labels, _KITTI_LABELS)
     for path, boxes, extra in (
-        ("vcl/data", tracks, None),
+        ("vcl/data", tracks if flat else tracks[np.isin(tracks.labels, _KITTI_CLASSES)], None),
         ("label_02", truth.boxes[known], truth.extra[known]),
     ):
         (folder / path).mkdir(parents=True)

@@ -24,9 +24,10 @@ class Truth(NamedTuple):
         return bool(np.isin(self.extra[:, 0], _MOT_CLASSES).all())
 
 
-def read_truth(path: Path, solid: bool) -> Truth:
-    boxes, extra, rows = parse(path, solid)
-    if (boxes.space is not PICTURE) != solid:
+def read_truth(path: Path, solid: bool | None) -> Truth:
+    """`solid` is None where there are no detections to go by."""
+    boxes, extra, rows = parse(path, bool(solid))
+    if solid is not None and (boxes.space is not PICTURE) != solid:
         raise VclError(
             f"{path}: it is {'not ' * solid}in KITTI's format, unlike the detections. Check --truth."
         )

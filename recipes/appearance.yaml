@@ -2,9 +2,9 @@
 # vcl track DETECTIONS --learn
 format: 1
 method: appearance
-margin: 0.5
+margin: 0.8
 confidence_weights: true
-longest_link: 50
+longest_link: 100
 
 backbone: small_2d  # with --lidar, pointnet
 view: rgb
@@ -12,7 +12,7 @@ frames: 1
 size: 32
 read_size: 40
 
-crop_area: 0.5
+crop_area: 0.75
 crop_aspect: 1.4
 brightness: 0.2
 contrast: 0.2

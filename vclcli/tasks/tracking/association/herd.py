@@ -14,7 +14,8 @@ from vclcli.tasks.tracking.association.settings import TrackSettings
 from vclcli.tasks.tracking.association.spaces import Integers, Reals, Space
 
 _MOST_EVIDENCE, MOST_LOGIT = 12.0, 6.0
-_LOOK_MEMORY = 0.85
+_LOOK_MEMORY = 0.7
+_SENIOR_HITS = 30
 _NONE: Integers = np.zeros(0, np.int64)
 
 
@@ -89,7 +90,10 @@ class Herd:
         ages = np.where(
             self.confirmed(), self.settings.max_age, min(self.settings.tentative_age, self.settings.max_age)
         )
-        alive, new = records.misses <= ages, np.flatnonzero(unused)
+        alive, new = (
+            records.misses <= np.minimum(ages, self.settings.patience * records.hits),
+            np.flatnonzero(unused),
+        )
         if len(new) or not alive.all():
             states = seen.states[new]
             filters = kalman.started(states, self.estimate.noise, self.space.scale(states))
@@ -127,6 +131,8 @@ class Herd:
         distances = np.sqrt(squares.sum(axis=2))
         motion = surprise(squares, variances, scale[:, None], settings.tails) if settings.tails else distances
         total = settings.motion_weight * motion
+        if settings.seniority:  # or a double of a track, which looks the same, would take turns with it
+            total += settings.seniority * np.exp(-self.records.hits / _SENIOR_HITS)[:, None]
         overlaps = np.zeros_like(total)
         if settings.overlap_weight or max(settings.least_overlap, settings.weak_overlap) > -1e6:
             overlaps = self.space.overlap(states, seen.states, settings.overlap)

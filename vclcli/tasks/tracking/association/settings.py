@@ -48,6 +48,8 @@ class TrackSettings(Settings):
     min_hits: Frames = 1
     tentative_age: Frames = 100_000
     max_age: Frames = 1
+    patience: Positive = 1e6
+    seniority: Weight = 0
     coast: Frames = 0
     coast_error: Positive = 1e6
     follow: Share = 0
@@ -67,7 +69,14 @@ _OURS: _Values = {"estimate_noise": True, "tails": 4, "motion_weight": 1, "gate"
 _IN_PICTURES = _OURS | {
     **{"jitter": 4, "wander": 5, "first_speed": 0.1},
     **{"overlap_weight": 3, "least_overlap": 0.01, "weak_overlap": 0.3, "most_cost": 1, "weak_cost": 1},
-    **{"weak_score": 0.1, "strong_score": 0.5, "birth_score": 0.5, "neutral_score": 0.4, "confirm": 2.9},
+    **{
+        "weak_score": 0.1,
+        "strong_score": 0.5,
+        "birth_score": 0.5,
+        "neutral_score": 0.4,
+        "confirm": 6,
+        "patience": 4,
+    },
     **{"tentative_age": 0, "max_age": 90, "coast": 30, "coast_error": 0.15},
     **{
         "break_age": 15,
@@ -135,8 +144,8 @@ PRESETS: dict[str, dict[str, _Values]] = {
         **dict.fromkeys(["car", "pedestrian", "cyclist"], _MAHALANOBIS),
     },
 }
-# Looks let a track wait longer. By whether they come from lidar points.
-WITH_LOOKS: dict[bool, _Values] = {False: {"max_age": 100, "least_overlap": -1}, True: {}}
+# What changes with looks, by whether they come from lidar points.
+WITH_LOOKS: dict[bool, _Values] = {False: {"least_overlap": -1, "seniority": 3, "confirm": 10}, True: {}}
 _KINDS = {
     "pedestrian": "pedestrian",
     "person": "pedestrian",

@@ -15,6 +15,7 @@ from vclcli.tasks.tracking.learning.pseudo import cautious
 
 _TRIALS, _LEAST_PAIRS = 500, 20
 _MOST_WEIGHT = 30.0
+_TRUST = 0.5  # the net has trained on these very tracks, so the fit thinks too well of it
 
 
 class Combination(NamedTuple):
@@ -71,5 +72,5 @@ def fitted(pairs: Reals) -> Combination:
     unit = max(-cost, cosine / _MOST_WEIGHT)
     even = -alone.intercept_[0] / alone.coef_[0, 0]  # the cost at which motion alone is in doubt
     return Combination(
-        cosine / unit, float(-(joint.intercept_[0] + cost * even) / cosine), score / unit, usual
+        _TRUST * cosine / unit, float(-(joint.intercept_[0] + cost * even) / cosine), score / unit, usual
     )

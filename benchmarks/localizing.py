@@ -15,7 +15,7 @@ import vclcli
 from vclcli.tasks.localization.scenes import Scene, voice
 
 WEIGHTS = "timm/resnet18.a1_in1k"
-FOLDS, PARTNERS = 4, 4
+FOLDS, PARTNERS = 4, 3
 
 Train = Callable[[list[Path], Path], Path]
 

@@ -4,10 +4,11 @@ format: 1
 method: lvs
 positive_threshold: 0.65
 negative_threshold: 0.4
-temperature: 0.07
+temperature: 0.3  # with the dropout, this keeps a small set from being learned by heart
+dropout: 0.5
 sound_seconds: 2
 
-backbone: small
+backbone: small_2d
 view: rgb
 frames: 1
 fps: 4
@@ -27,13 +28,15 @@ optimizer: adamw
 learning_rate: 0.002
 weight_decay: 0.05
 batch_size: 32
-steps: 500
+steps: 200
 
 # With --paper:
 paper.backbone: late_fusion
 paper.size: 224
 paper.read_size: 246
 paper.frozen: false
+paper.dropout: 0
+paper.temperature: 0.07
 paper.sound_model: resnet18
 paper.mel_bands: 0
 paper.projection_size: 512

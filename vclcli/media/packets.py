@@ -30,6 +30,11 @@ class PacketDecoder:
         if out is None:
             return
         _, height, width = out.shape
+        if width % 16 and (frame.width, frame.height) == (width, height):
+            # At its own size, FFmpeg's planar conversion can leave the last columns unwritten.
+            packed = self._converter.reformat(frame, format="rgb24", threads=1)
+            out[:] = packed.to_ndarray().transpose(2, 0, 1)
+            return
         planar = self._converter.reformat(frame, width, height, "gbrp", threads=1)
         for channel, plane in zip((1, 2, 0), planar.planes, strict=True):
             buffer: Any = plane  # its stub hides the buffer protocol

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import torch
 from pydantic import Field, ValidationInfo, field_validator
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, logsigmoid, normalize
+from torch.nn.functional import cross_entropy, dropout, logsigmoid, normalize
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.batches import Batch
@@ -21,6 +21,7 @@ from vclcli.support.settings import Settings
 class LocalizerOptions(SoundOptions):
     projection_size: Width = 128
     temperature: float = Field(0.07, gt=0)
+    dropout: float = Field(0.0, ge=0, lt=1)  # of the picture's features
     frozen: bool | None = None  # the picture side; by default, if it starts from existing weights
 
 
@@ -75,7 +76,7 @@ class Localizer(CrossModal):
             "This backbone gives one vector for a whole picture, so it cannot say where. Choose a "
             "convolutional one, with a larger size.",
         )
-        cells = last_map.mean(dim=2).permute(0, 2, 3, 1)
+        cells = dropout(last_map.mean(dim=2), self.options.dropout, self.training).permute(0, 2, 3, 1)
         return self.project(cells.flatten(0, 2), "video", "audio").unflatten(0, cells.shape[:3])
 
     def step(self, batch: Batch) -> StepResult:

@@ -15,7 +15,7 @@ from vclcli.tasks.prepare import prepare
 from vclcli.tasks.pretrain import pretrain
 
 _TRAINING_SCENES, _TEST_SCENES, _SECONDS = 240, 50, 1.0
-_TRAINING = {"steps": 400, "minutes": 2, "sound_seconds": _SECONDS}  # the minutes bind only on a slow machine
+_TRAINING = {"steps": 250, "minutes": 2, "sound_seconds": _SECONDS}  # the minutes bind only on a slow machine
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from measure import arguments, judge, scratch
 
 import vclcli
 from vclcli.tasks.tracking.association.matching import hungarian
+from vclcli.tasks.tracking.association.settings import WITH_LOOKS
 from vclcli.tasks.tracking.association.spaces import STREET
 from vclcli.tasks.tracking.files.layout import find_sequences
 from vclcli.tasks.tracking.inputs import Inputs, Named, read_inputs
@@ -24,14 +25,16 @@ GAPS = (5, 10, 20)
 
 
 def pictures(data: Path, seeds: list[int]) -> bool:
+    print("By motion; by motion with the rules that come with looks; with looks, for each seed")
     before, after = 0, 0.0
     for home in sorted(data.glob("mot1[57]/*")):
         if find_sequences(home, ())[0].pictures:
             plain = vclcli.track(home, truth=home)
+            control = vclcli.track(home, truth=home, settings=WITH_LOOKS[False])
             learned = [vclcli.track(home, truth=home, learn=True, seed=seed) for seed in seeds]
             print(
                 home.name,
-                *(f"{each.switches} switches, HOTA {each.hota:.1f};" for each in (plain, *learned)),
+                *(f"{each.switches} switches, HOTA {each.hota:.1f};" for each in (plain, control, *learned)),
                 flush=True,
             )
             before, after = before + plain.switches, after + np.mean([each.switches for each in learned])

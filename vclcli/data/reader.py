@@ -60,7 +60,8 @@ class Entry:
         if last > first:
             offset = self.header.sound_offset
             out[: last - first] = np.frombuffer(self._bytes[offset + 2 * first : offset + 2 * last], "<i2")
-        return out / 2**15
+        out /= 2**15
+        return out
 
     def read(self, times: NDArray[np.float64], short_side: int) -> Pixels:
         """The RGB pictures (T, 3, H, W) on display at rising `times` (T,), in seconds."""

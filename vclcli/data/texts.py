@@ -54,7 +54,7 @@ def read_texts(path: Path) -> dict[str, list[Cue]]:
     for number, (entry, start, end, text) in enumerate(rows, 2):
         try:
             if text.strip():
-                found[entry].append(Cue(*(float(each.replace(",", ".")) for each in (start, end)), text))
+                found[entry].append(Cue(float(start.replace(",", ".")), float(end.replace(",", ".")), text))
         except ValueError:
             raise VclError(
                 f"{path}, row {number}: start and end must be seconds. Correct it, or prepare again."

@@ -77,7 +77,7 @@ class Localizer(CrossModal):
             "convolutional one, with a larger size.",
         )
         cells = dropout(last_map.mean(dim=2), self.options.dropout, self.training).permute(0, 2, 3, 1)
-        return self.project(cells.flatten(0, 2), "video", "audio").unflatten(0, cells.shape[:3])
+        return torch.unflatten(self.project(cells.flatten(0, 2), "video", "audio"), 0, cells.shape[:3])
 
     def step(self, batch: Batch) -> StepResult:
         self.encoder.backbone.train(not self.frozen)

@@ -100,9 +100,9 @@ class Mmv(CrossModal):
         size = options.projection_size if options.spaces == "shared" else options.coarse_size
         for_text = options.model_copy(update={"projection_size": size, "loss": options.text_loss})
         self.heads = _heads(options, video=encoder.width, audio=self.sound.width)
-        self.heads.update(_heads(for_text, text=self.text.width))
+        self.heads["text"] = _heads(for_text, text=self.text.width)["text"]
         if options.spaces == "disjoint":
-            self.heads.update(_heads(for_text, video_for_text=encoder.width))
+            self.heads["video_for_text"] = _heads(for_text, video=encoder.width)["video"]
         self.coarsen = nn.Linear(options.projection_size, size) if options.spaces == "fine_coarse" else None
         self.loss, self.text_loss = options.build_loss(), for_text.build_loss()
 

@@ -52,18 +52,16 @@ def localize(
     """
     require(0.001 <= rate <= 60, "--rate must be from 0.001 to 60 moments a second.")
     require(-1 <= min_score <= 1, "--min-score must be from -1 to 1.")
-    named, sound, folder = several(videos), audio and absolute(audio), out and absolute(out)
-    _check(named, sound or None, folder or None)
+    named, (sound, folder) = several(videos), (absolute(path) if path else None for path in (audio, out))
+    _check(named, sound, folder)
     listener = Listener(checkpoint, device)
     as_typed = {absolute(name): os.fspath(name) for name in named}
     settings = StoreSettings(max(listener.settings.size, overlay.SHORT_SIDE if folder else 0))
     rows: list[SoundSource] = []
     with TemporaryDirectory(prefix="vcl-") as store:
-        stored = store_loose([*as_typed], Path(store), settings, sound or None)
-        stored = [
-            each for each in stored if each.path in as_typed or not _is_overlay(each.path, folder or None)
-        ]
-        films = _overlay_paths(stored, sound or None, folder, overwrite) if folder else {}
+        stored = store_loose([*as_typed], Path(store), settings, sound)
+        stored = [each for each in stored if each.path in as_typed or not _is_overlay(each.path, folder)]
+        films = _overlay_paths(stored, sound, folder, overwrite) if folder else {}
         for video in stored:
             if not video.header.sound_samples:
                 log.warning("%s: it has no sound, so there is no source.", sound or video.path)

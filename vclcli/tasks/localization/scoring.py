@@ -12,7 +12,7 @@ from vclcli.data.store import StoreSettings
 from vclcli.support.errors import VclError, explained
 from vclcli.support.files import StrPath, absolute, several
 from vclcli.support.report import first_few, log, progress
-from vclcli.tasks.localization import ciou
+from vclcli.tasks.localization.ciou import RULE, Figures, area_of, centre_area, figures, overlap
 from vclcli.tasks.localization.listener import Listener
 from vclcli.tasks.localization.truth import SIDE, read_truth
 from vclcli.tasks.loose import store_loose
@@ -25,8 +25,8 @@ _BOXED_AT = 5.0  # seconds into VGG-SS's clips of 10
 class LocalizationScore:
     ciou: float
     auc: float
-    centre_prior: ciou.Figures
-    whole_picture: ciou.Figures
+    centre_prior: Figures
+    whole_picture: Figures
     annotated: int
     present: int  # of those, the videos that were scored
     silent: int  # of those, the ones with no source, which count as misses
@@ -54,7 +54,7 @@ def score_localization(
             f"{truth}: none of its videos was named. Their files must be called {first_few([*boxes])}."
         )
     overlaps, silent = [], 0
-    centre, whole = ciou.centre_area(), np.ones((SIDE, SIDE), bool)
+    centre, whole = centre_area(), np.ones((SIDE, SIDE), bool)
     with TemporaryDirectory(prefix="vcl-") as store:
         stored = store_loose(sorted(paths.values()), Path(store), StoreSettings(listener.settings.size))
         warn_of_leak(listener.checkpoint, [video.samples(n)[0] for n, video in enumerate(stored)], "cIoU")
@@ -64,11 +64,11 @@ def score_localization(
                 moved = video.header.frames > 1 and seconds > _BOXED_AT
                 (heat,) = listener.heats(video.entry, [_BOXED_AT if moved else seconds / 2])
                 silent += heat is None
-                area = ~whole if heat is None else ciou.area_of(heat.at_size(SIDE, SIDE))
+                area = ~whole if heat is None else area_of(heat.at_size(SIDE, SIDE))
                 wanted = boxes[video.path.stem].map()
-                overlaps.append([ciou.overlap(each, wanted) for each in (area, centre, whole)])
+                overlaps.append([overlap(each, wanted) for each in (area, centre, whole)])
                 show(done / len(stored), f"{done:,} of {len(stored):,} videos")
-    ours, *baselines = map(ciou.figures, zip(*overlaps, strict=True))
+    ours, *baselines = map(figures, zip(*overlaps, strict=True))
     return LocalizationScore(
         ours.ciou,
         ours.auc,
@@ -77,6 +77,6 @@ def score_localization(
         annotated=len(boxes),
         present=len(stored),
         silent=silent,
-        rule=f"at {_BOXED_AT:g} s, or in the middle of a still or a shorter video; {ciou.RULE}",
+        rule=f"at {_BOXED_AT:g} s, or in the middle of a still or a shorter video; {RULE}",
         checkpoint=listener.checkpoint.path,
     )

@@ -45,7 +45,7 @@ def recall_across(model: Model, data: PreparedData, ks: Sequence[int]) -> dict[s
     for one, other in spaces.method.pairs():
         both = [each for each in samples if _has(each, one) and _has(each, other)]
         if "audio" in (one, other) and both:  # a long video can have silent stretches
-            both = list(compress(both, spaces.sounds(both, "video").any(axis=1)))
+            both = list(compress(both, map(np.any, spaces.sounds(both, "video"))))
         if len(both) < 2:
             log.info("No recall between %s and %s, since under 2 of these samples have both.", one, other)
             continue

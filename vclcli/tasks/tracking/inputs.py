@@ -66,7 +66,7 @@ def read_inputs(
             )
             log.warning("%s has no %s in %s.", place.name, kind, getattr(named, kind))
     video = video or place.pictures
-    origin = (place.detections or [video])[0]
+    origin = place.detections[0] if place.detections else video
     read = [read_detections(path, scale, bool(calib)) for path in place.detections]
     parts = [part for part, _ in read if len(part)]
     _check_parts(place, parts)

@@ -131,7 +131,7 @@ def track(
             from vclcli.tasks.tracking.camera import camera_shifts
 
             one.footage = replace(one.footage, poses=camera_shifts(one.pictures, one.footage.detections))
-    run, with_looks = None, {}
+    run, with_looks = None, dict[str, object]()
     if learn or checkpoint:
         from vclcli.tasks.tracking.learning.looks import add_looks
 

@@ -165,7 +165,7 @@ def settings_for(preset: str, label: str | None, changes: Mapping[str, object]) 
     for key in changes.keys() - TrackSettings.model_fields.keys():
         raise UsageError(f"The tracker has no key '{key}'. {suggest(key, TrackSettings.model_fields)}")
     try:
-        return TrackSettings(**PRESETS[preset.lower()][kind] | dict(changes))
+        return TrackSettings.model_validate(PRESETS[preset.lower()][kind] | dict(changes))
     except ValidationError as error:
         key, cause = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"].removeprefix("Value error, ")
         raise UsageError(

@@ -38,8 +38,8 @@ class Picture(Space):
     """Boxes are left, top, right, bottom, and states centre and size. A pose is a shift (2,)."""
 
     moving = np.array([True, True, False, False])
-    _TO_STATE = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
-    _TO_BOX = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
+    _TO_STATE: Reals = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
+    _TO_BOX: Reals = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
 
     def states(self, boxes: Reals, pose: Reals | None) -> Reals:
         return (boxes if pose is None else boxes + np.tile(pose, 2)) @ self._TO_STATE
@@ -72,7 +72,7 @@ def shared_area(first: Reals, second: Reals) -> Reals:
     """Of boxes (N, 4) and (M, 4)."""
     sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
     np.maximum(sides, 0, out=sides)
-    return sides[..., 0] * sides[..., 1]
+    return np.asarray(sides[..., 0] * sides[..., 1])
 
 
 class Street(Space):
@@ -92,7 +92,7 @@ class Street(Space):
         return np.column_stack([boxes[:, :3], places, np.arctan2(-heading[:, 2], heading[:, 0])])
 
     def boxes(self, states: Reals, pose: Reals | None) -> Reals:
-        return self.states(states, np.eye(4) if pose is None else np.linalg.inv(pose))
+        return self.states(states, np.asarray(np.eye(4) if pose is None else np.linalg.inv(pose), float))
 
     def sound(self, boxes: Reals) -> NDArray[np.bool_]:
         return np.asarray((np.abs(boxes) < 1e9).all(axis=1) & (boxes[:, :3] > 1e-9).all(axis=1))
@@ -136,9 +136,8 @@ def corners(boxes: Reals) -> Reals:
     """Of boxes in space (N, 8, 3): round the bottom from the front, then round the top."""
     along, down, across = (_CORNERS * boxes[:, None, [2, 0, 1]]).transpose(2, 0, 1)
     cos, sin = np.cos(boxes[:, 6:]), np.sin(boxes[:, 6:])
-    return (
-        np.stack([cos * along + sin * across, down, cos * across - sin * along], axis=2) + boxes[:, None, 3:6]
-    )
+    turned = np.stack([cos * along + sin * across, down, cos * across - sin * along], axis=2)
+    return np.asarray(turned + boxes[:, None, 3:6])
 
 
 PICTURE, STREET = Picture(), Street()

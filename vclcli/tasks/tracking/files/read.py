@@ -120,7 +120,7 @@ def _whole(rows: Rows, column: int, name: str, least: float, most: float) -> np.
 
 def _frames(rows: Rows, column: int, first: int) -> np.ndarray:
     """A file that counts from 0 where 1 is usual gives -1. The sequence's files are then moved together."""
-    return _whole(rows, column, "frame", 0, MOST_FRAMES) - first
+    return np.asarray(_whole(rows, column, "frame", 0, MOST_FRAMES) - first)
 
 
 def _ids(rows: Rows, column: int | None) -> np.ndarray:

@@ -3,7 +3,7 @@
 import csv
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     def width(self) -> int:
         return len(self.cells[0]) if self.cells else 0
 
-    def error(self, row: int, problem: str) -> VclError:
+    def error(self, row: SupportsIndex, problem: str) -> VclError:
         return VclError(f"{self.path}, line {self.lines[row]}: {problem}.")
 
     def texts(self, column: int) -> list[str]:

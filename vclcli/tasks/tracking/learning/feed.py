@@ -82,7 +82,8 @@ class LinkFeed:
         return {"effective_rank": round(effective_rank(pooled), 1)}
 
     def _draw(self, rng: np.random.Generator) -> _Drawn:
-        shapes, frames, confidences = [], [], []
+        frames: list[int] = []
+        shapes, confidences = [], []
         size = self._recipe.run.batch_size
         for number in itertools.count():
             lesson, crowd = self.crowds[rng.integers(len(self.crowds))]

@@ -3,7 +3,8 @@
 format: 1
 method: ez_vsl
 temperature: 0.3  # with the dropout, this keeps a small set from being learned by heart
-dropout: 0.5
+dropout: 0.75
+sound_mask: 0.3
 sound_seconds: 2
 
 backbone: small_2d

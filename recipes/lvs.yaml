@@ -4,8 +4,10 @@ format: 1
 method: lvs
 positive_threshold: 0.65
 negative_threshold: 0.4
+softness: 0.15  # of the thresholds. Sharper ones lock on to whichever place wins first
 temperature: 0.3  # with the dropout, this keeps a small set from being learned by heart
-dropout: 0.5
+dropout: 0.75
+sound_mask: 0.3
 sound_seconds: 2
 
 backbone: small_2d
@@ -36,6 +38,7 @@ paper.size: 224
 paper.read_size: 246
 paper.frozen: false
 paper.dropout: 0
+paper.softness: 0.03
 paper.temperature: 0.07
 paper.sound_model: resnet18
 paper.mel_bands: 0

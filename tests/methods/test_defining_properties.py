@@ -341,7 +341,7 @@ def text_lives_in_a_coarser_space_and_absent_senses_are_skipped(trial):
     assert not any(parameter.grad is not None for parameter in trial.method.sound.parameters())
 
 
-@defines("lvs", temperature=0.07)
+@defines("lvs", temperature=0.07, softness=0.03)
 def the_rest_of_the_picture_is_a_negative(trial):
     batch = trial.batch()
     assert trial.step(with_other_sounds(batch), learn=False).loss != trial.step(batch).loss

@@ -68,7 +68,9 @@ class Listener:
     @torch.inference_mode()
     def _measure(self, entry: Entry, times: list[float]) -> list[Heat]:
         method, still = self._method, entry.header.frames == 1
-        waves = np.stack([entry.sound(time, method.sampler.sound_seconds) for time in times])
+        trained = method.sampler.sound_seconds  # the net pools over time, and twice as much sound tells more
+        seconds = min(2 * trained, max(trained, entry.header.source.seconds))
+        waves = np.stack([entry.sound(time, seconds) for time in times])
         sounds = method.project(method.sound(torch.from_numpy(waves).to(self._device)), "audio", "video")
         clips = torch.stack([self._clip(entry, time) for time in (times[:1] if still else times)])
         places = method.places(method.encoder.maps(clips)[-1])

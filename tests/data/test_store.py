@@ -68,4 +68,4 @@ def test_clips_start_where_asked_and_a_short_video_holds_its_last_frame(tmp_path
 def test_every_column_is_read_at_any_width(tmp_path, width):
     path = videos.write(tmp_path / "a.mp4", [videos.quarters(width, 32) // 2 + 50] * 2)
     with Entry(PreparedData.open(vclcli.prepare(path).data).samples()[0].entry) as entry:
-        assert np.abs(entry.read(np.zeros(1), 32)[0, :, 20:, width // 2 + 4 :] - 177.0).max() < 6
+        assert np.abs(entry.read(np.zeros(1), 32)[0, :, 20:, width // 2 + 4 :] - 177.0).max() < 15

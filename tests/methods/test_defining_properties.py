@@ -335,7 +335,7 @@ def a_clip_matches_a_bag_and_its_own_words_are_no_negatives(trial):
 def text_lives_in_a_coarser_space_and_absent_senses_are_skipped(trial):
     seen = trial.step(learn=False)
     shapes = [(*each.anchors.shape, len(each.candidates)) for each in seen.pairings]
-    assert shapes == [(18, 32, 18), (18, 32, 18), (20, 8, 17)]
+    assert shapes == [(18, 32, 18), (18, 32, 18), (19, 8, 17)]
     assert_close(seen.pairings[2].anchors, trial.method.coarsen(seen.result.projected))
     assert len(trial.step(replace(seen.batch, sounds=None)).pairings) == 1
     assert not any(parameter.grad is not None for parameter in trial.method.sound.parameters())

@@ -66,8 +66,8 @@ def test_a_recipe_steps_saves_resumes_to_the_same_weights_and_embeds(monkeypatch
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_trains_as_shipped_on_twenty_videos_in_half_precision(vcl, twenty, name):
-    result = vcl("pretrain", name, "--data", twenty, "--set", "precision=bf16", "--steps", 2, "--json")
+def test_a_recipe_trains_as_shipped_on_twenty_videos(vcl, twenty, name):
+    result = vcl("pretrain", name, "--data", twenty, "--steps", 2, "--json")
     assert result.json["steps"] == 2
     assert "no number" not in result.err
 

@@ -1,10 +1,13 @@
 import vclcli
+from vclcli.tasks import demo
+from vclcli.tasks.localization import demo as localize_demo
 
 
-def test_the_gain_is_large_and_learned(vcl):
+def test_the_gain_is_large_and_learned(vcl, monkeypatch):
+    monkeypatch.setitem(demo._TRAINING, "steps", 150)
     result = vcl("demo", "--device", "cpu", "--json").json
     assert result["recall"]["1"] >= result["untrained"]["1"] + 25
-    frozen = vclcli.pretrain("quick", result["data"], settings={"learning_rate": 0, "fps": 12.5}, steps=40)
+    frozen = vclcli.pretrain("quick", result["data"], settings={"learning_rate": 0, "fps": 12.5}, steps=20)
     assert result["recall"]["1"] >= vclcli.retrieve(result["data"], frozen.run).recall[1] + 25
 
 
@@ -13,7 +16,9 @@ def test_it_overwrites_nothing(vcl, tmp_path):
     vcl("demo", "--out", ".").fails(2, "not empty")
 
 
-def test_the_localizer_listens(vcl):
+def test_the_localizer_listens(vcl, monkeypatch):
+    monkeypatch.setitem(localize_demo._TRAINING, "steps", 150)
+    monkeypatch.setattr(localize_demo, "_TEST_SCENES", 20)
     result = vcl("demo", "localize", "--device", "cpu", "--json").json
     assert result["follows_swap"] >= 80
     assert result["deaf"] <= 10

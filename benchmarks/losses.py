@@ -40,7 +40,7 @@ def cases(count: int, size: int, temperature: float) -> dict[str, tuple[Measure,
         return Pairing.across(x, pairs, y, pairs)
 
     def queued(x: Tensor, y: Tensor) -> Pairing:
-        return across(x, y).against(queue, torch.ones(count, len(queue), dtype=torch.bool))
+        return across(x, y).against(queue, pairs, torch.full((len(queue),), -1))
 
     def their_moco(x: Tensor, y: Tensor) -> Any:
         loss = peer.NTXentLoss(temperature, memory_bank_size=tuple(queue.shape))

@@ -7,6 +7,7 @@ from vclcli.support.errors import UsageError, VclError
 from vclcli.support.version import __version__
 
 if TYPE_CHECKING:
+    from vclcli.tasks.bench import bench
     from vclcli.tasks.classification.finetune import finetune
     from vclcli.tasks.classification.predict import predict
     from vclcli.tasks.comparison.compare import compare
@@ -34,6 +35,7 @@ __all__ = [
     "UsageError",
     "VclError",
     "__version__",
+    "bench",
     "compare",
     "dedupe",
     "demo",
@@ -58,6 +60,7 @@ __all__ = [
 
 # Loaded on first use, so that `vcl --help` waits for no torch.
 _MODULES = {
+    "bench": "bench",
     "compare": "comparison.compare",
     "dedupe": "duplicates.dedupe",
     "demo": "demo",

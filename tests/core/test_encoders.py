@@ -33,7 +33,7 @@ def test_a_bank_blends_a_row_and_keeps_it_of_length_one():
 def test_a_queue_drops_its_oldest():
     queue = Queue(3, 1)
     for batch in (torch.tensor([0, 1]), torch.tensor([2, 3])):
-        assert not queue.full
+        assert queue.samples.min() < 0
         queue.push(batch[:, None].float(), batch)
     assert queue.samples.tolist() == queue.vectors.flatten().tolist() == [2, 3, 0]
 

@@ -1,9 +1,12 @@
 """Values worked out by hand from each paper's formula, on four unit vectors."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from vclcli.core.losses import LOSSES
 from vclcli.core.losses.base import Tuning
@@ -19,7 +22,7 @@ def points(names):
 
 def one(anchor, positives, negatives, **more):
     positive = torch.tensor([[True] * len(positives) + [False] * len(negatives)])
-    return Pairing(points(anchor), points(positives + negatives), positive, ~positive, **more)
+    return replace(Pairing.marked(points(anchor), points(positives + negatives), positive, ~positive), **more)
 
 
 def loss_of(name, similarity="cosine", size=2, **tuning):
@@ -57,6 +60,46 @@ ORACLES = [
 @pytest.mark.parametrize(("name", "pairing", "tuning", "value"), ORACLES)
 def test_a_loss_has_its_oracle_value(name, pairing, tuning, value):
     assert float(loss_of(name, **tuning)(pairing)) == pytest.approx(value, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["nt_xent", "info_nce"])
+@given(st.lists(st.integers(0, 3), min_size=2, max_size=12), st.integers(1, 14), st.booleans())
+def test_a_tiled_loss_equals_the_plain_one(name, groups, side, queued):
+    def measured(tile):
+        torch.manual_seed(0)
+        vectors, loss = (
+            torch.randn(len(groups), 3, requires_grad=True),
+            loss_of(name, "bilinear", 3, loss_tile=tile),
+        )
+        pairing = Pairing.within(vectors, torch.tensor(groups))
+        value = loss(
+            pairing.against(torch.randn(5, 3), torch.tensor(groups), torch.arange(5)) if queued else pairing
+        )
+        return value, *torch.autograd.grad(value, [vectors, loss.similarity.weight])
+
+    torch.testing.assert_close(measured(side), measured(0))
+
+
+@pytest.mark.parametrize("name", ["nt_xent", "info_nce"])
+def test_a_tiled_loss_never_makes_more_than_a_tile(name):
+    sizes = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, given=(), named=None):
+            result = operation(*given, **named or {})
+            sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    vectors, kept = torch.randn(128, 2, requires_grad=True), []
+    with (
+        Watch(),
+        torch.autograd.graph.saved_tensors_hooks(
+            lambda each: kept.append(each.numel()) or each, lambda each: each
+        ),
+    ):
+        loss_of(name, loss_tile=32)(Pairing.within(vectors, torch.arange(128) // 2)).backward()
+    assert max(sizes) == 32 * 32
+    assert sum(kept) < 128 * 128 / 2
 
 
 def test_no_loss_is_without_an_oracle():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.transforms.v2 import functional as reference
 
-from vclcli.data.augment.apply import augment
+from vclcli.data.augment.apply import augment, augment_with_torch
 from vclcli.data.augment.draw import AugmentSettings, draw, square_crop
 
 SIDES = st.integers(8, 70)
@@ -20,8 +20,9 @@ def noise(shapes, frames, seed=0):
     return torch.from_numpy(np.random.default_rng(seed).integers(256, size=size, dtype=np.uint8))
 
 
+@pytest.mark.parametrize("augment", [augment, augment_with_torch], ids=["a CPU's", "a GPU's"])
 @given(st.lists(st.tuples(SIDES, SIDES), min_size=1, max_size=4).map(np.array), st.integers(0, 999))
-def test_it_equals_torchvision(shapes, seed):
+def test_it_equals_torchvision(augment, shapes, seed):
     pixels = noise(shapes, 1, seed)
     drawn = draw(AugmentSettings(), shapes, np.random.default_rng(seed))
     for n, ours in enumerate(augment(pixels, drawn, 40)):
@@ -33,6 +34,15 @@ def test_it_equals_torchvision(shapes, seed):
             picture = COLOUR[change](picture.clamp(0, 1), drawn.colour[n, change])
         picture = reference.rgb_to_grayscale(picture, 3) if drawn.grey[n] else picture
         torch.testing.assert_close(ours[:, 0], picture, atol=2e-3, rtol=0)
+
+
+@given(
+    st.tuples(st.integers(1, 150), st.integers(1, 150)), st.sampled_from([16, 33, 112]), st.integers(0, 999)
+)
+def test_both_ways_agree_on_whole_clips_of_any_shape(shape, size, seed):
+    shapes = np.array([shape] * 2)
+    given = noise(shapes, 3, seed), draw(AugmentSettings(), shapes, np.random.default_rng(seed)), size
+    torch.testing.assert_close(augment(*given), augment_with_torch(*given), atol=2e-3, rtol=0)
 
 
 def test_a_draw_is_constant_over_a_clip_and_differs_between_clips():

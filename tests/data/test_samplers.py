@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import vclcli
 from tests.kit import videos
 from vclcli.data.clips import ClipReader
-from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.prepared import PreparedData
 from vclcli.data.samplers import SAMPLERS
+from vclcli.data.samples import Sample
 from vclcli.methods.seco import Halves
 from vclcli.methods.tcn import Nearby
 

@@ -24,8 +24,13 @@ def defines(name, data="twenty", **settings):
     return register
 
 
+def pairs(pairing):
+    rows, columns = pairing.positive.nonzero(as_tuple=True)
+    return pairing.anchors[rows], pairing.candidates[columns]
+
+
 def positives(seen, number=0):
-    return seen.pairings[number].pairs()[1]
+    return pairs(seen.pairings[number])[1]
 
 
 def blended(old, new):
@@ -102,7 +107,7 @@ def the_chance_of_a_gap_falls_linearly_from_zero(trial):
 @defines("byol", clips=4, momentum=1)
 def every_clip_predicts_the_targets_of_the_others(trial):
     first = trial.step()
-    predictions, targets = first.pairings[0].pairs()
+    predictions, targets = pairs(first.pairings[0])
     assert len(predictions) == 4 * 4 * 3
     assert first.loss == pytest.approx(
         4 - 4 * cosine_similarity(predictions, targets).mean().item(), abs=1e-5

@@ -5,7 +5,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Changes, Data, Device, Json, Run, Weights, changes_from
+from vclcli.cli.options import Changes, Data, Device, Devices, Json, Run, Weights, changes_from
 from vclcli.support import workspace
 from vclcli.support.report import counted
 
@@ -19,12 +19,19 @@ def embed(
     weights: Weights = None,
     settings: Changes = None,
     device: Device = "auto",
+    devices: Devices = None,
     json: Json = False,
 ) -> None:
     """Write a vector for each video, or for each segment of a long one."""
     out = out or workspace.new_file("vectors", ".npz")
     result = vclcli.embed(
-        data, checkpoint, out, weights=weights, settings=changes_from(settings), device=device
+        data,
+        checkpoint,
+        out,
+        weights=weights,
+        settings=changes_from(settings),
+        device=device,
+        devices=devices,
     )
     count, dimensions = result.vectors.shape
     if json:

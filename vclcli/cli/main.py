@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from vclcli.cli import (
+    bench,
     compare,
     dedupe,
     demo,
@@ -25,7 +26,8 @@ from vclcli.cli import (
     visualize,
 )
 from vclcli.cli.options import ManyValues
-from vclcli.support.errors import UsageError, VclError
+from vclcli.support.errors import ToldElsewhere, UsageError, VclError
+from vclcli.support.report import notice, show_notices
 from vclcli.support.version import __version__
 
 app = typer.Typer(
@@ -50,6 +52,7 @@ for verb in (
     embed.embed,
     export.export,
     info.info,
+    bench.bench,
     dedupe.dedupe,
     recipes.recipes,
     demo.demo,
@@ -75,9 +78,11 @@ def _vcl(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    output.show_notices()
+    show_notices()
     try:
         app(prog_name="vcl")
+    except ToldElsewhere:
+        sys.exit(1)
     except VclError as error:
-        output.notice(str(error), "Error")
+        notice(str(error), "Error")
         sys.exit(2 if isinstance(error, UsageError) else 1)

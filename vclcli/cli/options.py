@@ -10,6 +10,7 @@ from typer import Option
 from typer.core import TyperCommand
 
 from vclcli.support.errors import UsageError, require
+from vclcli.support.machine import place
 
 MAX_STDIN_BYTES = 256 * 2**20
 
@@ -17,6 +18,10 @@ Json = Annotated[bool, Option("--json", help="Print JSON: one object, or one for
 Data = Annotated[Path | None, Option(help="Prepared data.", show_default="the newest")]
 Run = Annotated[Path | None, Option(help="A run's folder or checkpoint.", show_default="the newest")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Devices = Annotated[
+    int | None,
+    Option(metavar="N", help="Share the work among N processes, one for each GPU.", show_default="1"),
+]
 Weights = Annotated[
     str | None, Option(metavar="NAME|FILE", help="Existing weights: a timm model's name, or a local file.")
 ]
@@ -64,6 +69,8 @@ def paths_from(words: list[str]) -> list[str]:
 
 
 def _stdin_paths() -> list[str]:
+    if place().rank:  # the first process reads them all
+        return []
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError("`-` reads paths from a pipe, as in: find videos -name '*.mp4' | vcl ... -")
     raw = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)

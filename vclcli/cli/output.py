@@ -2,20 +2,18 @@
 
 import dataclasses
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.cells import cell_len
-from rich.text import Text
 
 from vclcli.support.errors import explain_os_error
-from vclcli.support.report import console, log, printable
+from vclcli.support.machine import place
+from vclcli.support.report import printable
 
 _GUTTER = "  "
-_COLOURS = {"Error": "bold red", "Warning": "yellow"}
 
 
 def line(text: str = "") -> None:
@@ -51,22 +49,9 @@ def shortened(path: str | os.PathLike[str]) -> str:
     return os.fspath(path).removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def notice(text: str, kind: str = "") -> None:
-    lead = Text(f"{kind}: ", _COLOURS[kind]) if kind else Text()
-    console.print(Text.assemble(lead, printable(text)), soft_wrap=True)
-
-
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        notice(record.getMessage(), "Warning" if record.levelno >= logging.WARNING else "")
-
-
-def show_notices() -> None:
-    log.handlers, log.propagate = [_Notices()], False
-    log.setLevel(logging.INFO)
-
-
 def _write(text: str) -> None:
+    if place().rank:
+        return
     try:
         print(text, flush=True)
     except OSError as error:

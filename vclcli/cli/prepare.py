@@ -7,7 +7,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Json, paths_from
+from vclcli.cli.options import Devices, Json, paths_from
 from vclcli.data.pool import STALL_SECONDS
 from vclcli.data.store import StoreSettings
 from vclcli.support.report import counted, first_few, log
@@ -40,6 +40,7 @@ def prepare(
     ] = None,
     shots: Annotated[bool, Option("--shots", help="Also cut at shot changes.")] = False,
     workers: Annotated[int | None, Option(help="Decoding processes.", show_default="all cores")] = None,
+    devices: Devices = None,
     timeout: Annotated[
         float, Option(help="Skip a file after this many seconds with no frame.")
     ] = STALL_SECONDS,
@@ -61,6 +62,7 @@ def prepare(
         segment=segment,
         shots=shots,
         workers=workers,
+        devices=devices,
         timeout=timeout,
         retry=retry,
         overwrite=overwrite,

@@ -34,6 +34,9 @@ def retrieve(
     audio: Annotated[
         list[str] | None, Option(metavar="FILE...", help="Search for what makes this sound.")
     ] = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Search a large set without its approximate index.")
+    ] = False,
     html: Annotated[Path | None, Option(help="Also write a page with moving thumbnails.")] = None,
     weights: Weights = None,
     settings: Changes = None,
@@ -50,6 +53,7 @@ def retrieve(
             text=text or (),
             audio=paths_from(audio or []),
             k=k[0] if k else 5,
+            exact=exact,
             html=html,
             weights=weights,
             settings=changes_from(settings),

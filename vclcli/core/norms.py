@@ -1,5 +1,6 @@
 """Control over which clips a batch norm takes its statistics from."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,24 @@ from vclcli.core.whitening import Whitening
 
 def batch_norms(network: nn.Module) -> list[_BatchNorm]:
     return [module for module in network.modules() if isinstance(module, _BatchNorm)]
+
+
+def use_group_norms(network: nn.Module) -> None:
+    """In place of its batch norms, so that no clip depends on another (Wu and He 2018)."""
+    for name, norm in list(network.named_modules()):
+        if isinstance(norm, _BatchNorm):
+            group = nn.GroupNorm(math.gcd(8, norm.num_features), norm.num_features)
+            network.set_submodule(name, nn.Sequential(group, *norm.children()))  # timm's hold an activation
+
+
+def freeze_statistics(network: nn.Module) -> None:
+    """Its batch norms keep the statistics that they have, in training too."""
+    for norm in batch_norms(network):
+        norm.register_forward_pre_hook(_stop_training)
+
+
+def _stop_training(norm: nn.Module, _: object) -> None:
+    norm.training = False
 
 
 @contextmanager

@@ -1,9 +1,15 @@
 """Which vectors should attract, and which repel: what a method hands to a loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
+
+# From some anchors and some candidates to their positive and their negative pairs, bool (n, m) each.
+# A rule, not two masks, so that a tiled loss never needs them whole.
+Rule = Callable[[slice, slice], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -12,43 +18,71 @@ class Pairing:
 
     anchors: Tensor  # (N, D)
     candidates: Tensor  # (M, D)
-    positive: Tensor  # bool (N, M)
-    negative: Tensor  # bool (N, M)
+    rule: Rule
     mirrored: bool = False  # anchor i and candidate i are the same clip
     population: int | None = None  # how many items the negatives were drawn from, if from more than these
 
     @classmethod
     def within(cls, anchors: Tensor, groups: Tensor, candidates: Tensor | None = None) -> "Pairing":
         """Clips (N, D) against each other: those of equal `groups` (N,) attract, and the rest repel."""
-        same = groups[:, None] == groups
-        itself = torch.eye(len(groups), dtype=torch.bool, device=groups.device)
-        return cls(anchors, anchors if candidates is None else candidates, same & ~itself, ~same, True)
+
+        def rule(rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
+            same = groups[rows, None] == groups[columns]
+            others = ~same
+            same.diagonal(rows.start - columns.start).fill_(False)
+            return same, others
+
+        return cls(anchors, anchors if candidates is None else candidates, rule, True)
 
     @classmethod
     def across(cls, anchors: Tensor, groups: Tensor, candidates: Tensor, their_groups: Tensor) -> "Pairing":
         """Two sets, (N, D) and (M, D), with the group of each vector, (N,) and (M,)."""
-        same = groups[:, None] == their_groups
-        return cls(anchors, candidates, same, ~same)
 
-    def against(self, others: Tensor, negative: Tensor) -> "Pairing":
-        """The same positives, but the negatives are those of `others` (K, D) marked in `negative` (N, K)."""
-        return Pairing(
-            self.anchors,
-            torch.cat([self.candidates, others]),
-            torch.cat([self.positive, torch.zeros_like(negative)], dim=1),
-            torch.cat([torch.zeros_like(self.positive), negative], dim=1),
-            population=self.population,
+        def rule(rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
+            same = groups[rows, None] == their_groups[columns]
+            return same, ~same
+
+        return cls(anchors, candidates, rule)
+
+    @classmethod
+    def marked(cls, anchors: Tensor, candidates: Tensor, positive: Tensor, negative: Tensor) -> "Pairing":
+        """By two masks (N, M)."""
+        return cls(
+            anchors, candidates, lambda rows, columns: (positive[rows, columns], negative[rows, columns])
         )
+
+    @cached_property
+    def _masks(self) -> tuple[Tensor, Tensor]:
+        return self.rule(slice(0, len(self.anchors)), slice(0, len(self.candidates)))
+
+    @property
+    def positive(self) -> Tensor:
+        return self._masks[0]
+
+    @property
+    def negative(self) -> Tensor:
+        return self._masks[1]
+
+    def against(self, others: Tensor, groups: Tensor, their_groups: Tensor) -> "Pairing":
+        """The same positives, but the negatives are the `others` (K, D) outside the anchor's group."""
+        own = len(self.candidates)
+
+        def rule(rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
+            positive = self.rule(rows, slice(columns.start, min(columns.stop, own)))[0]
+            negative = (
+                groups[rows, None] != their_groups[max(0, columns.start - own) : max(0, columns.stop - own)]
+            )
+            return (
+                torch.cat([positive, torch.zeros_like(negative)], dim=1),
+                torch.cat([torch.zeros_like(positive), negative], dim=1),
+            )
+
+        return Pairing(self.anchors, torch.cat([self.candidates, others]), rule, population=self.population)
 
     def one_way(self) -> "Pairing":
         """For losses with two sides: the first clip of each group against the other clips."""
         if not self.mirrored:
             return self
         later = self.positive.tril().any(dim=1)
-        positive, negative = (mask[~later][:, later] for mask in (self.positive, self.negative))
-        return Pairing(self.anchors[~later], self.candidates[later], positive, negative)
-
-    def pairs(self) -> tuple[Tensor, Tensor]:
-        """The anchor and the candidate of every positive pair, (P, D) each."""
-        rows, columns = self.positive.nonzero(as_tuple=True)
-        return self.anchors[rows], self.candidates[columns]
+        kept = ~later[:, None] & later
+        return Pairing.marked(self.anchors, self.candidates, self.positive & kept, self.negative & kept)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from vclcli.core.transfer import sent
+
 _RGB_TO_XYZ = ((0.412453, 0.357580, 0.180423), (0.212671, 0.715160, 0.072169), (0.019334, 0.119193, 0.950227))
 
 
@@ -55,7 +57,7 @@ class LabView(View):
     def forward(self, clips: Tensor) -> Tensor:
         lab = rgb_to_lab(clips)
         lab[:, 0] -= 50
-        return lab * lab.new_tensor(self.weights).view(3, 1, 1, 1)
+        return lab * sent(torch.tensor(self.weights), lab.device).view(3, 1, 1, 1)
 
 
 class LightnessView(LabView):
@@ -81,7 +83,7 @@ def rgb_to_lab(clips: Tensor) -> Tensor:
     """sRGB in [0, 1] (B, 3, ...) to CIELAB under D65: L from 0 to 100, then a and b."""
     with torch.autocast(clips.device.type, enabled=False):
         linear = torch.where(clips > 0.04045, ((clips + 0.055) / 1.055) ** 2.4, clips / 12.92)
-        matrix = clips.new_tensor(_RGB_TO_XYZ)
+        matrix = sent(torch.tensor(_RGB_TO_XYZ), clips.device)
         xyz = torch.einsum("xc,bc...->bx...", matrix / matrix.sum(dim=1, keepdim=True), linear)
         x, y, z = torch.where(xyz > 0.008856, xyz ** (1 / 3), 7.787 * xyz + 4 / 29).unbind(1)
         return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], dim=1)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vclcli.core.sharing import Share
+from vclcli.core.transfer import sent
 from vclcli.data.augment.apply import augment
 from vclcli.data.augment.draw import AugmentSettings, Draw, draw, draw_in_boxes, on_device
 from vclcli.data.clips import ClipReader, RawClips
@@ -34,7 +36,7 @@ class Texts(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """B samples, of V clips each."""
+    """B samples, of V clips each. With several processes, the clips are of this one's `share` alone."""
 
     clips: Tensor  # in [0, 1] (B, V, 3, T, size, size), as the encoder takes them
     samples: Tensor  # (B,): their numbers among the training samples
@@ -42,6 +44,12 @@ class Batch:
     second_clips: Tensor | None = None
     sounds: Sounds | None = None
     texts: Texts | None = None
+    share: Share = field(default_factory=Share)
+
+    @property
+    def shape(self) -> torch.Size:
+        """(B, V)."""
+        return self.seconds.shape
 
     @property
     def flat_clips(self) -> Tensor:
@@ -56,7 +64,7 @@ class Batch:
     def second(self) -> "Batch":
         """The same clips and crops, as a method's second view takes them."""
         assert self.second_clips is not None, "the method's views() must name a second one"
-        return Batch(self.second_clips, self.samples, self.seconds)
+        return Batch(self.second_clips, self.samples, self.seconds, share=self.share)
 
 
 class Stream(NamedTuple):
@@ -68,7 +76,7 @@ class Stream(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainingBatches:
-    """The batch of a step depends only on the seed: not on workers, memory or earlier steps."""
+    """The batch of a step depends only on the seed: not on processes, workers, memory or earlier steps."""
 
     readers: dict[bool, ClipReader]  # by whether they read flow
     streams: Sequence[Stream]
@@ -79,14 +87,19 @@ class TrainingBatches:
     batch_size: int
     seed: int
     workers: int
+    share: Share
+
+    @property
+    def in_memory(self) -> bool:
+        return self.sampler.reader.in_memory
 
     def starting_at(self, first: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
         picks_at = lru_cache(maxsize=1024)(self.picks)  # the loaders ask ahead
 
         def request(step: int) -> Request:
-            picks = picks_at(step)
-            speeds = None if picks.speeds is None else picks.speeds.ravel()
-            return Request(step, picks.samples.ravel(), picks.starts.ravel(), speeds)
+            picks, own = picks_at(step), self.share.rows(self.batch_size)
+            speeds = None if picks.speeds is None else picks.speeds[own].ravel()
+            return Request(step, picks.samples[own].ravel(), picks.starts[own].ravel(), speeds)
 
         with ExitStack() as stack:
             loaders = {
@@ -114,13 +127,21 @@ class TrainingBatches:
         self, step: int, picks: Picks, raws: dict[bool, RawClips], device: torch.device, dtype: torch.dtype
     ) -> Batch:
         first = next(iter(raws.values()))
-        drawn = self._draw(step, picks, first.shapes)
+        own = self.share.rows(picks.starts.size)
+        shapes = np.ones((picks.starts.size, 2), np.int64)
+        shapes[own] = first.shapes
+        drawn = self._draw(step, picks, shapes).part(own)
         shown = for_streams(raws, self.streams, drawn, self.size, device, dtype)
-        clips = [each.unflatten(0, picks.starts.shape) for each in shown]
-        samples = torch.from_numpy(picks.samples[:, 0]).to(device, non_blocking=True)
-        seconds = on_device(picks.starts / self.sampler.reader.fps, device)
-        second = clips[1] if len(clips) > 1 else None
-        return Batch(clips[0], samples, seconds, second, _sounds(first.sound, device), _texts(picks, device))
+        clips = [each.unflatten(0, (-1, self.sampler.clips)) for each in shown]
+        return Batch(
+            clips[0],
+            sent(torch.from_numpy(picks.samples[:, 0].copy()), device),
+            on_device(picks.starts / self.sampler.reader.fps, device),
+            clips[1] if len(clips) > 1 else None,
+            _sounds(first.sound, self.share, device),
+            _texts(picks, device),
+            self.share,
+        )
 
     def _draw(self, step: int, picks: Picks, shapes: Integers) -> Draw:
         rng = np.random.default_rng([self.seed, 2, step])
@@ -130,18 +151,19 @@ class TrainingBatches:
         return drawn.sharing_crops(self.sampler.clips) if self.sampler.same_crop else drawn
 
 
-def _sounds(waves: Tensor | None, device: torch.device) -> Sounds | None:
+def _sounds(waves: Tensor | None, share: Share, device: torch.device) -> Sounds | None:
     if waves is None:
         return None
+    waves = replace(share, group=None).gathered(waves)  # between hosts, which must know what is audible
     rows = torch.from_numpy(np.flatnonzero(audible(waves.numpy())))
-    return Sounds(*(each.to(device, non_blocking=True) for each in (waves[rows], rows)))
+    return Sounds(*(sent(each, device) for each in (waves[rows], rows)))
 
 
 def _texts(picks: Picks, device: torch.device) -> Texts | None:
     if picks.texts is None:
         return None
     rows = torch.tensor([row for row, bag in enumerate(picks.texts) for _ in bag], dtype=torch.long)
-    return Texts([text for bag in picks.texts for text in bag], rows.to(device, non_blocking=True))
+    return Texts([text for bag in picks.texts for text in bag], sent(rows, device))
 
 
 def for_streams(
@@ -154,9 +176,7 @@ def for_streams(
 ) -> list[Tensor]:
     """Clips (N, 3, T, size, size) for each stream. `raws` are keyed by whether they hold flow."""
     augmented = {
-        flow: (_augment_flow if flow else augment)(
-            raw.pixels.to(device, non_blocking=True), drawn, size, dtype
-        )
+        flow: (_augment_flow if flow else augment)(sent(raw.pixels, device), drawn, size, dtype)
         for flow, raw in raws.items()
     }
     return [augmented[flow][:, :, :frames] for flow, frames in streams]

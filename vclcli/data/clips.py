@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
+from vclcli.data.samples import Sample, Samples
 from vclcli.data.sampling import Integers, Reals
 from vclcli.media.packets import Pixels
 from vclcli.support.machine import core_count
@@ -31,11 +31,11 @@ class ClipReader:
     """
 
     def __init__(self, samples: Sequence[Sample], frames: int, fps: float, short_side: int) -> None:
-        self.samples = samples
+        self.samples = Samples.of(samples)
         self.frames = frames
         self.fps = fps
         self.short_side = short_side
-        seconds = np.array([sample.end - sample.start for sample in samples])
+        seconds = self.samples.ends - self.samples.starts
         self.lengths: Integers = np.ceil(seconds * fps - 0.25).clip(1).astype(np.int64)
         self.choices: Integers = (self.lengths - frames + 1).clip(1)
         self.sound_seconds = 0.0  # read round the middle of each clip
@@ -48,6 +48,10 @@ class ClipReader:
 
     def decoded_bytes(self) -> int:
         return int(self.lengths.clip(self.frames).sum()) * self.frame_bytes()
+
+    @property
+    def in_memory(self) -> bool:
+        return self._held is not None
 
     def keep_in_memory(self) -> None:
         """From now on, decode a whole sample when it is first asked for, and keep it."""

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from vclcli.data.pool import STALL_SECONDS, Job, run_jobs
 from vclcli.data.store import DamagedEntry, EntryHeader, StoreSettings, entry_key, entry_path, read_header
+from vclcli.support import team
 from vclcli.support.files import write_text
 from vclcli.support.machine import core_count
 from vclcli.support.report import progress
@@ -54,11 +56,20 @@ def ingest(
         return result
 
     jobs.sort(key=lambda job: -_size(job.source))  # large files first, so that all cores finish together
+    dealt = [jobs[first :: team.members()] for first in range(min(len(jobs), team.members()))]
+    for part in team.in_parts(_decode, dealt, settings, workers, stall):
+        result.headers |= part.headers
+        result.failures |= part.failures
+        result.decoded += len(part.headers)
+    return result
+
+
+def _decode(dealt: list[list[Job]], settings: StoreSettings, workers: int | None, stall: float) -> Ingested:
+    result, jobs = Ingested(), list(chain(*dealt))
     with progress("Decoding") as show:
         for done, (job, failure) in enumerate(run_jobs(jobs, settings, workers or core_count(), stall), 1):
             if failure is None:
                 result.headers[job.source] = read_header(job.entry)
-                result.decoded += 1
                 _verdict(job.entry).unlink(missing_ok=True)
             else:
                 result.failures[job.source] = str(failure)

@@ -58,6 +58,8 @@ def load(
             pin_memory=pin,
             prefetch_factor=_PREFETCH if workers else None,
             worker_init_fn=_start_worker,
+            # Forked, they share the list of samples. Otherwise each is sent a copy.
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
             generator=torch.Generator(),
         )
         loaded = iter(loader)

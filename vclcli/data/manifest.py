@@ -69,7 +69,7 @@ def read_table(path: Path, columns: list[str]) -> "pd.DataFrame":
 
 
 def read_manifest(path: Path) -> "pd.DataFrame":
-    """One row for each video. `cuts` holds lists of seconds."""
+    """One row for each video. `cuts` holds tuples of seconds."""
     import pandas as pd
 
     table = read_table(path, COLUMNS)
@@ -98,7 +98,7 @@ def read_manifest(path: Path) -> "pd.DataFrame":
     require(table["sound"].isin(["yes", "no", ""]), "sound", "yes or no")
     table["sound"] = table["sound"] == "yes"
     table["cuts"] = [
-        sorted({time for time in map(float, cuts.split()) if start < time < end})
+        tuple(sorted({time for time in map(float, cuts.split()) if start < time < end})) if cuts else ()
         for cuts, start, end in zip(table["cuts"], table["start"], table["end"], strict=True)
     ]
     return table.reset_index(drop=True)

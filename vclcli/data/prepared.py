@@ -1,19 +1,15 @@
 """A prepared set, as the other commands open it."""
 
-import hashlib
 import json
-from bisect import bisect
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from vclcli.data.manifest import read_manifest
-from vclcli.data.store import StoreSettings, entry_path
-from vclcli.data.texts import TEXT, read_texts, within
+from vclcli.data.samples import Samples, segments
+from vclcli.data.store import StoreSettings, entry_file
+from vclcli.data.texts import TEXT, read_texts
 from vclcli.media.facts import Cue
 from vclcli.support.errors import UsageError, VclError, check_format
 from vclcli.support.workspace import DATA_MARKER
@@ -25,45 +21,6 @@ DATA_FORMAT = 1
 MANIFEST = "manifest.csv"
 LEFT_OUT = "left-out.csv"
 STORE = "store"
-
-
-class Sample(NamedTuple):
-    """What training draws from and a search returns: a video, or one segment of a long one."""
-
-    video: int  # its row in the manifest
-    entry: Path
-    start: float
-    end: float
-    group: str = ""  # shared by cameras that filmed together
-    sound: bool = False
-    cues: tuple[Cue, ...] = ()
-
-    @property
-    def key(self) -> str:
-        """Names the pixels, wherever the folder has moved."""
-        return f"{self.entry.stem}:{self.start:.3f}:{self.end:.3f}"
-
-
-def samples_of(
-    video: int,
-    entry: Path,
-    bounds: Sequence[float],
-    group: str = "",
-    sound: bool = False,
-    cues: Sequence[Cue] = (),
-) -> list[Sample]:
-    inside: dict[int, list[Cue]] = defaultdict(list)
-    for cue in cues:
-        for piece in range(max(0, bisect(bounds, cue.start) - 1), bisect(bounds, cue.end)):
-            inside[piece].append(cue)
-    return [
-        Sample(video, entry, start, end, group, sound, within(inside.get(piece, ()), start, end))
-        for piece, (start, end) in enumerate(pairwise(bounds))
-    ]
-
-
-def fingerprint(samples: Iterable[Sample]) -> str:
-    return hashlib.sha256(" ".join(sample.key for sample in samples).encode()).hexdigest()[:24]
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -118,19 +75,21 @@ class PreparedData:
         """The manifest rows of this split that have a label."""
         return [row for row, label in enumerate(self.labels) if label and self.splits[row] == split]
 
-    def samples(self, split: str | None = None) -> list[Sample]:
-        rows = self.manifest[["entry", "start", "cuts", "end", "group", "sound"]].itertuples(index=False)
-        store = self.folder / STORE
-        return [
+    def samples(self, split: str | None = None) -> Samples:
+        columns = (
+            self.manifest[name].tolist() for name in ("entry", "start", "cuts", "end", "group", "sound")
+        )
+        store = str(self.folder / STORE)
+        return Samples.of(
             sample
-            for video, (entry, start, cuts, end, group, sound) in enumerate(rows)
+            for video, (key, start, cuts, end, group, sound) in enumerate(zip(*columns, strict=True))
             if split in (None, self.splits[video])
-            for sample in samples_of(
+            for sample in segments(
                 video,
-                entry_path(store, entry),
-                [start, *cuts, end],
+                entry_file(store, key),
+                (start, *cuts, end),
                 group.strip(),
                 sound,
-                self.texts.get(entry, ()),
+                self.texts.get(key, ()),
             )
-        ]
+        )

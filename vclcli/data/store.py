@@ -63,9 +63,9 @@ def entry_key(source: Path, settings: StoreSettings, root: Path | None) -> str:
     return _digest(states)[:_FILE_DIGITS] + _digest(use)[:8]
 
 
-def file_key(entry: Path) -> str:
+def file_key(name: str) -> str:
     """The part of an entry's name that one file has in every prepared set."""
-    return entry.stem[:_FILE_DIGITS]
+    return name[:_FILE_DIGITS]
 
 
 def _digest(value: object) -> str:
@@ -73,7 +73,12 @@ def _digest(value: object) -> str:
 
 
 def entry_path(store: Path, key: str) -> Path:
-    return store / key[:2] / f"{key}.vcl"
+    return Path(entry_file(str(store), key))
+
+
+def entry_file(store: str, key: str) -> str:
+    """As text, which is many times quicker for a large set."""
+    return f"{store}{os.sep}{key[:2]}{os.sep}{key}.vcl"
 
 
 def finish_entry(file: IO[bytes], offsets: "array[int]", times: "array[float]", header: EntryHeader) -> None:

@@ -59,7 +59,7 @@ class Classify(Method):
     Options: ClassVar[type[Settings]] = ClassifyOptions
     # What a run takes over from the run that it starts from.
     inherited: ClassVar[tuple[str, ...]] = (
-        *("backbone", "image_model", "pooling", "view"),
+        *("backbone", "image_model", "pooling", "norm", "view"),
         *("frames", "fps", "size", "read_size", "test_clips"),
     )
     options: LabelOptions

@@ -1,6 +1,5 @@
 """CoCLR (Han et al. 2020)."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import torch
@@ -53,7 +52,8 @@ class Coclr(Method):
     def step(self, batch: Batch) -> StepResult:
         sides = [(self.first, batch, self.loss), (self.second, batch.second(), self.second_loss)]
         options = self.options
-        if self.run.progress < options.mine_after or not self.first.queue.full:
+        full = self.first.queue.full_by(self.run.step, len(batch.samples))
+        if self.run.progress < options.mine_after or not full:
             (pairing, pooled, projected), other = (scheme(clips) for scheme, clips, _ in sides)
             return StepResult((self.loss(pairing) + self.second_loss(other.pairing)) / 2, pooled, projected)
         turns_left = int(options.turns * (1 - self.run.progress) / (1 - options.mine_after))
@@ -75,4 +75,4 @@ class Coclr(Method):
         """The clip's own key is mostly left out: it is so easy that it would hide the others."""
         extra = pad(extra, (len(extra), 0))
         own = pairing.positive & bool(torch.rand(()) >= self.options.drop_own_chance)
-        return replace(pairing, positive=own | extra, negative=pairing.negative & ~extra)
+        return Pairing.marked(pairing.anchors, pairing.candidates, own | extra, pairing.negative & ~extra)

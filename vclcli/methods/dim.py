@@ -37,10 +37,10 @@ class DeepInfoMax(Method):
         self.loss = options.build_loss()
 
     def step(self, batch: Batch) -> StepResult:
-        encoded = self.encoder.encode(batch.flat_clips)
-        summaries = self.head(encoded.features).unflatten(0, batch.clips.shape[:2])
-        maps = encoded.maps[self.stage].movedim(1, -1)
-        cells = self.local_head(maps.flatten(0, 3)).view(*batch.clips.shape[:2], -1, summaries.shape[-1])
+        encoded = self.encoder.encode(batch.flat_clips, [self.stage])
+        summaries = self.head(encoded.features).unflatten(0, batch.shape)
+        maps = encoded.maps[0].movedim(1, -1)
+        cells = self.local_head(maps.flatten(0, 3)).view(*batch.shape, -1, summaries.shape[-1])
         owners = batch.samples.repeat_interleave(cells.shape[2])
         losses = [
             self.loss(Pairing.across(vectors, batch.samples, local.flatten(0, 1), owners))

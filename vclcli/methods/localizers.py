@@ -81,7 +81,7 @@ class Localizer(CrossModal):
 
     def step(self, batch: Batch) -> StepResult:
         self.encoder.backbone.train(not self.frozen)
-        encoded = self.encoder.encode(batch.flat_clips)
+        encoded = self.encoder.encode(batch.flat_clips, [-1])
         if batch.sounds is None or len(batch.sounds.rows) < 2:
             return StepResult(nothing(encoded.pooled), encoded.pooled)
         places = self.places(encoded.maps[-1])[batch.sounds.rows].flatten(1, 2)

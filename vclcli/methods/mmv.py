@@ -1,6 +1,5 @@
 """Video with its sound and its words: MMV, and its two halves."""
 
-from dataclasses import replace
 from itertools import combinations
 from typing import Annotated, ClassVar
 
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.losses import LOSSES
 from vclcli.core.pairing import Pairing
+from vclcli.core.transfer import sent
 from vclcli.data.batches import Batch, Sounds, Texts
 from vclcli.data.samplers.paired import Paired
 from vclcli.methods.base import Run, StepResult
@@ -151,8 +151,8 @@ def _text_term(method: CrossModal, loss: nn.Module, video: Tensor, texts: Texts 
     words = method.project(method.text(texts.sentences), "text", "video")
     pairing = Pairing.across(video, torch.arange(len(video), device=video.device), words, texts.rows)
     numbers = {sentence: number for number, sentence in enumerate(texts.sentences)}
-    kinds = torch.tensor([numbers[each] for each in texts.sentences]).to(video.device, non_blocking=True)
+    kinds = sent(torch.tensor([numbers[each] for each in texts.sentences]), video.device)
     said_too = pairing.positive.float() @ (kinds[:, None] == kinds).float() > 0
     negative = ~said_too & pairing.positive.any(dim=1, keepdim=True)
-    term: Tensor = loss(replace(pairing, negative=negative))
+    term: Tensor = loss(Pairing.marked(video, words, pairing.positive, negative))
     return term

@@ -75,6 +75,7 @@ class Multitask(Method):
         require_tiles(encoder, run)
         require_fixed_pooling(encoder)
         width, earlier = encoder.width, encoder.backbone.stage_widths(run.frames, run.size)[-_MIXED_STAGES:-1]
+        self.mixed = range(-len(earlier) - 1, 0)
         self.sampler = options.build_sampler(2)
         self.widen = nn.ModuleList(nn.Conv3d(each, width, 1) for each in earlier)
         gains = dict.fromkeys(TASKS, 1.0) | {"exemplar": options.exemplar_weight}
@@ -91,42 +92,40 @@ class Multitask(Method):
     def step(self, batch: Batch) -> StepResult:
         plain, coloured = batch.clips.unbind(1)
         grey = coloured.mean(dim=1, keepdim=True).expand_as(coloured)
-        encoded = self.encoder.encode(torch.cat([plain, grey]))
+        encoded = self.encoder.encode(torch.stack([plain, grey], dim=1).flatten(0, 1), self.mixed)
         stages = self._stages(encoded.maps)
-        of_plain, of_grey = stages.chunk(2, dim=1)
+        of_plain, of_grey = stages[:, ::2], stages[:, 1::2]
         projected = self.exemplar(self.lassos["exemplar"](stages).mean(dim=(2, 3, 4)))
-        loss = self.loss(Pairing.within(projected, batch.samples.repeat(2))) + self.position_loss(plain)
-        loss = (
-            loss
-            + self.colour_loss(of_grey, coloured)
-            + self.motion_loss(of_plain, batch.second().clips[:, 0])
-        )
+        loss = self.loss(Pairing.within(projected, batch.flat_samples)) + self.position_loss(batch)
+        loss = loss + self.colour_loss(of_grey, batch) + self.motion_loss(of_plain, batch.second())
         sparseness = sum(
             lasso.weights.abs().sum() for lasso in self.lassos.values() if isinstance(lasso, Lasso)
         )
         return StepResult(loss + self.options.lasso * sparseness, encoded.pooled, projected)
 
-    def position_loss(self, clips: Tensor) -> Tensor:
+    def position_loss(self, batch: Batch) -> Tensor:
         """Which of the eight tiles around the middle one is this?"""
-        tiles, rows = jigsaw(clips), torch.arange(len(clips), device=clips.device)
-        places = torch.randint(8, (len(clips),), device=clips.device)
+        tiles = jigsaw(batch.clips[:, 0])
+        places = torch.randint(8, batch.samples.shape, device=tiles.device)
+        chosen = tiles[torch.arange(len(tiles), device=tiles.device), batch.share.own(places + (places >= 4))]
         with statistics_kept(self.encoder):
-            maps = self.encoder.maps(torch.cat([tiles[:, 4], tiles[rows, places + (places >= 4)]]))
+            maps = self.encoder.encode(
+                torch.stack([tiles[:, 4], chosen], dim=1).flatten(0, 1), self.mixed
+            ).maps
         features = self.lassos["position"](self._stages(maps)).mean(dim=(2, 3, 4))
-        return cross_entropy(self.position(torch.cat(features.chunk(2), dim=1)).float(), places)
+        return cross_entropy(self.position(features.reshape(len(places), -1)).float(), places)
 
-    def colour_loss(self, stages: Tensor, coloured: Tensor) -> Tensor:
+    def colour_loss(self, stages: Tensor, batch: Batch) -> Tensor:
         logits = self.colour(self.lassos["colour"](stages)).float()
-        chroma = rgb_to_lab(_shrunk(coloured, logits))[:, 1:]
+        chroma = rgb_to_lab(batch.share.gathered(_shrunk(batch.clips[:, 1], logits)))[:, 1:]
         a, b = (chroma / _CHROMA_BIN + _CHROMA_BINS / 2).long().clamp(0, _CHROMA_BINS - 1).unbind(1)
         return cross_entropy(logits, a * _CHROMA_BINS + b)
 
-    def motion_loss(self, stages: Tensor, flow: Tensor) -> Tensor:
+    def motion_loss(self, stages: Tensor, flow: Batch) -> Tensor:
         logits = self.motion(self.lassos["motion"](stages)).float().mean(dim=2)
         logits = nn.functional.pixel_shuffle(logits, _MASK_SIDE)
-        steps = steps_of(adaptive_avg_pool3d(flow[:, :2], (None, logits.shape[2], logits.shape[3]))).flatten(
-            3
-        )
+        codes = adaptive_avg_pool3d(flow.clips[:, 0, :2], (None, logits.shape[2], logits.shape[3]))
+        steps = steps_of(flow.share.gathered(codes)).flatten(3)
         moving = (steps - steps.median(dim=3, keepdim=True).values).square().sum(dim=1) > MOVING**2
         return binary_cross_entropy_with_logits(logits.flatten(1), moving.float().mean(dim=1))
 

@@ -11,6 +11,7 @@ from vclcli.core.encoders.bank import MemoryBank
 from vclcli.core.losses import LOSSES
 from vclcli.core.losses.base import Loss, Tuning
 from vclcli.core.losses.margin import MINING, MarginLoss
+from vclcli.core.losses.tiled import TiledLoss
 from vclcli.core.projections import PROJECTIONS
 from vclcli.core.similarity import SIMILARITIES, Metric
 from vclcli.data.samplers import SAMPLERS, Sampler
@@ -45,6 +46,7 @@ class ContrastOptions(HeadOptions):
     invariance_weight: Weight = Tuning.invariance_weight
     variance_weight: Weight = Tuning.variance_weight
     covariance_weight: Weight = Tuning.covariance_weight
+    loss_tile: int = Field(Tuning.loss_tile, ge=0, le=10**7)
 
     @field_validator("loss")
     @classmethod
@@ -55,6 +57,13 @@ class ContrastOptions(HeadOptions):
                 f"it needs distances, and {similarity} gives none. Set similarity to cosine, l1 or l2"
             )
         return loss
+
+    @field_validator("loss_tile")
+    @classmethod
+    def _can_be_tiled(cls, side: int, known: ValidationInfo) -> int:
+        if side and not issubclass(LOSSES[known.data.get("loss", "nt_xent")], TiledLoss):
+            raise ValueError("only the losses nt_xent and info_nce are tiled. Set it to 0")
+        return side
 
     def build_loss(self, **changes: Any) -> Loss:
         """Call it on a `Pairing` of projections."""

@@ -34,6 +34,7 @@ class Predictive(Method):
 
     Options = PredictiveOptions
     options: PredictiveOptions
+    stages: tuple[int, ...] = ()  # whose maps `codes` reads
 
     def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
         super().__init__(encoder, options, run)
@@ -54,10 +55,11 @@ class Predictive(Method):
     def step(self, batch: Batch) -> StepResult:
         clips, context = batch.flat_clips, self.options.context_clips
         if self.options.flicker:  # colours of its own for each frame, so that matching pixels does not do
-            gains = torch.empty_like(clips[..., :1, :1]).uniform_(-self.options.flicker, self.options.flicker)
-            clips = (clips * (1 + gains)).clamp_(max=1)
-        encoded = self.encoder.encode(clips)
-        codes = self.codes(encoded).unflatten(0, batch.clips.shape[:2])
+            gains = clips.new_empty(batch.shape.numel(), *clips.shape[1:3], 1, 1)
+            gains.uniform_(-self.options.flicker, self.options.flicker)
+            clips = (clips * (1 + batch.share.own(gains))).clamp_(max=1)
+        encoded = self.encoder.encode(clips, self.stages)
+        codes = self.codes(encoded).unflatten(0, batch.shape)
         future = codes[:, context:]
         predicted = torch.stack(self.predict(self.aggregator.read(codes[:, :context])), dim=1).expand_as(
             future
@@ -96,6 +98,8 @@ class Dpc(Predictive):
     Departures: targets get their sign from the head, in place of leaving out the backbone's last ReLU; the
     run delivers the backbone without the ConvGRU; each frame has colours of its own only with `flicker`.
     """
+
+    stages = (-1,)
 
     def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
         super().__init__(encoder, options, run)

@@ -108,7 +108,7 @@ class Cluster(Bank):
         close = (members[:, samples, None] == members[:, None]).any(dim=0)
         nearest = (anchors.detach() @ rows.T).topk(self.neighbours).indices
         background = torch.zeros_like(close).scatter_(1, nearest, True).scatter_(1, samples[:, None], True)
-        return Pairing(anchors, rows, background & close, background & ~close)
+        return Pairing.marked(anchors, rows, background & close, background & ~close)
 
 
 class Momentum(Scheme):
@@ -152,7 +152,7 @@ class Momentum(Scheme):
         """Take the negatives from the queue. An anchor's own video, if it is there, is none."""
         if not len(self.queue.samples):
             return in_batch
-        return in_batch.against(self.queue.vectors, samples[:, None] != self.queue.samples)
+        return in_batch.against(self.queue.vectors, samples, self.queue.samples)
 
 
 SCHEMES: dict[str, type[Scheme]] = {

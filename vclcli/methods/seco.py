@@ -76,7 +76,8 @@ class Seco(Method):
         own = torch.eye(len(queries), dtype=torch.bool, device=queries.device)
         positive, negative = torch.cat([own, own & False], dim=1), torch.cat([own & False, own], dim=1)
         pairings = (
-            Pairing(queries, torch.cat([keys[:, 0], keys[:, other]]), positive, negative) for other in (1, 2)
+            Pairing.marked(queries, torch.cat([keys[:, 0], keys[:, other]]), positive, negative)
+            for other in (1, 2)
         )
         return torch.stack([self.intra_loss(pairing) for pairing in pairings]).mean()
 

@@ -55,8 +55,10 @@ class Swav(Method):
         encoded = self.encoder.encode(batch.flat_clips)
         projected = normalize(self.head(encoded.features).float())
         with torch.autocast(projected.device.type, enabled=False):
-            scores = (projected @ prototypes.T).unflatten(0, batch.clips.shape[:2])
-            queued = self.run.progress >= self.options.queue_after and bool(self.queue.full)
+            scores = (projected @ prototypes.T).unflatten(0, batch.shape)
+            queued = self.run.progress >= self.options.queue_after and self.queue.full_by(
+                self.run.step, len(scores)
+            )
             earlier = self.queue.vectors[: None if queued else 0] @ prototypes.detach().T
             codes = [
                 sinkhorn(torch.cat([each, earlier]), self.options.epsilon)[: len(each)]

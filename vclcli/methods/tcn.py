@@ -80,5 +80,5 @@ class Tcn(Method):
         distant = (seconds[:, None] - seconds).abs() > self.options.negative_seconds
         negative = (cameras[:, None] == cameras) & distant & ~positive
         return StepResult(
-            self.loss(Pairing(projected, projected, positive, negative)), encoded.pooled, projected
+            self.loss(Pairing.marked(projected, projected, positive, negative)), encoded.pooled, projected
         )

@@ -28,6 +28,14 @@ class UsageError(VclError):
     """A wrong call: an unknown name, a bad value, or arguments that do not go together."""
 
 
+class ToldElsewhere(VclError):
+    """The first process of several has failed, and says why."""
+
+
+class PeerLost(VclError):
+    """Another process of several has ended. A restart may help."""
+
+
 def explain_os_error(error: OSError, path: Path | str | None = None) -> VclError:
     name = path or error.filename
     fix = _FIXES.get(error.errno or 0, "Check the path and run the command again.")

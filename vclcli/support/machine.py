@@ -1,8 +1,37 @@
-"""What this process may use."""
+"""What this process may use, and where torchrun or Slurm has put it."""
 
 import os
+import socket
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    local_size: int = 1  # how many processes share this one's cores
+    launcher: str = ""  # stays the same when the process is restarted
+    restarts: int = 0
+
+
+def place() -> Place:
+    def number(name: str, default: int = 0) -> int:
+        return int(os.environ.get(name, default))
+
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        ranks = map(number, ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"))
+        rank, size, local_rank, local_size = ranks
+        launcher = f"{socket.gethostname()}:{os.getppid()}"
+        return Place(rank, size, local_rank, local_size, launcher, number("TORCHELASTIC_RESTART_COUNT"))
+    # Only srun sets this. A batch script has SLURM_NTASKS too, but is one process.
+    if "SLURM_STEP_NUM_TASKS" in os.environ:
+        rank, size, local_rank = map(number, ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"))
+        launcher = f"slurm:{number('SLURM_JOB_ID')}.{number('SLURM_STEP_ID')}"
+        return Place(rank, size, local_rank, 1, launcher, number("SLURM_RESTART_COUNT"))
+    return Place()
 
 
 def core_count() -> int:
-    """The cores that a scheduler or `taskset` left to this process."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """This process's part of the cores that a scheduler or `taskset` left to it."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // place().local_size)

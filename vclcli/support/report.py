@@ -9,14 +9,35 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
+from rich.text import Text
+
+from vclcli.support.machine import place
 
 log = logging.getLogger("vclcli")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 15
+_COLOURS = {"Error": "bold red", "Warning": "yellow"}
 
 ShowProgress = Callable[[float, str], None]
+
+
+def notice(text: str, kind: str = "") -> None:
+    lead = Text(f"{kind}: ", _COLOURS[kind]) if kind else Text()
+    console.print(Text.assemble(lead, printable(text)), soft_wrap=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not place().rank:
+            notice(record.getMessage(), "Warning" if record.levelno >= logging.WARNING else "")
+
+
+def show_notices(level: int = logging.INFO) -> None:
+    """Of several processes, only the first speaks."""
+    log.handlers, log.propagate = [_Notices()], False
+    log.setLevel(level)
 
 
 @contextmanager
@@ -79,7 +100,7 @@ def progress(title: str, done: float = 0.0) -> Iterator[ShowProgress]:
             last_line = time.monotonic()
             log.info("%s %.0f%%: %s", title, 100 * fraction, describe(fraction, detail))
 
-    if not console.is_terminal:
+    if not console.is_terminal or place().rank:
         yield show_line
         return
 

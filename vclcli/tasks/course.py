@@ -3,39 +3,50 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from vclcli.data.batches import TrainingBatches
 from vclcli.data.layouts.split import footage_group
-from vclcli.data.prepared import PreparedData, Sample, fingerprint
+from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Samples
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
+from vclcli.support import team
 from vclcli.support.errors import VclError, require
 from vclcli.support.report import counted, log
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.device import choose_device, explained_out_of_memory
 from vclcli.training.feed import training_batches
-from vclcli.training.health import Probe, Tag
+from vclcli.training.health import MOST_CLIPS, Probe, Tag
 from vclcli.training.loop import train
 from vclcli.training.model import Filler
 from vclcli.training.recipe import NO_VALUE, Recipe, resolve
 from vclcli.training.recipe_file import RecipeFile, verb_for
 from vclcli.training.weights.sources import Weights
 
+OUT_OF_MEMORY = (
+    "Add --resume, with --set chunk_clips=16 to hold fewer activations, loss_tile=1024 for a large batch, or "
+    "lower workers or memory_gb. Or start again with a lower batch_size, size or frames."
+)
+
 
 @dataclass(frozen=True)
 class Material:
-    samples: list[Sample]
-    tags: list[Tag]  # for the health probe alone
+    samples: Samples
+    tags: dict[int, Tag]  # of the few samples that the health probe reads
     classes: tuple[str, ...] = ()
     labels: tuple[int, ...] = ()  # each sample's class, or -1
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         taught = hashlib.sha256(ascii((self.classes, self.labels)).encode()).hexdigest()[:8]
-        return fingerprint(self.samples) + (taught if self.classes else "")
+        return self.samples.fingerprint() + (taught if self.classes else "")
 
 
 @dataclass(frozen=True)
@@ -91,14 +102,31 @@ class Course:
                 f"{data.folder}: it has {counted(len(samples), 'training sample')}, and telling samples "
                 "apart takes at least 2. Add videos, or cut them up with `vcl prepare --segment SECONDS`."
             )
-        return Material(samples, [tag_of(data, sample) for sample in samples])
+        return Material(samples, tags_of(data, samples))
 
-    def train(self, state: Checkpoint, material: Material, budget: Budget, device: torch.device) -> None:
+    def train(self, state: Checkpoint, material: Material, budget: Budget) -> None:
+        team.on_all(_train, state, material, budget)
+
+
+def _train(state: Checkpoint, material: Material, budget: Budget) -> None:
+    device = choose_device(state.recipe.run.device)
+    with explained_out_of_memory(OUT_OF_MEMORY):
         method = state.method(len(material.samples), device, material.labels)
-        batches = training_batches(state.recipe, material.samples, method.sampler, method.views())
+        batches = set_up(state.recipe, method, material.samples, device)
         train(state, method, batches, Probe(batches, material.tags, device), budget, device)
 
 
-def tag_of(data: PreparedData, sample: Sample) -> Tag:
-    path = data.paths[sample.video]
-    return Tag(data.labels[sample.video], footage_group(Path(path), sample.group) or path)
+def set_up(recipe: Recipe, method: Method, samples: Samples, device: torch.device) -> TrainingBatches:
+    return training_batches(recipe, samples, method.sampler, method.views(), device)
+
+
+def tags_of(data: PreparedData, samples: Samples) -> dict[int, Tag]:
+    """Of samples drawn at random, labelled ones first."""
+    order = np.random.default_rng(0).permutation(len(samples))
+    unlabelled = (data.manifest["label"] == "").to_numpy()[samples.videos[order]]
+    tags = {}
+    for number in order[unlabelled.argsort(kind="stable")[:MOST_CLIPS]].tolist():
+        sample = samples[number]
+        path = data.paths[sample.video]
+        tags[number] = Tag(data.labels[sample.video], footage_group(Path(path), sample.group) or path)
+    return tags

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from vclcli.data.prepared import Sample
+from vclcli.data.samples import Sample
 from vclcli.data.sampling import evenly_spread
 from vclcli.media.packets import Pixels
 from vclcli.support.errors import explained

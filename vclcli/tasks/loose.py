@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vclcli.data.ingest import ingest
 from vclcli.data.layouts.find import gather
-from vclcli.data.prepared import Sample, samples_of
+from vclcli.data.samples import Sample, Samples, segments
 from vclcli.data.segments import cut_times
 from vclcli.data.store import EntryHeader, StoreSettings, entry_path
 from vclcli.support.errors import VclError, require
@@ -20,7 +20,9 @@ class LooseVideo(NamedTuple):
     def samples(self, number: int = 0, segment: float | None = None) -> list[Sample]:
         """Cut as `prepare --segment` would."""
         seconds = self.header.source.seconds
-        return samples_of(number, self.entry, [0.0, *cut_times(0.0, seconds, segment), seconds])
+        return list(
+            Samples.of(segments(number, self.entry, [0.0, *cut_times(0.0, seconds, segment), seconds]))
+        )
 
 
 def store_loose(

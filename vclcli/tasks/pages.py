@@ -8,8 +8,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 from PIL import Image
 
-from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
+from vclcli.data.samples import Sample
 from vclcli.support.files import write_text
 from vclcli.support.report import printable
 

@@ -14,7 +14,7 @@ from vclcli.data.augment.draw import square_crop
 from vclcli.data.batches import for_streams
 from vclcli.data.clips import ClipReader, RawClips
 from vclcli.data.loader import Request, load, worker_count
-from vclcli.data.prepared import Sample
+from vclcli.data.samples import Sample
 from vclcli.data.sampling import Integers, evenly_spread
 from vclcli.support.report import progress
 from vclcli.training.feed import clip_readers, stream_for

@@ -18,8 +18,8 @@ from vclcli.data.rows import LeftOut, Sorted, manifest_row, sort_out, text_rows
 from vclcli.data.segments import MIN_SEGMENT
 from vclcli.data.store import StoreSettings, entry_path
 from vclcli.data.texts import TEXT, TEXT_COLUMNS, subtitles
-from vclcli.support import workspace
-from vclcli.support.errors import VclError, explained, require
+from vclcli.support import team, workspace
+from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath, absolute, exclusive, write_json
 from vclcli.support.report import first_few, log
 from vclcli.support.version import __version__
@@ -51,7 +51,7 @@ class PrepareResult:
     missing: list[str]
 
 
-@explained
+@team.together
 def prepare(
     source: StrPath | Sequence[StrPath],
     out: StrPath | None = None,
@@ -66,6 +66,7 @@ def prepare(
     segment: float | None = None,
     shots: bool = False,
     workers: int | None = None,
+    devices: int | None = None,
     timeout: float = STALL_SECONDS,
     retry: bool = False,
     overwrite: bool = False,

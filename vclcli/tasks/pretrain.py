@@ -1,11 +1,10 @@
 """Trains an encoder on the training side of a prepared set, without labels."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from vclcli.support.errors import explained
+from vclcli.support import team
 from vclcli.support.files import StrPath
 from vclcli.training.recipe_file import find_recipe, with_flags
 
@@ -21,7 +20,7 @@ class PretrainResult:
     seconds: float
 
 
-@explained
+@team.together
 def pretrain(
     recipe: StrPath = "quick",
     data: StrPath | None = None,
@@ -33,12 +32,13 @@ def pretrain(
     minutes: float | None = None,
     seed: int | None = None,
     device: str | None = None,
+    devices: int | None = None,
     paper: bool = False,
     resume: bool = False,
     overwrite: bool = False,
 ) -> PretrainResult:
     """Run a recipe, named or given as a file. `settings` replaces its keys, as `--set` does."""
-    began = time.monotonic()
+    began = team.began()
     file = find_recipe(recipe)
     file.values()  # a faulty file is refused before torch is loaded
     overrides = with_flags(

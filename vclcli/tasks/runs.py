@@ -1,13 +1,13 @@
 """Starts a run, or takes one up where it stopped."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import torch
 
 from vclcli.data.store import file_key
-from vclcli.support import workspace
+from vclcli.support import team, workspace
 from vclcli.support.errors import UsageError, VclError, require
 from vclcli.support.files import StrPath, absolute, exclusive
 from vclcli.support.report import counted, hushed, log
@@ -16,7 +16,7 @@ from vclcli.tasks.inputs import open_data
 from vclcli.training import run_folder
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
-from vclcli.training.device import choose_device, explained_out_of_memory
+from vclcli.training.device import choose_device
 from vclcli.training.model import build_method
 from vclcli.training.recipe import LENGTH_KEYS, MACHINE_KEYS, Recipe, resolve
 from vclcli.training.recipe_file import RecipeFile
@@ -31,6 +31,7 @@ class RunRequest:
     out: StrPath | None
     resume: bool
     overwrite: bool
+    marks: frozenset[str] = frozenset()  # of the launch, which resumes its own run after a restart
 
 
 def carry_out(request: RunRequest, began: float) -> Checkpoint:
@@ -39,6 +40,10 @@ def carry_out(request: RunRequest, began: float) -> Checkpoint:
         "--resume keeps a run and --overwrite replaces it. Give only one.",
     )
     folder = absolute(request.out) if request.out else None
+    marks, restarted = team.next_run_marks()
+    if restarted and (own := run_folder.marked_with(marks, folder)):
+        folder, request = own, replace(request, resume=True, overwrite=False)
+    request = replace(request, marks=frozenset(marks))
     if request.resume:
         if (
             request.file.path.name == workspace.RUN_RECIPE
@@ -69,7 +74,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
     with exclusive(folder, course.verb):
         if not request.overwrite:
             run_folder.check_free(folder)
-        seen = [*beginning.trained_on.split(), *(file_key(sample.entry) for sample in material.samples)]
+        seen = [*beginning.trained_on.split(), *map(file_key, material.samples.names())]
         state = Checkpoint(
             folder / workspace.RUN_MARKER,
             recipe,
@@ -85,7 +90,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
             weights=weights,
         )
         state.path.unlink(missing_ok=True)
-        _train(course, state, material, began)
+        _train(request, state, material, began)
     return state
 
 
@@ -106,7 +111,7 @@ def _resume(request: RunRequest, folder: Path, began: float) -> Checkpoint:
         log.info("%s has already finished. Give more --steps or --minutes to train on.", folder)
     else:
         log.info("Resuming at step %d.", state.step)
-        _train(course, state, material, began)
+        _train(request, state, material, began)
     return state
 
 
@@ -151,12 +156,12 @@ def _budget(state: Checkpoint, material: Material, began: float) -> Budget:
     return Budget(settings.step_limit(len(material.samples)), settings.minutes, state.seconds, began)
 
 
-def _train(course: Course, state: Checkpoint, material: Material, began: float) -> None:
-    device, folder = choose_device(state.recipe.run.device), state.path.parent
+def _train(request: RunRequest, state: Checkpoint, material: Material, began: float) -> None:
+    folder = state.path.parent
+    choose_device(state.recipe.run.device)
+    run_folder.mark(folder, request.marks)
     run_folder.write_recipe(folder, state.recipe)
     if state.classes or not state.step:
         run_folder.drop_scores(folder)
     log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(material.samples), "sample"), folder)
-    fix = "Lower workers or memory_gb with --set and --resume, or start again with a lower batch_size."
-    with explained_out_of_memory(fix):
-        course.train(state, material, _budget(state, material, began), device)
+    request.course.train(state, material, _budget(state, material, began))

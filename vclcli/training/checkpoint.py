@@ -51,6 +51,10 @@ class Checkpoint:
         """For reading new videos just as the training videos were read."""
         return StoreSettings(self.store.get("size", StoreSettings.size))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For other processes, which must not open this one's GPU."""
+        return vars(self) | {key: _on_cpu(getattr(self, key)) for key in ("weights", "optimizer")}
+
     def save(self) -> None:
         stored = vars(self) | {"format": CHECKPOINT_FORMAT, "vcl": __version__}
         stored |= {"name": self.recipe.name, "recipe": self.recipe.flat()}
@@ -121,3 +125,9 @@ class Checkpoint:
 def _read(file: Any) -> object:
     file.seek(0)
     return torch.load(file, map_location="cpu", weights_only=True)
+
+
+def _on_cpu(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _on_cpu(each) for key, each in value.items()}
+    return value.cpu() if isinstance(value, Tensor) else value

@@ -4,10 +4,16 @@ import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
 
 import torch
 
-from vclcli.support.errors import UsageError, VclError
+from vclcli.core.sharing import Share
+from vclcli.support import team
+from vclcli.support.errors import UsageError, VclError, require
+from vclcli.support.machine import place
+from vclcli.support.report import counted
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -17,11 +23,46 @@ def choose_device(name: str) -> torch.device:
     usable = ["cuda"] * bool(usable) + usable + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     if name.lower() not in ("auto", *usable):
         raise UsageError(f"This machine has no device '{name}'. Choose from: auto, {', '.join(usable)}.")
+    if team.members() > 1:
+        name = _own_device(name.lower())
     device = torch.device(usable[0] if name.lower() == "auto" else name.lower())
     if device.type == "cuda":
+        device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+        torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
     _keep_freed_memory()
     return device
+
+
+def _own_device(name: str) -> str:
+    """For one process of several."""
+    require(
+        name in ("auto", "cpu", "cuda"), f"Several processes cannot share {name}. Give --device cuda or cpu."
+    )
+    here, gpus = place(), torch.cuda.device_count()
+    if name == "cpu" or not gpus:
+        return "cpu"
+    require(
+        here.local_size <= gpus,
+        f"This machine has {counted(gpus, 'GPU')} for {here.local_size} processes. Start one for each GPU.",
+    )
+    return f"cuda:{here.local_rank % gpus}"  # Slurm may show each process only its own
+
+
+def share_of(batch_size: int, device: torch.device) -> Share:
+    require(
+        batch_size >= team.size(),
+        f"A batch of {batch_size} samples cannot be shared by {team.size()} processes. Raise batch_size, or "
+        "start fewer.",
+    )
+    group = _gpu_group() if team.size() > 1 and device.type == "cuda" else None
+    return Share(batch_size, team.rank(), team.size(), group)
+
+
+@cache
+def _gpu_group() -> object:
+    # The others wait while the first process saves or clusters.
+    return torch.distributed.new_group(backend="nccl", timeout=timedelta(hours=1))
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:

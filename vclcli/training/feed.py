@@ -5,19 +5,27 @@ from typing import Protocol
 
 import torch
 
+from vclcli.core.sharing import Share
 from vclcli.core.views import View
 from vclcli.data.batches import Batch, Stream, TrainingBatches
 from vclcli.data.clips import ClipReader
 from vclcli.data.loader import worker_count
 from vclcli.data.motion.flow import flow_samples
-from vclcli.data.prepared import Sample
 from vclcli.data.samplers import Sampler
+from vclcli.data.samples import Sample
 from vclcli.support.errors import require
+from vclcli.support.machine import place
 from vclcli.support.report import log
+from vclcli.training.device import share_of
 from vclcli.training.recipe import Recipe, RunSettings
+
+_CPU = torch.device("cpu")
 
 
 class Feed(Protocol):
+    @property
+    def share(self) -> Share: ...
+
     def starting_at(self, first: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
         """The batches from this step on, without end."""
 
@@ -38,7 +46,11 @@ def clip_readers(
 
 
 def training_batches(
-    recipe: Recipe, samples: list[Sample], sampler: Sampler, views: list[View]
+    recipe: Recipe,
+    samples: Sequence[Sample],
+    sampler: Sampler,
+    views: list[View],
+    device: torch.device = _CPU,
 ) -> TrainingBatches:
     settings = recipe.run
     streams = [stream_for(settings, view) for view in views]
@@ -55,6 +67,7 @@ def training_batches(
         log.info(
             "With %d training samples, a batch holds %d, not %d.", batch_size, batch_size, settings.batch_size
         )
+    share = share_of(batch_size, device)
     decoded_gb = len(readers) * first.decoded_bytes() / 1e9
     if decoded_gb <= settings.memory_gb:
         for reader in readers.values():
@@ -62,7 +75,9 @@ def training_batches(
         workers = 0
         log.info("The frames take %.2f GB, and are held in memory.", decoded_gb)
     else:
-        workers = worker_count(first, len(readers) * sampler.clips * batch_size, settings.workers)
+        # All of a machine's processes draw on one shared memory.
+        clips = sampler.clips * -(-batch_size // share.ranks) * place().local_size
+        workers = worker_count(first, len(readers) * clips, settings.workers)
         log.info("The frames would take %.2f GB, and stream from disk (workers: %d).", decoded_gb, workers)
     return TrainingBatches(
         readers,
@@ -74,4 +89,5 @@ def training_batches(
         batch_size,
         settings.seed,
         workers,
+        share,
     )

@@ -25,11 +25,7 @@ class Guard:
         self._sound = self._copy_of_buffers()
 
     def admit(self, loss: Tensor) -> None:
-        """Between backward and the update: keeps what is no number out of the weights."""
         self._losses.append(loss.detach().float())
-        for parameter in self._parameters:
-            if parameter.grad is not None:
-                parameter.grad.nan_to_num_(0, 0, 0)
 
     def check(self, step: int, *, last: bool = False) -> list[float]:
         """The finite losses since the last call. A run may not end among bad ones."""

@@ -1,7 +1,7 @@
 """Measures of an encoder's features. Nothing here reaches a gradient."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +13,7 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.augment.apply import centred
 from vclcli.data.batches import TrainingBatches
 
-_MOST_CLIPS, _LEAST_CLIPS = 256, 32
+MOST_CLIPS, _LEAST_CLIPS = 256, 32
 _CPU_PIXELS = 5_000_000  # so that a large model on a CPU is not held up
 
 
@@ -56,13 +56,11 @@ class Measures(Protocol):
 class Probe:
     """The middle clips of some training samples: the same ones for every run on the set."""
 
-    def __init__(self, batches: TrainingBatches, tags: Sequence[Tag], device: torch.device) -> None:
+    def __init__(self, batches: TrainingBatches, tags: Mapping[int, Tag], device: torch.device) -> None:
         flow, self._frames = batches.streams[0]
         self._reader, self._size, self._device = batches.readers[flow], batches.size, device
-        affordable = _CPU_PIXELS // (self._frames * self._size**2) if device.type == "cpu" else _MOST_CLIPS
-        order = np.random.default_rng(0).permutation(len(tags)).tolist()
-        order.sort(key=lambda number: not tags[number].label)
-        numbers = np.array(order[: min(_MOST_CLIPS, max(_LEAST_CLIPS, affordable))])
+        affordable = _CPU_PIXELS // (self._frames * self._size**2) if device.type == "cpu" else MOST_CLIPS
+        numbers = np.array([*tags][: max(_LEAST_CLIPS, affordable)])
         self._tags = [tags[number] for number in numbers]
         self._parts = np.array_split(
             numbers, -(-len(numbers) // (batches.batch_size * batches.sampler.clips))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.norms import freeze_statistics, use_group_norms
 from vclcli.core.padding import pad_small_maps_beforehand
 from vclcli.core.projections.pooling import POOLINGS
 from vclcli.core.views import VIEWS
@@ -20,6 +21,7 @@ from vclcli.support.errors import UsageError, first_line
 from vclcli.training.recipe import Recipe, RunSettings
 
 _Network = TypeVar("_Network", bound=nn.Module)
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 Filler = Callable[[ClipEncoder], None]  # gives a new encoder its first weights
 
 
@@ -61,6 +63,11 @@ def _encoder(settings: RunSettings, fill: Filler | None, view: str) -> ClipEncod
             f"The image model {settings.image_model} does not take pictures of {settings.size} pixels "
             f"({first_line(error)}). Set size to its own, most often 224."
         ) from error
+    if settings.norm == "group":
+        use_group_norms(backbone)
+        backbone.library_names = {}
+    elif settings.norm == "frozen":
+        freeze_statistics(backbone)
     encoder = ClipEncoder(VIEWS[view](), backbone, POOLINGS[settings.pooling](backbone.width))
     if fill:
         fill(encoder)
@@ -79,6 +86,6 @@ def _placed(network: _Network, device: torch.device) -> _Network:
     pad_small_maps_beforehand(network)
     if device.type != "mps":
         for parameter in network.parameters():
-            if parameter.ndim == 5:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last_3d)
+            if layout := _CHANNELS_LAST.get(parameter.ndim):
+                parameter.data = parameter.data.contiguous(memory_format=layout)
     return network

@@ -21,7 +21,9 @@ def collapsed(row: Row) -> bool:
 
 
 class Monitor:
-    def __init__(self, metrics: MetricsLog, probe: Measures, encoder: ClipEncoder, loss: float) -> None:
+    def __init__(
+        self, metrics: MetricsLog | None, probe: Measures, encoder: ClipEncoder, loss: float
+    ) -> None:
         self.loss = loss
         self._metrics, self._probe, self._encoder = metrics, probe, encoder
         self._losses: list[float] = []
@@ -51,6 +53,8 @@ class Monitor:
         """`row` holds what only the loop knows."""
         row = row | ({"loss": self.loss} if self._losses else {})
         self._losses.clear()
+        if self._metrics is None:  # another process keeps the log
+            return
         row["feature_spread"] = round(feature_spread(result.features), 4)
         if result.projected is not None:
             row["projection_spread"] = round(feature_spread(result.projected), 4)

@@ -23,7 +23,16 @@ _Section = TypeVar("_Section", bound=Settings)
 NO_VALUE = ("", "~", "null", "none")
 
 LENGTH_KEYS = ("steps", "epochs", "minutes")
-MACHINE_KEYS = ("device", "precision", "workers", "memory_gb", "save_seconds")
+MACHINE_KEYS = (
+    "device",
+    "precision",
+    "workers",
+    "memory_gb",
+    "save_seconds",
+    "compile",
+    "chunk_clips",
+    "loss_tile",
+)
 _PAPER = "paper."  # before a key whose value holds only with the paper switch
 
 
@@ -35,6 +44,7 @@ class RunSettings(Settings):
     image_model: str = "resnet18"
     weights: str | None = None
     pooling: Annotated[str, one_of(POOLINGS)] = "mean"
+    norm: Annotated[str, one_of(("batch", "group", "frozen"))] = "batch"
     view: Annotated[str, one_of(VIEWS)] = "rgb"
     paper: bool = False
 
@@ -60,6 +70,8 @@ class RunSettings(Settings):
     workers: int | None = Field(None, ge=0, le=256)
     memory_gb: float = Field(2.0, ge=0)
     save_seconds: float = Field(15.0, ge=0)
+    compile: bool = False
+    chunk_clips: int = Field(0, ge=0, le=10**6)
 
     @field_validator("image_model")
     @classmethod
@@ -69,6 +81,13 @@ class RunSettings(Settings):
             close = ", ".join(get_close_matches(name, names)) or "resnet18"
             raise ValueError(f"timm has no such model. Give a name from timm.list_models(), such as {close}")
         return name
+
+    @field_validator("norm")
+    @classmethod
+    def _fits_the_weights(cls, norm: str, known: ValidationInfo) -> str:
+        if norm == "group" and known.data.get("weights"):
+            raise ValueError("existing weights need their own norms. Set it to batch or frozen")
+        return norm
 
     def step_limit(self, samples: int) -> int | None:
         """Of `steps` and `epochs`, the one that ends first."""

@@ -1,5 +1,6 @@
 """A run's folder: where it is, and that nothing in it is overwritten unasked."""
 
+from collections.abc import Set
 from pathlib import Path
 
 from vclcli.support import workspace
@@ -10,6 +11,7 @@ from vclcli.training.recipe import Recipe
 
 SCORES, CONFUSION = "scores.json", "confusion.png"
 SCORES_FORMAT = 1
+_LAUNCH = ".launch"
 _OURS = "# Every setting of this run."
 _HEADING = f"{_OURS} Give this file as the recipe to repeat it.\n"
 
@@ -20,6 +22,21 @@ def latest_run_of(recipe_name: str) -> Path | None:
         stem, _, number = folder.name.rpartition("-")
         if folder.name == recipe_name or (stem == recipe_name and number.isdecimal()):
             return folder
+    return None
+
+
+def mark(folder: Path, marks: Set[str]) -> None:
+    if marks:
+        write_text(folder / _LAUNCH, "\n".join(sorted(marks)))
+    else:
+        (folder / _LAUNCH).unlink(missing_ok=True)
+
+
+def marked_with(marks: Set[str], folder: Path | None) -> Path | None:
+    """`folder`, or else a run of the workspace, if it has any of these marks."""
+    for each in [folder] if folder else workspace.newest_first(_LAUNCH):
+        if (each / _LAUNCH).exists() and marks & set((each / _LAUNCH).read_text("utf-8", "replace").split()):
+            return each
     return None
 
 

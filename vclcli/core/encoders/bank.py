@@ -1,5 +1,7 @@
 """The memory bank of Wu et al. 2018: one remembered vector for each training sample."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -23,9 +25,9 @@ class MemoryBank(nn.Module):
             noise = torch.randint(total, (self.negatives,), device=samples.device)
         else:
             noise = torch.arange(total, device=samples.device)
-        own = torch.eye(len(samples), dtype=torch.bool, device=samples.device)
-        pairing = Pairing(normalize(anchors.float()), self.rows[samples], own, ~own, population=total)
-        return pairing.against(self.rows[noise], samples[:, None] != noise)
+        places = torch.arange(len(samples), device=samples.device)
+        pairing = Pairing.across(normalize(anchors.float()), places, self.rows[samples], places)
+        return replace(pairing, population=total).against(self.rows[noise], samples, noise)
 
     @torch.no_grad()
     def remember(self, vectors: Tensor, samples: Tensor) -> None:

@@ -1,22 +1,27 @@
 """The part of a run that is put to work afterwards."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from vclcli.core.backbones.base import Backbone
+from vclcli.core.norms import statistics_kept
+from vclcli.core.sharing import Share, Shared
 from vclcli.core.views import View
 from vclcli.core.whitening import Whitening
 
 
 class Encoded(NamedTuple):
-    maps: list[Tensor]  # of each stage (N, C, t, h, w)
+    maps: list[Tensor]  # of the stages that were asked for (N, C, t, h, w)
     pooled: Tensor  # (N, width), before standardising, which would hide a collapse
     features: Tensor  # (N, width)
 
 
-class ClipEncoder(nn.Module):
+class ClipEncoder(Shared):
     """Clips in [0, 1] (N, 3, T, H, W) to features (N, width).
 
     Features are standardised and whitened by statistics gathered in training, ready for a cosine.
@@ -42,10 +47,32 @@ class ClipEncoder(nn.Module):
         pooled: Tensor = self.pooling(last_map.float())
         return pooled.float()
 
-    def encode(self, clips: Tensor) -> Encoded:
-        maps = self.maps(clips)
-        pooled = self.pool(maps[-1])
+    def encode(self, clips: Tensor, stages: Sequence[int] = ()) -> Encoded:
+        """In training, this process's clips, sample by sample, give the features of all processes' clips."""
+        share = self.share if self.training else Share()
+        chunked = self.training and self.chunk > 0
+        with share.as_one_batch(clips.device, statistics=not chunked):
+            own = self._in_chunks(clips, stages) if chunked else self._trunk(clips, stages)
+        pooled, *maps = map(share.gathered, own)
         return Encoded(maps, pooled, self.standardise(pooled))
 
     def forward(self, clips: Tensor) -> Tensor:
         return self.encode(clips).features
+
+    def _trunk(self, clips: Tensor, stages: Sequence[int]) -> list[Tensor]:
+        maps = self.maps(clips)
+        return [self.pool(maps[-1]), *(maps[stage] for stage in stages)]
+
+    def _in_chunks(self, clips: Tensor, stages: Sequence[int]) -> list[Tensor]:
+        """The gradient cache of Gao et al. 2021: a chunk runs again once its features' gradient is known."""
+        parts = [
+            checkpoint(
+                self._trunk,
+                chunk,
+                stages,
+                use_reentrant=False,
+                context_fn=lambda: (nullcontext(), statistics_kept(self)),
+            )
+            for chunk in clips.tensor_split(-(-len(clips) // self.chunk))
+        ]
+        return [torch.cat(each) for each in zip(*parts, strict=True)]

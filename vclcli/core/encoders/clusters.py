@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from vclcli.core.sharing import Share, Shared, from_first_process
+
 _ITERATIONS = 10
 
 
@@ -20,7 +22,7 @@ class Clustering(nn.Module):
         self.register_buffer("members", torch.full((samples,), -1))
         self.register_buffer("looseness", torch.ones(count))
 
-    def fit(self, rows: Tensor) -> None:
+    def fit(self, rows: Tensor, share: Share) -> None:
         """To unit vectors (samples, D)."""
         import faiss
 
@@ -33,6 +35,8 @@ class Clustering(nn.Module):
         means.train(points)
         self.centroids = normalize(torch.from_numpy(means.centroids)).to(rows.device)
         self.members = torch.from_numpy(means.assign(points)[1]).to(rows.device)
+        from_first_process(self.centroids, share)
+        from_first_process(self.members, share)
         self.looseness = self._looseness(rows)
 
     def _looseness(self, rows: Tensor) -> Tensor:
@@ -45,15 +49,17 @@ class Clustering(nn.Module):
         return spreads / spreads.mean()
 
 
-class Clusterings(nn.Module):
+class Clusterings(Shared):
     def __init__(self, samples: int, size: int, counts: Sequence[int]) -> None:
         super().__init__()
         self.each = nn.ModuleList(Clustering(samples, size, count) for count in counts)
+        self._fitted = False  # remembered, since looking makes the host wait for the device
 
     def current(self, rows: Tensor, refit: bool) -> list[Clustering]:
         """All of them, fitted to `rows` (samples, D) if asked, or if they never were."""
         clusterings = [each for each in self.each if isinstance(each, Clustering)]
-        if refit or clusterings[0].members[0] < 0:
+        if refit or (not self._fitted and clusterings[0].members[0] < 0):
             for clustering in clusterings:
-                clustering.fit(rows)
+                clustering.fit(rows, self.share)
+        self._fitted = True
         return clusterings

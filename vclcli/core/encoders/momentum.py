@@ -49,9 +49,9 @@ class Queue(nn.Module):
         self.register_buffer("vectors", normalize(torch.randn(length, size)))
         self.register_buffer("samples", torch.full((length,), -1))
 
-    @property
-    def full(self) -> Tensor:
-        return (self.samples >= 0).all()
+    def full_by(self, step: int, batch_size: int) -> bool:
+        """Counted, since looking would make the host wait for the device."""
+        return step * batch_size >= len(self.samples)
 
     def push(self, vectors: Tensor, samples: Tensor) -> None:
         length = len(self.samples)

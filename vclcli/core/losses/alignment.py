@@ -1,9 +1,9 @@
 """Losses without negatives. Each has its own measure of distance, so none reads the similarity."""
 
 from torch import Tensor
-from torch.nn.functional import cosine_similarity, mse_loss
+from torch.nn.functional import normalize
 
-from vclcli.core.losses.base import Loss
+from vclcli.core.losses.base import Loss, mean_over
 from vclcli.core.pairing import Pairing
 
 
@@ -11,8 +11,8 @@ class SimSiam(Loss):
     """Chen and He 2021: minus the cosine to a target that gets no gradient, averaged over both directions."""
 
     def measure(self, pairing: Pairing) -> Tensor:
-        predictions, targets = pairing.pairs()
-        return -cosine_similarity(predictions, targets.detach()).mean()
+        cosines = normalize(pairing.anchors) @ normalize(pairing.candidates.detach()).T
+        return -mean_over(cosines, pairing.positive)
 
 
 class Byol(SimSiam):
@@ -26,14 +26,18 @@ class VicReg(Loss):
     """Bardes et al. 2022: pairs agree, every feature varies, and no two features go together."""
 
     def measure(self, pairing: Pairing) -> Tensor:
-        branches, tuning = pairing.one_way().pairs(), self.tuning
-        loss = tuning.invariance_weight * mse_loss(*branches)
-        for branch in branches:
-            count, size = branch.shape
-            centred = (branch - branch.mean(dim=0)) / max(count - 1, 1) ** 0.5
+        pairing, tuning = pairing.one_way(), self.tuning
+        left, right, positive = pairing.anchors, pairing.candidates, pairing.positive
+        size, count = left.shape[1], positive.sum().clamp(min=1)
+        squares = left.square().sum(dim=1, keepdim=True) + right.square().sum(dim=1) - 2 * left @ right.T
+        loss = tuning.invariance_weight * mean_over(squares, positive) / size
+        for branch, axis in ((left, 1), (right, 0)):
+            pairs = positive.sum(dim=axis)[:, None]  # a vector counts once for each of its pairs
+            mean = (pairs * branch).sum(dim=0) / count
+            centred = (branch - mean) * (pairs / (count - 1).clamp(min=1)).sqrt()
             variances = centred.square().sum(dim=0)
             # The sum of squared covariances, by whichever of the two Gram matrices is smaller.
-            gram = centred @ centred.T if count < size else centred.T @ centred
+            gram = centred @ centred.T if len(branch) < size else centred.T @ centred
             loss = loss + tuning.variance_weight * (1 - (variances + 1e-4).sqrt()).relu().mean() / 2
             loss = loss + tuning.covariance_weight * (gram.square().sum() - variances.square().sum()) / size
         return loss

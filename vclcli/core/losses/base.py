@@ -23,6 +23,7 @@ class Tuning:
     invariance_weight: float = 25.0
     variance_weight: float = 25.0
     covariance_weight: float = 1.0
+    loss_tile: int = 0
 
 
 class Loss(nn.Module):

@@ -10,21 +10,22 @@ from vclcli.core.pairing import Pairing
 from vclcli.core.similarity import Metric
 
 
-def _random(near: Tensor, far: Tensor) -> Tensor:
-    return torch.rand_like(far)
+def _random(squares: Tensor, rising: Tensor, counts: Tensor) -> Tensor:
+    return (torch.rand_like(squares) * counts).long()
 
 
-def _hard(near: Tensor, far: Tensor) -> Tensor:
-    return -far
+def _hard(squares: Tensor, rising: Tensor, counts: Tensor) -> Tensor:
+    return torch.zeros_like(squares, dtype=torch.long)
 
 
-def _semi_hard(near: Tensor, far: Tensor) -> Tensor:
+def _semi_hard(squares: Tensor, rising: Tensor, counts: Tensor) -> Tensor:
     """The nearest negative beyond the positive; if there is none, the farthest."""
-    return torch.where(far > near, 1 / (1 + far), far - near - 1)
+    return torch.searchsorted(rising, squares, right=True)
 
 
-# From the positive's distance (P, 1) and the others' (P, M) to how much each is wanted as the negative.
-MINING: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+# From all distances (N, M), each anchor's negative ones in rising order (N, M) and their number (N, 1), to
+# the place in that order of each pair's negative.
+MINING: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "random": _random,
     "semi_hard": _semi_hard,
     "hard": _hard,
@@ -52,11 +53,11 @@ class Triplet(MarginLoss):
 
     def measure(self, pairing: Pairing) -> Tensor:
         squares = self.distances(pairing).square()
-        rows, columns = pairing.positive.nonzero(as_tuple=True)
-        near, far, allowed = squares[rows, columns, None], squares[rows], pairing.negative[rows]
-        wanted = MINING[self.tuning.mining](near.detach(), far.detach()).masked_fill(~allowed, LOWEST)
-        mined = far.gather(1, wanted.argmax(dim=1, keepdim=True))
-        return mean_over((near - mined + self.tuning.margin).relu(), allowed.any(dim=1, keepdim=True))
+        rising = squares.masked_fill(~pairing.negative, -LOWEST).sort(dim=1).values
+        counts = pairing.negative.sum(dim=1, keepdim=True)
+        places = MINING[self.tuning.mining](squares.detach(), rising.detach(), counts)
+        mined = rising.gather(1, places.minimum(counts - 1).clamp(min=0))
+        return mean_over((squares - mined + self.tuning.margin).relu(), pairing.positive & (counts > 0))
 
 
 class Lifted(MarginLoss):

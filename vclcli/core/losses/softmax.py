@@ -7,24 +7,28 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from vclcli.core.losses.base import Loss, log_sum_exp, mean_over
+from vclcli.core.losses.tiled import TiledLoss
 from vclcli.core.pairing import Pairing
 
 
-class NtXent(Loss):
+class NtXent(TiledLoss):
     """Chen et al. 2020. With several positives, the logs are averaged."""
 
+    positives_inside_log = False
+
     def measure(self, pairing: Pairing) -> Tensor:
-        logits = self.logits(pairing)
-        return mean_over(log_sum_exp(logits, pairing.positive | pairing.negative) - logits, pairing.positive)
+        compared, positives, count = self.row_sums(pairing)
+        return (count * compared - positives).sum() / count.sum().clamp(min=1)
 
 
-class InfoNce(Loss):
+class InfoNce(TiledLoss):
     """Van den Oord et al. 2018. Several positives are summed inside the log, so one good match is enough."""
 
+    positives_inside_log = True
+
     def measure(self, pairing: Pairing) -> Tensor:
-        logits, positive = self.logits(pairing), pairing.positive
-        losses = log_sum_exp(logits, positive | pairing.negative) - log_sum_exp(logits, positive)
-        return mean_over(losses, positive.any(dim=1, keepdim=True))
+        compared, positives, count = self.row_sums(pairing)
+        return mean_over(compared - positives, count > 0)
 
 
 class NPair(Loss):

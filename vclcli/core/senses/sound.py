@@ -1,11 +1,13 @@
 """From waves to spectrograms, and from those to features."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from vclcli.core.backbones.frames import timm_model
+from vclcli.core.sharing import Share, Shared
 
 WINDOW, HOP = 512, 238
 _LOWEST_HERTZ = 50
@@ -80,7 +82,7 @@ class _Small(nn.Module):
         return features
 
 
-class SoundEncoder(nn.Module):
+class SoundEncoder(Shared):
     """Waves in [-1, 1] (N, samples) to features (N, width). `model` is `small`, or any of timm's."""
 
     def __init__(self, model: str, bands: int, rate: int, shift: float, mask: float) -> None:
@@ -97,5 +99,9 @@ class SoundEncoder(nn.Module):
         shown = self.spectrogram(waves)
         if self.training:
             shown = varied(shown, self.shift, self.mask)
-        features: Tensor = self.net(shown[:, None].expand(-1, self.channels, -1, -1))
-        return features.float()
+        # Only some clips have sound, so it is shared out anew.
+        enough = self.training and len(shown) >= self.share.ranks
+        share = replace(self.share, total=len(shown)) if enough else Share()
+        with share.as_one_batch(shown.device):
+            features = self.net(share.own(shown)[:, None].expand(-1, self.channels, -1, -1))
+        return share.gathered(features.float())

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vclcli.core.transfer import sent
+
 MOST_WORDS = 64
 FAMILIES = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 _BUCKETS, _WORD_WIDTH, _WIDTH = 2**15, 64, 512
@@ -37,8 +39,8 @@ class Words(nn.Module):
 
     def forward(self, sentences: Sequence[str]) -> Tensor:
         numbers, device = list(map(word_numbers, sentences)), self.vectors.weight.device
-        words = torch.tensor([each for row in numbers for each in row]).to(device, non_blocking=True)
-        firsts = torch.tensor([0, *accumulate(map(len, numbers[:-1]))]).to(device, non_blocking=True)
+        words = sent(torch.tensor([each for row in numbers for each in row]), device)
+        firsts = sent(torch.tensor([0, *accumulate(map(len, numbers[:-1]))]), device)
         hidden = self.layer(self.vectors(words)).float().relu()
         return nn.functional.embedding_bag(
             torch.arange(len(words), device=device), hidden, firsts, mode="max"
@@ -88,7 +90,7 @@ class Sentences(nn.Module):
     def forward(self, sentences: Sequence[str]) -> Tensor:
         encoded = self._tokeniser.encode_batch([each.encode(errors="replace").decode() for each in sentences])
         tokens, mask = (
-            torch.tensor([getattr(each, field) for each in encoded]).to(self.description.device)
+            sent(torch.tensor([getattr(each, field) for each in encoded]), self.description.device)
             for field in ("ids", "attention_mask")
         )
         states: Tensor = self.net.eval()(input_ids=tokens, attention_mask=mask).last_hidden_state.float()

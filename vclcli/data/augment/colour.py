@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from vclcli.core.transfer import sent
 from vclcli.data.augment.draw import BRIGHTNESS, CONTRAST, HUE, SATURATION, Draw, on_device
 
 _LUMA = np.array([0.2989, 0.587, 0.114])
@@ -22,7 +23,7 @@ def recolour(clips: Tensor, drawn: Draw) -> Tensor:
         if len(turned) == len(clips):
             _turn_hue_(clips, amounts)
         elif len(turned):
-            chosen = torch.from_numpy(turned).to(clips.device, non_blocking=True)
+            chosen = sent(torch.from_numpy(turned), clips.device)
             clips[chosen] = _turn_hue_(clips[chosen], amounts[turned])
     grey = drawn.grey.astype(np.float64)
     return _blend(clips, 1 - grey, grey, np.zeros(len(clips)))

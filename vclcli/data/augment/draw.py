@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
+from vclcli.core.transfer import sent
 from vclcli.data.sampling import Integers, Reals
 from vclcli.support.settings import Settings, Share
 
@@ -52,11 +53,11 @@ class Draw(NamedTuple):
 
 def on_device(values: NDArray[np.generic], device: torch.device) -> torch.Tensor:
     """Drawn values as float32, sent without making the host wait."""
-    return torch.from_numpy(values.astype(np.float32)).to(device, non_blocking=True)
+    return sent(torch.from_numpy(values.astype(np.float32)), device)
 
 
 def draw(settings: AugmentSettings, shapes: Integers, rng: np.random.Generator) -> Draw:
-    """Draw for clips of the heights and widths `shapes` (N, 2)."""
+    """Draw for clips of the heights and widths `shapes` (N, 2). No clip's draw depends on another's shape."""
     count = len(shapes)
 
     def happens(chance: float) -> NDArray[np.bool_]:
@@ -72,7 +73,7 @@ def draw(settings: AugmentSettings, shapes: Integers, rng: np.random.Generator) 
     extent = np.sqrt([area / aspect, area * aspect]).T.round().astype(np.int64).clip(1, shapes)
     strength = np.array([settings.brightness, settings.contrast, settings.saturation, settings.hue])
     return Draw(
-        corner=rng.integers(shapes - extent + 1),
+        corner=(rng.random((count, 2)) * (shapes - extent + 1)).astype(np.int64),
         extent=extent,
         flip=happens(settings.flip_chance),
         sigma=rng.uniform(_MIN_SIGMA, settings.blur_sigma, count) * happens(settings.blur_chance),

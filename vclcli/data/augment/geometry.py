@@ -1,15 +1,11 @@
 """Crop, resize, flip and blur are linear and separable: together they are one matrix for each axis."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from vclcli.data.augment.draw import Draw, on_device
-
-_BAND = 28
 
 
 def axis_matrices(drawn: Draw, height: int, width: int, size: int, device: torch.device) -> list[Tensor]:
@@ -33,32 +29,13 @@ def resample(pixels: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Apply the two matrices to `pixels` (N, H, 3, T, W), giving (N, size, 3, T, size)."""
     count, height, _, frames, width = pixels.shape
     size = rows.shape[1]
-    lines = pixels.to(rows.dtype).reshape(count, height, -1)
-    shortened = lines.new_empty(count, size, lines.shape[2])
-    for outputs, inputs in _bands(rows):
-        torch.bmm(rows[:, outputs, inputs], lines[:, inputs], out=shortened[:, outputs])
-    lines = shortened.view(count, -1, width)
-    out = lines.new_empty(count, lines.shape[1], size)
-    for outputs, inputs in _bands(columns):
-        torch.bmm(lines[:, :, inputs], columns[:, outputs, inputs].mT, out=out[:, :, outputs])
-    return out.view(count, size, 3, frames, size)
+    shortened = rows @ pixels.to(rows.dtype).reshape(count, height, -1)
+    return (shortened.view(count, -1, width) @ columns.mT).view(count, size, 3, frames, size)
 
 
 def blur_radius(size: int) -> int:
     """SimCLR's kernel spans a tenth of the picture."""
     return max(1, size // 20)
-
-
-def _bands(matrix: Tensor) -> Iterator[tuple[slice, slice]]:
-    """Runs of output lines, each with the input lines that it needs. One clip's matrix is mostly zeros."""
-    if len(matrix) > 1 or not matrix.is_cpu or matrix.dtype != torch.float32:
-        yield slice(None), slice(None)
-        return
-    weights = matrix.numpy()[0]
-    firsts = range(0, len(weights), _BAND)
-    needed = np.add.reduceat(weights, firsts) > 0
-    for first, inputs in zip(firsts, map(np.flatnonzero, needed), strict=True):
-        yield slice(first, first + _BAND), slice(inputs[0], inputs[-1] + 1)
 
 
 def resize_weights(first: Tensor, extent: Tensor, length: int, size: int) -> Tensor:

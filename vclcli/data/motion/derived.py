@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from vclcli.support import team
 from vclcli.support.machine import core_count
 from vclcli.support.report import counted, log, progress
 
@@ -13,7 +14,7 @@ def derive(
 ) -> dict[Path, Path]:
     """Each entry's derived file. `write(entry, path)` makes those that are missing."""
     paths = {entry: entry.with_name(f"{entry.name.partition('.')[0]}.{suffix}") for entry in entries}
-    missing = [entry for entry, path in paths.items() if not path.exists()]
+    missing = [entry for entry in list(paths)[team.rank() :: team.size()] if not paths[entry].exists()]
     if missing:
         log.info("%s of %s. This is done once, and stored.", title, counted(len(missing), "video"))
         pool = ThreadPoolExecutor(core_count())
@@ -23,4 +24,5 @@ def derive(
                     show(done / len(missing), f"{done:,} of {len(missing):,} videos")
         finally:
             pool.shutdown(cancel_futures=True)
+    team.wait_for_all()
     return paths

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vclcli.data.motion.derived import derive
-from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
+from vclcli.data.samples import Sample
 from vclcli.data.store import finish_entry
 from vclcli.media.packets import Pixels
 from vclcli.media.transcode import KEYFRAME_INTERVAL, encode

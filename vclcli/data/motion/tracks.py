@@ -8,8 +8,8 @@ import numpy as np
 
 from vclcli.data.motion.derived import derive
 from vclcli.data.motion.flow import flow_samples, steps_of
-from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
+from vclcli.data.samples import Sample
 from vclcli.data.sampling import Reals
 from vclcli.data.store import DamagedEntry
 from vclcli.support.files import atomic_write

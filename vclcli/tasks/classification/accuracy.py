@@ -8,11 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Samples
 from vclcli.data.sampling import Integers, Reals
+from vclcli.support import team
 from vclcli.support.report import counted, first_few, log
 from vclcli.tasks.classification.classifier import Classifier
 from vclcli.tasks.classification.confusion import draw_confusion
 from vclcli.tasks.retrieval.scoring import scored_rows, warn_of_leak
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.device import choose_device
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Accuracy:
     confusion: Path | None = None
 
 
-def score(classifier: Classifier, data: PreparedData, picture: Path) -> Accuracy:
+def score(state: Checkpoint, data: PreparedData, picture: Path) -> Accuracy:
     rows = scored_rows(data)
     if not rows:
         log.info("No accuracy, since %s holds no labelled test videos.", data.folder)
@@ -36,12 +40,13 @@ def score(classifier: Classifier, data: PreparedData, picture: Path) -> Accuracy
     if not data.labelled("test"):
         log.info("There are no labelled test videos, so the val videos are scored.")
     places = {row: place for place, row in enumerate(rows)}
-    samples = [sample for sample in data.samples() if sample.video in places]
-    warn_of_leak(classifier.state, samples, "accuracy")
-    by_video = np.zeros((len(rows), len(classifier.state.classes)))
-    np.add.at(by_video, [places[sample.video] for sample in samples], classifier.probabilities(samples))
+    samples = data.samples().of_videos(places)
+    warn_of_leak(state, samples, "accuracy")
+    by_video = np.zeros((len(rows), len(state.classes)))
+    probabilities = np.concatenate(team.in_parts(_probabilities, samples, state))
+    np.add.at(by_video, [places[video] for video in samples.videos.tolist()], probabilities)
 
-    names, truth = list(classifier.state.classes), [data.labels[row] for row in rows]
+    names, truth = list(state.classes), [data.labels[row] for row in rows]
     if unseen := sorted(set(truth) - set(names)):
         log.warning(
             "%s no training video, and can only be wrong: %s.",
@@ -53,6 +58,10 @@ def score(classifier: Classifier, data: PreparedData, picture: Path) -> Accuracy
     accuracy = accuracy_of(by_video, wanted, list(numbers), picture)
     draw_confusion(picture, list(numbers), wanted, by_video.argmax(axis=1), f"Top-1 {accuracy.top1:.1f}%")
     return accuracy
+
+
+def _probabilities(samples: Samples, state: Checkpoint) -> Reals:
+    return Classifier(state, choose_device(state.recipe.run.device)).probabilities(samples)
 
 
 def accuracy_of(scores: Reals, wanted: Integers, names: Sequence[str], picture: Path | None) -> Accuracy:

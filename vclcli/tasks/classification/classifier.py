@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import torch
 
-from vclcli.data.prepared import Sample
+from vclcli.data.samples import Sample
 from vclcli.data.sampling import Reals
 from vclcli.methods.classify import Classify, LabelOptions
 from vclcli.support.errors import VclError, require

@@ -108,9 +108,9 @@ class Finetuning(Course):
         )
         return with_target(source, other)
 
-    def train(self, state: Checkpoint, material: Material, budget: Budget, device: torch.device) -> None:
+    def train(self, state: Checkpoint, material: Material, budget: Budget) -> None:
         options = state.recipe.options
         if isinstance(options, ClassifyOptions) and options.linear:
-            fit_linear(state, material, options.linear_penalty, budget, device)
+            fit_linear(state, material, options.linear_penalty, budget)
         else:
-            super().train(state, material, budget, device)
+            super().train(state, material, budget)

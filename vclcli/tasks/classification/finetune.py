@@ -1,13 +1,13 @@
 """Trains a classifier on the labels of a prepared set, and scores it."""
 
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
-from vclcli.support.errors import explained, require
+from vclcli.support import team
+from vclcli.support.errors import require
 from vclcli.support.files import StrPath, absolute, several
 from vclcli.support.report import log
 from vclcli.support.workspace import RUN_RECIPE
@@ -57,7 +57,7 @@ class _Job:
     overwrite: bool
 
 
-@explained
+@team.together
 def finetune(
     data: StrPath | Sequence[StrPath] | None = None,
     checkpoint: StrPath | Sequence[StrPath] | None = None,
@@ -75,6 +75,7 @@ def finetune(
     minutes: float | None = None,
     seed: int | None = None,
     device: str | None = None,
+    devices: int | None = None,
     paper: bool = False,
     resume: bool = False,
     overwrite: bool = False,
@@ -109,16 +110,14 @@ def _check_splits(sets: Sequence[StrPath | None], runs: Sequence[StrPath | None]
 
 
 def _run(job: _Job) -> FinetuneResult:
-    began = time.monotonic()
+    began = team.began()
 
     # Imported after the clock has started, since --minutes includes loading torch.
     from vclcli.data.prepared import PreparedData
     from vclcli.tasks.classification.accuracy import score
-    from vclcli.tasks.classification.classifier import Classifier
     from vclcli.tasks.classification.course import Finetuning
     from vclcli.tasks.runs import RunRequest, carry_out
     from vclcli.training import run_folder
-    from vclcli.training.device import choose_device
 
     course = Finetuning(
         job.checkpoint, job.out, job.from_scratch, str(absolute(job.target)) if job.target else ""
@@ -129,8 +128,7 @@ def _run(job: _Job) -> FinetuneResult:
     folder, scored = state.path.parent, PreparedData.open(Path(state.target or state.data))
     for name in _PARTS if job.overwrite else ():
         shutil.rmtree(folder / _ABLATION / name, ignore_errors=True)
-    classifier = Classifier(state, choose_device(state.recipe.run.device))
-    accuracy = score(classifier, scored, folder / run_folder.CONFUSION)
+    accuracy = score(state, scored, folder / run_folder.CONFUSION)
     run_folder.write_scores(
         folder, {key: value for key, value in vars(accuracy).items() if key != "confusion"}
     )

@@ -7,8 +7,7 @@ import numpy as np
 from vclcli.data.prepared import PreparedData
 from vclcli.support.errors import require
 from vclcli.support.report import counted, first_few, log
-from vclcli.tasks.course import Material, tag_of
-from vclcli.training.health import Tag
+from vclcli.tasks.course import Material, tags_of
 
 
 def labelled_material(data: PreparedData, per_class: int | None, seed: int) -> Material:
@@ -25,9 +24,9 @@ def labelled_material(data: PreparedData, per_class: int | None, seed: int) -> M
     if short := [name for name in classes if len(rows[name]) < (per_class or 0)]:
         log.info("Fewer than %d labelled videos, all of which are used: %s.", per_class, first_few(short))
     chosen = {row: number for number, name in enumerate(classes) for row in rows[name][:per_class]}
-    samples = [sample for sample in data.samples("train") if sample.video in chosen]
-    labels = tuple(chosen[sample.video] for sample in samples)
-    return Material(samples, [tag_of(data, sample) for sample in samples], tuple(classes), labels)
+    samples = data.samples("train").of_videos(chosen)
+    labels = tuple(chosen[video] for video in samples.videos.tolist())
+    return Material(samples, tags_of(data, samples), tuple(classes), labels)
 
 
 def with_target(source: Material, target: PreparedData) -> Material:
@@ -36,7 +35,7 @@ def with_target(source: Material, target: PreparedData) -> Material:
     require(len(samples) >= 2, f"{target.folder}: adapting takes at least 2 training samples. Add videos.")
     return Material(
         source.samples + samples,
-        source.tags + [Tag("", "")] * len(samples),
+        source.tags,
         source.classes,
         source.labels + (-1,) * len(samples),
     )

@@ -6,13 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from vclcli.data.samples import Samples
 from vclcli.methods.classify import Classify
+from vclcli.support import team
 from vclcli.tasks.classification.classifier import crops_for
 from vclcli.tasks.course import Material
-from vclcli.tasks.plain_clips import CENTRE, PlainClips
+from vclcli.tasks.plain_clips import CENTRE, OUT_OF_MEMORY, PlainClips
 from vclcli.tasks.retrieval.embedder import Embedder
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.device import choose_device, explained_out_of_memory
 from vclcli.training.metrics import MetricsLog
 
 _MOST_ROWS = 300_000  # beyond these, a sample gives one clip and one crop
@@ -20,15 +23,21 @@ _CLIPS = 3
 _ITERATIONS = 200
 
 
-def fit_linear(
-    state: Checkpoint, material: Material, penalty: float, budget: Budget, device: torch.device
-) -> None:
+def fit_linear(state: Checkpoint, material: Material, penalty: float, budget: Budget) -> None:
+    with explained_out_of_memory(OUT_OF_MEMORY):
+        _fit(state, material, penalty, budget, choose_device(state.recipe.run.device))
+
+
+def _fit(state: Checkpoint, material: Material, penalty: float, budget: Budget, device: torch.device) -> None:
     method = state.method(len(material.samples), device, material.labels)
     assert isinstance(method, Classify)
     if not state.weights:  # random weights have no statistics to freeze
         untrained = Embedder(state.recipe.run, device).untrained(material.samples)
         method.encoder.load_state_dict(untrained.state_dict())
-    features, samples = _features(state, method.eval(), material, device)
+    state.weights = {name: each.cpu() for name, each in method.eval().state_dict().items()}
+    clips = min(_CLIPS, _MOST_ROWS // (len(material.samples) * len(crops_for(state.recipe))))
+    parts = team.in_parts(_features, range(len(material.samples)), material.samples, state, clips)
+    features, samples = (torch.cat(each).to(device) for each in zip(*parts, strict=True))
     variance, mean = torch.var_mean(features, dim=0)
     floor = 1e-3 * variance.mean()  # a feature that is silent here must not be magnified later
     method.head.standardise.load_state_dict(
@@ -44,19 +53,20 @@ def fit_linear(
 
 
 @torch.no_grad()
-def _features(
-    state: Checkpoint, method: Classify, material: Material, device: torch.device
-) -> tuple[Tensor, Tensor]:
+def _features(part: range, everything: Samples, state: Checkpoint, clips: int) -> tuple[Tensor, Tensor]:
     """Pooled features (N, width), and the sample of each (N,)."""
-    plain, crops = PlainClips(state.recipe.run, method.views(), device), crops_for(state.recipe)
-    clips = min(_CLIPS, _MOST_ROWS // (len(material.samples) * len(crops)))
-    features, samples = [], []
-    with closing(plain.read(material.samples, max(1, clips), "Features")) as batches:
+    device = choose_device(state.recipe.run.device)
+    encoder = state.encoder(device)
+    plain, features, samples = PlainClips(state.recipe.run, [encoder.view], device), [], []
+    with (
+        explained_out_of_memory(OUT_OF_MEMORY),
+        closing(plain.read(everything[part.start : part.stop], max(1, clips), "Features")) as batches,
+    ):
         for numbers, raws in batches:
-            for crop in crops if clips else [CENTRE]:
-                features.append(method.encoder.encode(*plain.cropped(raws, crop)).pooled)
-                samples.append(torch.from_numpy(numbers))
-    return torch.cat(features), torch.cat(samples).to(device)
+            for crop in crops_for(state.recipe) if clips else [CENTRE]:
+                features.append(encoder.encode(*plain.cropped(raws, crop)).pooled.cpu())
+                samples.append(torch.from_numpy(numbers) + part.start)
+    return torch.cat(features), torch.cat(samples)
 
 
 def _regress(

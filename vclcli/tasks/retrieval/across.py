@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import hypergeom
 
-from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Sample
 from vclcli.methods.senses import Sense
 from vclcli.support.report import log
 from vclcli.tasks.retrieval.model import Model

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vclcli.support.errors import explained
+from vclcli.support import team
 from vclcli.support.files import StrPath, atomic_write, output_file
 from vclcli.tasks.inputs import open_data
 from vclcli.tasks.retrieval.index import Index
@@ -29,7 +29,7 @@ class Embeddings:
     out: Path | None
 
 
-@explained
+@team.together
 def embed(
     data: StrPath | None = None,
     checkpoint: StrPath | None = None,
@@ -38,18 +38,19 @@ def embed(
     weights: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     device: str = "auto",
+    devices: int | None = None,
 ) -> Embeddings:
     """Embed every sample. With `out`, write them to that .npz file too."""
     path = output_file(out, ".npz")
     model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
     index = Index(model, prepared)
-    rows = [sample.video for sample in index.samples]
+    rows = index.samples.videos.tolist()
     result = Embeddings(
         vectors=index.vectors(),
         paths=[prepared.paths[row] for row in rows],
-        starts=[sample.start for sample in index.samples],
-        ends=[sample.end for sample in index.samples],
+        starts=index.samples.starts.tolist(),
+        ends=index.samples.ends.tolist(),
         labels=[prepared.labels[row] for row in rows],
         splits=[prepared.splits[row] for row in rows],
         out=path,

@@ -14,7 +14,7 @@ from torch.optim.swa_utils import update_bn
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.apply import centred
-from vclcli.data.prepared import Sample
+from vclcli.data.samples import Sample
 from vclcli.support.errors import VclError
 from vclcli.tasks.plain_clips import OUT_OF_MEMORY, PlainClips
 from vclcli.tasks.retrieval.neighbours import Vectors, unit

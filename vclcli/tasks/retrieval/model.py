@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from vclcli.data.prepared import Sample
-from vclcli.support import workspace
+import numpy as np
+
+from vclcli.data.samples import Sample
+from vclcli.support import team, workspace
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath
 from vclcli.tasks.inputs import find_run
 from vclcli.tasks.retrieval.embedder import Embedder, Encodes
 from vclcli.tasks.retrieval.neighbours import Vectors
 from vclcli.tasks.stored import frozen, open_checkpoint
+from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device
 
 
@@ -43,4 +46,11 @@ class Model:
 
     def vectors(self, samples: Sequence[Sample]) -> Vectors:
         """A unit vector for each sample (N, D)."""
+        if team.members() > 1:
+            return np.concatenate(team.in_parts(_vectors, samples, self.checkpoint, self.device.type))
         return self.embedder.embed([(self.checkpoint.path, self.encodes)], samples)[0]
+
+
+def _vectors(samples: Sequence[Sample], state: Checkpoint, kind: str) -> Vectors:
+    device = choose_device(kind)
+    return Embedder(state.recipe.run, device).embed([(state.path, state.encoder(device))], samples)[0]

@@ -1,5 +1,7 @@
 """Nearest neighbours by cosine, with FAISS."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,11 +24,18 @@ def nearest(
     """
     import faiss
 
-    k = min(k, len(gallery))
     index = faiss.index_factory(gallery.shape[1], "Flat" if exact else "HNSW32", faiss.METRIC_INNER_PRODUCT)
-    if gpu is not None and k <= _MAX_GPU_K and faiss.get_num_gpus() > gpu:
+    index.add(gallery)
+    return ask(index, queries, k, gpu if exact else None)
+
+
+def ask(index: Any, queries: Vectors, k: int, gpu: int | None) -> tuple[Vectors, NDArray[np.int64]]:
+    """As `nearest`, of a FAISS index."""
+    import faiss
+
+    k = min(k, index.ntotal)
+    if gpu is not None and max(k, getattr(index, "nprobe", 0)) <= _MAX_GPU_K and faiss.get_num_gpus() > gpu:
         resources = faiss.StandardGpuResources()  # must outlive the index
         index = faiss.index_cpu_to_gpu(resources, gpu, index)
-    index.add(gallery)
     scores, rows = index.search(queries, k)
     return scores, rows

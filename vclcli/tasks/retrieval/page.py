@@ -4,7 +4,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Sample
 from vclcli.support.report import span
 from vclcli.tasks.pages import thumbnail, write_page
 

@@ -9,7 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from vclcli.core.whitening import whitening_matrix
-from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Sample
 from vclcli.data.store import file_key
 from vclcli.support.errors import UsageError
 from vclcli.support.report import counted, log
@@ -43,13 +44,13 @@ class Scoring:
         self._data = data
         self.train, self.test = _sides(data)
         self._positions = {row: position for position, row in enumerate(self.train + self.test)}
-        self._samples = [sample for sample in data.samples() if sample.video in self._positions]
+        self._samples = data.samples().of_videos(self._positions)
         self.labels = np.unique([data.labels[row] for row in self._positions], return_inverse=True)[1]
 
     def vectors(self, models: Sequence[Model]) -> list[VideoVectors]:
         """Models that take the same clips share one pass over the data."""
         alike: dict[object, list[Model]] = defaultdict(list)
-        tested = [each for each in self._samples if self._positions[each.video] >= len(self.train)]
+        tested = self._samples.of_videos(self.test)
         for model in models:
             warn_of_leak(model.checkpoint, tested, "recall")
             alike[model.embedder.clips_key].append(model)
@@ -80,13 +81,13 @@ class Scoring:
     def _by_video(self, vectors: Vectors) -> Vectors:
         """A long video counts once, as the mean of its segments."""
         sums = np.zeros((len(self._positions), vectors.shape[1]), np.float32)
-        np.add.at(sums, [self._positions[sample.video] for sample in self._samples], vectors)
+        np.add.at(sums, [self._positions[video] for video in self._samples.videos.tolist()], vectors)
         return unit(sums)
 
 
 def warn_of_leak(state: Checkpoint, tested: Sequence[Sample], measure: str) -> None:
     seen = set(state.trained_on.split())
-    if leaked := {sample.video for sample in tested if file_key(sample.entry) in seen}:
+    if leaked := {sample.video for sample in tested if file_key(sample.entry.stem) in seen}:
         videos = counted(len(leaked), "test video")
         log.warning("%s was trained on %s, so its %s is too high.", state.path.parent, videos, measure)
 
@@ -100,7 +101,14 @@ def recall_at(ks: Sequence[int], found: NDArray[np.int64], wanted: NDArray[np.in
 def _start_of(model: Model) -> object:
     """Equal for models that began with the same encoder."""
     settings = model.settings
-    return settings.backbone, settings.image_model, settings.pooling, settings.view, settings.seed
+    return (
+        settings.backbone,
+        settings.image_model,
+        settings.pooling,
+        settings.norm,
+        settings.view,
+        settings.seed,
+    )
 
 
 def _sides(data: PreparedData) -> tuple[list[int], list[int]]:

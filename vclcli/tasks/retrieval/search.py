@@ -1,16 +1,18 @@
 """Search by example, by words or by sound."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 
-from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Sample
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, output_file, several
 from vclcli.support.report import counted
@@ -19,11 +21,12 @@ from vclcli.tasks.loose import store_loose
 from vclcli.tasks.retrieval import page
 from vclcli.tasks.retrieval.index import Index
 from vclcli.tasks.retrieval.model import Model
-from vclcli.tasks.retrieval.neighbours import Vectors, nearest
+from vclcli.tasks.retrieval.neighbours import Vectors
 from vclcli.tasks.retrieval.spaces import Spaces
 from vclcli.tasks.senses import WITH_SOUND, WITH_TEXT, train_one_of
 
 _PAGE_QUERIES, _PAGE_NEIGHBOURS = 200, 20
+_SPARE = 16
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ def search(
     text: str | Sequence[str] = (),
     audio: StrPath | Sequence[StrPath] = (),
     k: int = 5,
+    exact: bool = False,
     html: StrPath | None = None,
     weights: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
@@ -90,7 +94,7 @@ def search(
         else:
             asked = _video_queries(videos, model, prepared, Path(store))
         index = Index(model, prepared)
-        answers = _answers(asked, index, prepared, k, model.gpu)
+        answers = _answers(asked, index, prepared, k, exact)
         if page_path:
             _write_page(page_path, asked, answers, prepared, len(index.samples))
     return [
@@ -123,16 +127,22 @@ def _video_queries(named: list[StrPath], model: Model, data: PreparedData, store
 
 
 def _answers(
-    queries: list[_Query], index: Index, data: PreparedData, k: int, gpu: int | None
+    queries: list[_Query], index: Index, data: PreparedData, k: int, exact: bool
 ) -> list[list[tuple[Sample, float]]]:
-    files = [*map(os.path.realpath, data.paths)]
-    samples_in = Counter(files[sample.video] for sample in index.samples)
-    spare = max(samples_in[query.file] for query in queries)
-    scores, found = nearest(index.vectors(), np.stack([query.vector for query in queries]), k + spare, gpu)
-    answers = []
-    for query, query_scores, numbers in zip(queries, scores.tolist(), found, strict=True):
-        hits = zip((index.samples[number] for number in numbers), query_scores, strict=True)
-        answers.append([(hit, score) for hit, score in hits if files[hit.video] != query.file][:k])
+    find, file_of = index.search(exact), cache(lambda video: os.path.realpath(data.paths[video]))
+    answers: list[list[tuple[Sample, float]]] = [[] for _ in queries]
+    short, asked = list(range(len(queries))), k + _SPARE
+    while short:  # a query's own file may take up any number of places
+        scores, found = find(np.stack([queries[number].vector for number in short]), asked)
+        for number, its_scores, rows in zip(short, scores.tolist(), found.tolist(), strict=True):
+            hits = (
+                (index.samples[row], score) for row, score in zip(rows, its_scores, strict=True) if row >= 0
+            )
+            answers[number] = list(
+                islice((hit for hit in hits if file_of(hit[0].video) != queries[number].file), k)
+            )
+        short = [number for number in short if len(answers[number]) < k and asked < len(index.samples)]
+        asked *= 4
     return answers
 
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from vclcli.data.loudness import audible
-from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
+from vclcli.data.samples import Sample
 from vclcli.media.facts import SOUND_RATE, UnreadableVideo
 from vclcli.media.sound import read_sound
 from vclcli.methods.senses import CrossModal, Sense

@@ -136,7 +136,7 @@ def _carried(filters: Reals, frames: Reals, noise: Noise, scale: Reals) -> tuple
     added = (noise.measurement + frames * noise.walk + frames**3 / 3 * noise.acceleration) * scale**2
     return (
         state + frames * velocity,
-        state_variance + 2 * frames * covariance + frames** 2 * velocity_variance + added,
+        state_variance + 2 * frames * covariance + frames**2 * velocity_variance + added,
     )
 
 

@@ -13,8 +13,8 @@ from torch.nn.functional import interpolate
 
 from vclcli.data.augment.apply import augment
 from vclcli.data.augment.draw import square_crop
-from vclcli.data.prepared import Sample
 from vclcli.data.reader import Entry
+from vclcli.data.samples import Sample
 from vclcli.media.packets import Pixels
 from vclcli.support.errors import UsageError
 from vclcli.tasks.cells import spread

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from PIL import Image, ImageOps
 
-from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.prepared import PreparedData
 from vclcli.data.reader import Entry
+from vclcli.data.samples import Sample
 from vclcli.data.sampling import Integers, Reals
 from vclcli.support.report import counted, span
 from vclcli.tasks.figures import caption, save_figure

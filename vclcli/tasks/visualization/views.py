@@ -12,7 +12,8 @@ from torch import Tensor
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import View
 from vclcli.data.batches import Batch
-from vclcli.data.prepared import PreparedData, Sample
+from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Sample
 from vclcli.methods.base import Method
 from vclcli.methods.mm_sada import MmSadaOptions
 from vclcli.support.report import hushed

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.sharing import Share
 from vclcli.data.augment.apply import augment
 from vclcli.data.augment.draw import draw, on_device, square_crop
 from vclcli.methods.appearance import AppearanceOptions, Links
@@ -56,6 +57,8 @@ class _Drawn(NamedTuple):
 
 
 class LinkFeed:
+    share = Share()
+
     def __init__(self, recipe: Recipe, lessons: Sequence[Lesson], device: torch.device) -> None:
         assert isinstance(recipe.options, AppearanceOptions)
         self._recipe, self._longest, self._device = recipe, recipe.options.longest_link, device

@@ -1,0 +1,53 @@
+"""Every recipe's step on a device that holds no values: reading one back, which stalls a GPU, is an error."""
+
+from contextlib import nullcontext
+
+import pytest
+import torch
+
+import vclcli
+from tests.kit.trial import recipe_of
+from vclcli.core.encoders.clusters import Clustering, Clusterings
+from vclcli.core.losses import LOSSES
+from vclcli.data.prepared import PreparedData
+from vclcli.support.errors import VclError
+from vclcli.tasks.course import set_up
+from vclcli.training.model import build_method
+from vclcli.training.step import Stepper
+
+RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
+META = torch.device("meta")
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *((name, {}) for name in RECIPES),
+        ("cvrl", {"loss_tile": 4, "hue": 0.2}),
+        *(("cvrl", {"loss": loss}) for loss in LOSSES),
+    ],
+    ids=str,
+)
+def test_a_step_never_waits_for_the_device(monkeypatch, twenty, name, settings):
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    monkeypatch.setattr(Clustering, "fit", lambda *_: None)  # it runs on the host, once an epoch
+    recipe, samples = recipe_of(name, optimizer="sgd", **settings), PreparedData.open(twenty).samples("train")
+    method = build_method(recipe, len(samples), META)
+    for module in method.modules():
+        if isinstance(module, Clusterings):
+            module._fitted = True
+    batches = set_up(recipe, method, samples, META)
+    stepper, batch = (
+        Stepper(method, recipe.run, META, batches.share),
+        next(batches.starting_at(0, META, torch.float32)),
+    )
+    assert stepper.take(batch, 11, 0.9, 0.1).loss.is_meta
+
+
+def test_running_out_of_memory_says_what_to_lower(monkeypatch, data):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(Stepper, "take", exhausted)
+    with pytest.raises(VclError, match=r"Out of memory.*chunk_clips.*batch_size"):
+        vclcli.pretrain("cvrl", data, steps=1)

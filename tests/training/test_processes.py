@@ -1,0 +1,152 @@
+"""Several real processes give what one gives."""
+
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+import vclcli
+from tests.kit import commands, stored, team
+from tests.kit.commands import BY_COLOUR, TINY, TINY_FLAGS
+
+RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
+# Five samples divide unevenly. SGD's momentum is the sum of the gradients, and a checkpoint holds it.
+EXACT = TINY | {"batch_size": 5, "optimizer": "sgd", "learning_rate": 1e-4, "precision": "fp32"}
+
+
+def assert_same_training(run, other):
+    first, second = (torch.load(f"{each}/checkpoint.pt", weights_only=True) for each in (run, other))
+    gradients = [
+        torch.cat(
+            [state["momentum_buffer"].flatten() for _, state in sorted(each["optimizer"]["state"].items())]
+        )
+        for each in (first, second)
+    ]
+    # Most agree to a millionth. Rounding can tip one ReLU, which in so small a batch is worth half a per cent.
+    assert (gradients[0] - gradients[1]).norm() < 2e-2 * gradients[0].norm(), run
+    torch.testing.assert_close(first["weights"], second["weights"], atol=1e-3, rtol=1e-3)
+
+
+def test_every_recipe_resumes_on_two_nodes_with_the_gradients_of_one_process(twenty):
+    calls = []
+    for name in RECIPES:
+        vclcli.pretrain(name, twenty, f"one/{name}", settings=EXACT, steps=7)  # past every warm-up
+        shutil.copytree(f"one/{name}", f"two/{name}")
+        vclcli.pretrain(name, twenty, f"one/{name}", steps=9, resume=True)  # into a new epoch, which clusters
+        calls.append(
+            ("pretrain", {"recipe": name, "data": twenty, "out": f"two/{name}", "steps": 9, "resume": True})
+        )
+    team.call_on_nodes(calls)
+    for name in RECIPES:
+        assert vclcli.info(f"two/{name}").steps == 9
+        assert_same_training(f"one/{name}", f"two/{name}")
+
+
+def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tints):
+    def calls(where):
+        tuned = {
+            "data": tints,
+            "from_scratch": True,
+            "settings": EXACT | BY_COLOUR | {"batch_size": 5},
+            "steps": 2,
+        }
+        flow = {
+            "data": f"{where}/data",
+            "settings": EXACT | {"view": "flow", "norm": "group", "chunk_clips": 3},
+        }
+        shutil.copytree(run, f"{where}/run", ignore=shutil.ignore_patterns("indexes"))
+        return [
+            ("prepare", {"source": library, "out": f"{where}/data"}),
+            ("pretrain", flow | {"recipe": "cvrl", "out": f"{where}/flow", "steps": 1}),
+            ("embed", {"data": data, "checkpoint": f"{where}/run", "out": f"{where}/x.npz"}),
+            ("finetune", tuned | {"out": f"{where}/tuned"}),
+            ("finetune", tuned | {"out": f"{where}/adapted", "target": data}),
+            ("finetune", {"data": tints, "checkpoint": run, "linear": True, "out": f"{where}/linear"}),
+        ]
+
+    team.call_on_nodes(calls("two"))
+    for verb, keywords in calls("one"):
+        getattr(vclcli, verb)(**keywords)
+    assert stored.contents(tmp_path / "two/data") == stored.contents(tmp_path / "one/data")
+    assert np.load("two/x.npz")["vectors"] == pytest.approx(np.load("one/x.npz")["vectors"], abs=1e-5)
+    for name in ("flow", "tuned", "adapted"):
+        assert_same_training(f"one/{name}", f"two/{name}")
+    torch.testing.assert_close(
+        *(stored.weights(tmp_path / each / "linear") for each in ("one", "two")), atol=1e-2, rtol=1e-2
+    )
+    for name in ("tuned", "linear"):
+        assert (tmp_path / "two" / name / "scores.json").read_text() == (
+            tmp_path / "one" / name / "scores.json"
+        ).read_text()
+
+
+def test_a_killed_process_restarts_from_the_checkpoint_and_ctrl_c_saves(tmp_path, data):
+    words = ("--data", data, "--devices", 2, "--steps", 10**6, *TINY_FLAGS, "--set", "save_seconds=0")
+    process, run = commands.start("pretrain", "cvrl", *words), tmp_path / "vcl-work/runs/cvrl"
+    commands.wait_for(lambda: (run / "checkpoint.pt").exists() and vclcli.info(run).steps > 2)
+    first = commands.children(process)
+    first[-1].kill()
+    commands.assert_all_end(first)
+    reached = vclcli.info(run).steps
+    commands.wait_for(lambda: vclcli.info(run).steps > reached)
+    second = commands.children(process)
+    process.send_signal(signal.SIGINT)
+    ended = commands.finish(process)
+    commands.assert_all_end(second)
+    assert (ended.code, "Traceback" in ended.err) == (130, False), ended.err
+    assert f"Resuming at step {reached}." in ended.err
+    saved = vclcli.info(run).steps
+    assert f"saved at step {saved}." in ended.err
+    assert os.listdir(run.parent) == ["cvrl"]
+    assert vclcli.pretrain("cvrl", data, run, steps=saved + 1, resume=True).steps == saved + 1
+
+
+def test_local_processes_give_one_result_or_one_error(library, data, run):
+    ended = commands.finish(commands.start("prepare", library, "--devices", 2, "--json"))
+    assert ended.json["decoded"] == 12
+    commands.finish(commands.start("pretrain", "--data", data, "--out", run, "--devices", 2)).fails(
+        2, "--resume"
+    )
+
+
+def test_srun_is_understood(data):
+    job = {"SLURM_STEP_NUM_TASKS": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(team.free_port())}
+    words = ("pretrain", "cvrl", "--data", data, "--steps", 2, *TINY_FLAGS, "--json")
+    tasks = [commands.start(*words, env=os.environ | job | {"SLURM_PROCID": str(rank)}) for rank in range(2)]
+    first, second = map(commands.finish, tasks)
+    assert first.json["steps"] == 2
+    assert "2 processes" in first.err
+    assert (second.code, second.out, second.err) == (0, "", "")
+
+
+def test_a_batch_script_is_one_process(vcl, monkeypatch, data):
+    for name, value in {"SLURM_NTASKS": "4", "SLURM_PROCID": "0", "SLURM_JOB_ID": "7"}.items():
+        monkeypatch.setenv(name, value)
+    assert "Training on cpu" in vcl("pretrain", "cvrl", "--data", data, "--steps", 1, *TINY_FLAGS).err
+    vcl("pretrain", "--data", data, "--devices", 0).fails(2, "--devices must be")
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("cvrl", {"norm": "group"}), ("dpc", {"norm": "frozen"}), ("moco", {"norm": "group"})],
+)
+def test_the_gradient_cache_and_tiles_equal_the_plain_step(twenty, name, settings):
+    for out, saving in (("plain", {}), ("small", {"chunk_clips": 3, "loss_tile": 16})):
+        vclcli.pretrain(name, twenty, out, settings=EXACT | settings | saving, steps=2)
+    assert_same_training("plain", "small")
+
+
+def test_the_gradient_cache_keeps_no_activations_and_counts_statistics_once(twenty):
+    def kept(chunk):
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda x: sizes.append(x.numel() * (x.ndim == 5 and not x.is_leaf)) or x, lambda x: x
+        ):
+            vclcli.pretrain("cvrl", twenty, str(chunk), settings=EXACT | {"chunk_clips": chunk}, steps=1)
+        return sum(sizes)
+
+    assert kept(0) > kept(10) == 0
+    assert_same_training("0", "10")  # one chunk is the whole batch

@@ -1,0 +1,93 @@
+"""`--devices N`: torchrun's own agent starts the processes on this machine, and restarts them if one dies."""
+
+import logging
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from vclcli.support.errors import VclError
+from vclcli.support.report import log
+
+RESTARTS = 3
+JOB, OUTCOME, CRASH = "job", "outcome", "crash"  # files in a folder that only this user can open
+
+
+class Job(NamedTuple):
+    verb: Callable[..., Any]
+    arguments: tuple[object, ...]
+    options: Mapping[str, object]
+    began: float  # on the monotonic clock
+    log_level: int
+
+
+def launch(
+    verb: Callable[..., Any], arguments: tuple[object, ...], options: Mapping[str, object], count: int
+) -> Any:
+    job = Job(verb, arguments, options, time.monotonic(), log.getEffectiveLevel())
+    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+
+    with TemporaryDirectory(prefix="vcl-") as name, _undisturbed():
+        folder = Path(name)
+        (folder / JOB).write_bytes(pickle.dumps(job))
+        config = LaunchConfig(
+            min_nodes=1,
+            max_nodes=1,
+            nproc_per_node=count,
+            logs_specs=DefaultLogsSpecs(name),
+            run_id=folder.name,
+            rdzv_backend="c10d",
+            rdzv_endpoint="localhost:0",
+            local_addr="localhost",
+            max_restarts=RESTARTS,
+        )
+        try:
+            elastic_launch(config, sys.executable)("-P", "-m", "vclcli.support.launched", name)
+        except SignalException as error:
+            stopped_by = error.sigval
+        except ChildFailedError as error:
+            cause = (
+                (folder / CRASH).read_text()
+                if (folder / CRASH).exists()
+                else "killed, perhaps for lack of memory"
+            )
+            raise VclError(
+                f"A process failed {RESTARTS + 1} times ({cause}). Try fewer --devices; a run carries on "
+                "with --resume."
+            ) from error
+        else:
+            outcome = pickle.loads((folder / OUTCOME).read_bytes())
+            if isinstance(outcome, VclError):
+                raise outcome
+            return outcome
+    signal.raise_signal(stopped_by)  # the processes have saved their work
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """The agent takes over signals, and reports every death at length."""
+    numbers = [
+        number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+    ]
+    handlers = {number: signal.getsignal(number) for number in numbers}
+    disabled, environment = logging.root.manager.disable, dict(os.environ)
+    logging.disable(logging.ERROR)
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    try:
+        yield
+    finally:
+        logging.disable(disabled)
+        os.environ.clear()
+        os.environ.update(environment)
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is not handler:
+                signal.signal(number, handler)

@@ -1,0 +1,64 @@
+"""Brings the processes of one launch together in torch.distributed."""
+
+import atexit
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from vclcli.support.errors import PeerLost, VclError, first_line
+from vclcli.support.machine import place
+
+_PATIENCE = timedelta(days=7)  # a process waits for as long as the slowest one decodes or embeds
+_TO_ARRIVE = timedelta(minutes=30)
+_LOST = re.compile(
+    r"by (remote )?peer|Broken pipe|Connection (closed|reset|refused)|Read error", re.IGNORECASE
+)
+
+
+def join() -> None:
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its advice is not for our users
+    from torch import distributed
+
+    if distributed.is_initialized():
+        return
+    here = place()
+    if here.launcher.startswith("slurm"):
+        os.environ["MASTER_ADDR"] = os.environ.get("MASTER_ADDR") or _first_slurm_host()
+        os.environ.setdefault("MASTER_PORT", str(10_000 + int(os.environ.get("SLURM_JOB_ID", 0)) % 20_000))
+    try:
+        store = next(distributed.rendezvous("env://", here.rank, here.size, timeout=_TO_ARRIVE))[0]
+        # torchrun's store outlives a restart, and still holds the addresses of the processes that died.
+        arrival = store.add(f"vcl/arrivals/{here.rank}", 1)
+        store = distributed.PrefixStore(f"vcl/{arrival}", store)
+        distributed.init_process_group(
+            "gloo", store=store, rank=here.rank, world_size=here.size, timeout=_PATIENCE
+        )
+    except RuntimeError as error:
+        raise PeerLost(
+            f"The {here.size} processes could not reach each other ({first_line(error)}). Check MASTER_ADDR "
+            "and MASTER_PORT, or name the network in GLOO_SOCKET_IFNAME."
+        ) from error
+    atexit.register(distributed.destroy_process_group)
+
+
+@contextmanager
+def explained_loss_of_peer() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not _LOST.search(str(error)):
+            raise
+        raise PeerLost("Another process of this command has ended. See its message for the cause.") from error
+
+
+def _first_slurm_host() -> str:
+    try:
+        nodes = os.environ["SLURM_STEP_NODELIST"]
+        return subprocess.check_output(["scontrol", "show", "hostnames", nodes], text=True).split()[0]
+    except (KeyError, OSError, IndexError, subprocess.CalledProcessError) as error:
+        raise VclError(
+            "scontrol does not name this job's first machine. Put its name in MASTER_ADDR."
+        ) from error

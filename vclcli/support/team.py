@@ -1,0 +1,192 @@
+"""A verb on several processes. The first runs it, and hands its heavy parts to all.
+
+So one process alone reads lists, takes locks, writes results and speaks. Alone, nothing here loads torch.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
+
+from vclcli.support import rendezvous
+from vclcli.support.errors import ToldElsewhere, VclError, explained, require
+from vclcli.support.launch import launch
+from vclcli.support.machine import Place, place
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_Items = TypeVar("_Items", bound=Sequence[Any])
+MOST_DEVICES = 256
+
+
+@dataclass
+class _State:
+    places: list[Place] = field(default_factory=list)  # of all processes, while a verb runs
+    in_step: bool = False  # all are running the same code
+    broken: bool = False  # they were, and this one failed, so the others are not listening
+    began: float | None = None
+    runs: int = 0
+
+
+_state = _State()
+
+
+def rank() -> int:
+    """Among the processes that are running this very code."""
+    return place().rank if _state.in_step else 0
+
+
+def size() -> int:
+    return len(_state.places) if _state.in_step else 1
+
+
+def members() -> int:
+    return max(1, len(_state.places))
+
+
+def began() -> float:
+    """Now, or when the launch began if no run has been charged with it yet. On the monotonic clock."""
+    moment, _state.began = _state.began, None
+    return time.monotonic() if moment is None else moment
+
+
+def count_from(moment: float) -> None:
+    _state.began = moment
+
+
+def next_run_marks() -> tuple[set[str], bool]:
+    """What tells this launch's next run from any other, and whether the launch has been restarted."""
+    _state.runs += 1
+    marks = {f"{each.launcher}#{_state.runs}" for each in _state.places if each.launcher}
+    return marks, any(each.restarts for each in _state.places)
+
+
+def together(verb: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """For a verb with the keyword `devices`. Every process returns the first one's result."""
+
+    @wraps(verb)
+    @explained
+    def run(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        here, devices = place(), cast(int | None, options.get("devices"))
+        require(
+            devices is None or 1 <= devices <= MOST_DEVICES, f"--devices must be from 1 to {MOST_DEVICES}."
+        )
+        if here.size == 1 and devices and devices > 1:
+            return cast(_Result, launch(run, arguments, options, devices))
+        require(
+            devices in (None, here.local_size),
+            "torchrun or srun has started the processes already. Leave out --devices.",
+        )
+        _state.began = _state.began or time.monotonic()
+        _state.places = [here]
+        try:
+            if here.size == 1:
+                return verb(*arguments, **options)
+            rendezvous.join()
+            with rendezvous.explained_loss_of_peer():
+                _state.places = _from_all(here)
+                return cast(_Result, _follow() if here.rank else _lead(lambda: verb(*arguments, **options)))
+        finally:
+            _state.places, _state.began = [], None
+
+    return run
+
+
+def on_all(work: Callable[..., None], *arguments: object) -> None:
+    """Run `work` in every process at once, with copies of the arguments. It may use torch.distributed."""
+    if members() == 1:
+        work(*arguments)
+    else:
+        _broadcast((_in_step, work, arguments))
+        _in_step(work, arguments)
+
+
+def in_parts(work: Callable[..., _Result], items: _Items, *arguments: object) -> list[_Result]:
+    """`work(part, *arguments)` for consecutive parts of `items`, each in a process of its own."""
+    count = min(members(), len(items))
+    if count <= 1 or _state.in_step:
+        return [work(items, *arguments)]
+    _broadcast((_own_part, work, arguments))
+    parts = [items[len(items) * each // count : len(items) * (each + 1) // count] for each in range(count)]
+    results = _own_part(work, arguments, parts + [None] * (members() - count))[:count]
+    for result in results:
+        if isinstance(result, VclError):
+            raise result
+    return results
+
+
+def greatest(*values: float) -> list[float]:
+    """Of each value, among the processes that are in step."""
+    if size() == 1:
+        return list(values)
+    import torch
+
+    shared = torch.tensor(values, dtype=torch.float64)
+    torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
+    return shared.tolist()
+
+
+def wait_for_all() -> None:
+    greatest(0)
+
+
+def _lead(verb: Callable[[], object]) -> object:
+    try:
+        result = explained(verb)()
+    except VclError as error:
+        if not _state.broken:
+            _broadcast((None, ToldElsewhere(str(error)), ()))
+        raise
+    _broadcast((None, result, ()))
+    return result
+
+
+def _follow() -> object:
+    while True:
+        manner, given, arguments = _broadcast(None)
+        if isinstance(given, ToldElsewhere):
+            raise given
+        if manner is None:
+            return given
+        manner(given, arguments)
+
+
+def _in_step(work: Callable[..., None], arguments: tuple[object, ...]) -> None:
+    _state.in_step = _state.broken = True
+    try:
+        work(*arguments)
+    finally:
+        _state.in_step = False
+    _state.broken = False
+
+
+def _own_part(
+    work: Callable[..., Any], arguments: tuple[object, ...], parts: list[Any] | None = None
+) -> list[Any]:
+    from torch import distributed
+
+    part, results = [None], [None] * members()
+    distributed.scatter_object_list(part, parts)
+    try:
+        result = None if part[0] is None else explained(work)(part[0], *arguments)
+    except VclError as error:
+        result = VclError(str(error))
+    distributed.gather_object(result, results if parts else None)
+    return results
+
+
+def _broadcast(message: object) -> Any:
+    from torch import distributed
+
+    box = [message]
+    distributed.broadcast_object_list(box)
+    return box[0]
+
+
+def _from_all(value: Place) -> list[Place]:
+    from torch import distributed
+
+    values = [value] * value.size
+    distributed.all_gather_object(values, value)
+    return values

@@ -1,0 +1,129 @@
+"""Times a recipe's loader and its model apart, to tell which holds a run back."""
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+
+from vclcli.data.batches import Batch, TrainingBatches
+from vclcli.support.errors import explained, require
+from vclcli.support.files import StrPath
+from vclcli.support.machine import core_count
+from vclcli.tasks.course import OUT_OF_MEMORY, Course, set_up
+from vclcli.tasks.inputs import open_data
+from vclcli.training.device import choose_device, choose_precision, explained_out_of_memory
+from vclcli.training.model import build_method
+from vclcli.training.recipe import RunSettings
+from vclcli.training.recipe_file import find_recipe, with_flags
+from vclcli.training.step import Stepper
+
+_WARM_UP = 3  # steps
+_ROUNDS = 3  # in turns, so that a busy moment does not fall on one measure alone
+_WELL_FED = 0.8
+
+
+@dataclass(frozen=True)
+class BenchResult:
+    """Rates are clips a second."""
+
+    recipe: str
+    device: str
+    in_memory: bool
+    loader: float  # reading and augmenting, with no model
+    model: float  # on a batch that is ready
+    clips_per_second: float  # both, as in training
+    held_back_by: Literal["loader", "model"]
+    advice: list[str]
+
+
+@explained
+def bench(
+    recipe: StrPath = "quick",
+    data: StrPath | None = None,
+    *,
+    weights: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+    seconds: float = 15.0,
+    device: str | None = None,
+    paper: bool = False,
+) -> BenchResult:
+    """Takes what `pretrain` takes, and writes no run."""
+    require(0 < seconds <= 3600, "--seconds must be above 0, and at most 3600.")
+    file, course = find_recipe(recipe), Course()
+    chosen = course.begin(
+        file, file.values(), with_flags(settings, device=device, paper=paper, weights=weights)
+    ).recipe
+    place = choose_device(chosen.run.device)
+    samples = course.material(open_data(data), chosen, "").samples
+    with explained_out_of_memory(OUT_OF_MEMORY):
+        method = build_method(chosen, len(samples), place)
+        batches = set_up(chosen, method, samples, place)
+        stepper, steps = Stepper(method, chosen.run, place, batches.share), itertools.count()
+        if batches.in_memory:  # as after the first epoch, without waiting for it
+            batches = replace(batches, usable=batches.usable[: _WARM_UP * batches.batch_size])
+
+        def trained(stream: Iterator[Batch]) -> Iterator[Batch]:
+            for batch in stream:
+                stepper.take(batch, next(steps), 0.0, chosen.run.learning_rate / 10)
+                yield batch
+
+        with closing(batches.starting_at(0, place, stepper.dtype)) as stream:
+            *_, ready = itertools.islice(trained(stream), _WARM_UP)
+            ahead = 2 * batches.workers  # batches that the workers have read while we did other things
+            ways = ((stream, ahead), (trained(itertools.repeat(ready)), 0), (trained(stream), ahead))
+            each = seconds / _ROUNDS / len(ways)
+            rounds = [[_rate(way, skipped, each, place) for way, skipped in ways] for _ in range(_ROUNDS)]
+    loader, model, whole = (round(sorted(rates)[_ROUNDS // 2], 1) for rates in zip(*rounds, strict=True))
+    starved = whole < _WELL_FED * model
+    advice = _feed_faster(chosen.run, batches) if starved else _step_faster(chosen.run, place, stepper.dtype)
+    culprit: Literal["loader", "model"] = "loader" if starved else "model"
+    return BenchResult(chosen.name, str(place), batches.in_memory, loader, model, whole, culprit, advice)
+
+
+def _rate(batches: Iterator[Batch], skipped: int, seconds: float, device: torch.device) -> float:
+    def now() -> float:
+        if device.type != "cpu":
+            torch.accelerator.synchronize()
+        return time.perf_counter()
+
+    for _ in itertools.islice(batches, skipped):
+        pass
+    began, clips = now(), 0
+    while not clips or time.perf_counter() < began + seconds:
+        clips += next(batches).shape.numel()
+    return clips / (now() - began)
+
+
+def _feed_faster(settings: RunSettings, batches: TrainingBatches) -> list[str]:
+    advice = []
+    if not batches.in_memory:
+        needed = sum(reader.decoded_bytes() for reader in batches.readers.values()) / 1e9
+        advice.append(
+            f"Hold the frames in memory, if there is room: --set memory_gb={1.05 * needed + 0.1:.1f}"
+        )
+        if batches.workers < core_count():
+            advice.append(f"Decode on all cores: --set workers={core_count()}")
+        advice.append(f"Store smaller frames, which decode faster: vcl prepare --size {settings.short_side}")
+    if settings.short_side > settings.size:
+        advice.append(f"Crop from smaller frames: --set read_size={settings.size}")
+    return [*advice, "Or train a larger backbone, which costs little while the model waits"]
+
+
+def _step_faster(settings: RunSettings, device: torch.device, dtype: torch.dtype) -> list[str]:
+    if device.type == "cuda":
+        advice = ["Compile the backbone: --set compile=true"] * (not settings.compile)
+        advice += [f"Use every GPU: --devices {gpus}"] if (gpus := torch.cuda.device_count()) > 1 else []
+    else:
+        advice = ["Use a CUDA GPU, or more machines under torchrun"]
+    if settings.precision == "fp32" and dtype != choose_precision("auto", device):
+        advice.append("This hardware has bfloat16: --set precision=bf16")
+    if settings.chunk_clips:
+        advice.append("If memory allows, run each clip once, not twice: --set chunk_clips=0")
+    return [
+        *advice,
+        f"Or lower size ({settings.size}) or frames ({settings.frames}), or choose a smaller backbone",
+    ]

@@ -1,0 +1,70 @@
+"""An approximate index: one byte for each number, in cells of which a query reads only the nearest."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vclcli.support.files import atomic_write, write_json
+from vclcli.tasks.retrieval.neighbours import Vectors
+
+COMPRESSED_FORMAT = 1
+WANTED_RECALL, AT = 97.0, 10
+_TRIALS, _TRAINING_PER_CELL, _TIE = 500, 64, 1e-6
+
+
+class Compressed(NamedTuple):
+    faiss: Any
+    recall: float  # the per cent of a stored vector's `AT` nearest others that it finds
+
+    @classmethod
+    def build(cls, vectors: Vectors) -> "Compressed":
+        """Of unit vectors (N, D). It reads as few cells as give the wanted recall."""
+        import faiss
+
+        cells, order = math.isqrt(len(vectors)), np.random.default_rng(0).permutation(len(vectors))
+        index: Any = faiss.index_factory(vectors.shape[1], f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
+        index.cp.min_points_per_centroid = 1
+        index.train(vectors[order[: _TRAINING_PER_CELL * cells]])
+        index.add(vectors)
+        trials = order[-_TRIALS:]
+        last_scores = faiss.knn(vectors[trials], vectors, AT + 1, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
+        index.nprobe = min(8, cells)
+        while (
+            recall := _recall(index, vectors, trials, last_scores)
+        ) < WANTED_RECALL and index.nprobe < cells:
+            index.nprobe = min(2 * index.nprobe, cells)
+        return cls(index, round(recall, 1))
+
+    def save(self, path: Path, made_from: str) -> None:
+        import faiss
+
+        path.with_suffix(".json").unlink(missing_ok=True)  # it must never vouch for another index
+        with atomic_write(path) as file:
+            faiss.write_index(self.faiss, faiss.PyCallbackIOWriter(file.write))
+        write_json(
+            path.with_suffix(".json"), {"format": COMPRESSED_FORMAT, "of": made_from, "recall": self.recall}
+        )
+
+    @classmethod
+    def load(cls, path: Path, made_from: str) -> "Compressed | None":
+        import faiss
+
+        try:
+            facts = json.loads(path.with_suffix(".json").read_bytes())
+            if (facts["format"], facts["of"]) == (COMPRESSED_FORMAT, made_from):
+                with path.open("rb") as file:
+                    return cls(faiss.read_index(faiss.PyCallbackIOReader(file.read)), float(facts["recall"]))
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError):
+            pass  # it holds nothing that cannot be worked out again
+        return None
+
+
+def _recall(index: Any, vectors: Vectors, trials: NDArray[np.int64], last_scores: Vectors) -> float:
+    """By true scores, so that either of two equal vectors is right."""
+    found = index.search(vectors[trials], AT + 1)[1]
+    right = (np.einsum("qkd,qd->qk", vectors[found], vectors[trials]) >= last_scores - _TIE) & (found >= 0)
+    return 100 * float((right.sum(axis=1) - 1).clip(0).mean()) / AT

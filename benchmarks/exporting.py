@@ -28,7 +28,7 @@ def main() -> bool:
         data, run = vclcli.prepare(videos, folder / "data", labels=False).data, folder / "run"
         for part in options.parts:
             settings = SMALL_CLIPS | dict([part.split("=")])
-            vclcli.pretrain("quick", data, run, settings=settings, steps=2, overwrite=True)
+            vclcli.pretrain("cvrl", data, run, settings=settings, steps=2, overwrite=True)
             session = onnxruntime.InferenceSession(vclcli.export(run, folder / "a.onnx", overwrite=True).onnx)
             model, embedded = vclcli.load(run), vclcli.embed(data, run)
             means = [

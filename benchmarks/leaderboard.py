@@ -21,7 +21,7 @@ EQUAL_TERMS = {
     "read_size": 40,
 }
 REPEATED, SEEDS = "cvrl", (0, 1, 2)
-READ_FLOW = ("coclr", "multitask", "wang-gupta")
+READ_FLOW = ("coclr", "multitask", "slic", "vicc", "wang-gupta")
 NEED_SOUND_OR_TEXT = ("avc", "ez-vsl", "lvs", "mil-nce", "mmv")  # ucf10 has neither
 LEAST_GAIN = 5
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
@@ -77,7 +77,7 @@ def table(rows: list[Row], repeats: list[Row]) -> str:
 
 def main() -> bool:
     names = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
-    names = [name for name in names if name not in NEED_SOUND_OR_TEXT]
+    names = [name for name in names if name not in (*NEED_SOUND_OR_TEXT, "adapt")]  # it needs weights
     parser = arguments(__doc__)
     parser.add_argument("--work", type=Path, help="keep the runs here, and reuse those that have finished")
     parser.add_argument("--validation", action="store_true", help="score a cut of the training side")

@@ -1,4 +1,4 @@
-"""Augmented clips a second from disk, with CVRL's settings, beside torchcodec with torchvision v2."""
+"""Clips a second, 16x112x112 with CVRL's augmentation, beside other decoders with torchvision v2."""
 
 import sys
 import time
@@ -7,85 +7,112 @@ from contextlib import closing
 from itertools import islice
 from statistics import median
 
+import numpy as np
+import peers
 import torch
-from measure import arguments, judge, scratch, vcl
+from measure import footage, judge, scratch, speed_arguments
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, RandomSampler
-from torchcodec.decoders import VideoDecoder
-from torchvision.transforms import v2
 
 from vclcli.core.views import RgbView
-from vclcli.data.prepared import PreparedData
+from vclcli.data.augment.apply import augment
+from vclcli.data.augment.draw import draw
+from vclcli.data.clips import ClipReader
 from vclcli.data.samplers import SAMPLERS
+from vclcli.data.samples import Samples
 from vclcli.support.machine import core_count
 from vclcli.training.device import choose_device, choose_precision
 from vclcli.training.feed import training_batches
-from vclcli.training.recipe import resolve
+from vclcli.training.recipe import Recipe, resolve
 from vclcli.training.recipe_file import find_recipe
 
-FRAMES, STRIDE, SIZE, BATCH = 16, 2, 112, 16
-WARM_UP, TIMED, ROUNDS = 4, 30, 3  # batches; far more are timed than either side can read ahead
+FRAMES, SIZE, BATCH, ROUNDS = 16, 112, 16, 3
+TIMED = 8 * core_count()  # batches: whole turns of the workers, and far more than they can read ahead
+HELD = 256  # videos, which take 1.3 GB: far more than any cache
+DRAWS = 4000
+CLIP = {"paper": True, "size": SIZE, "read_size": 128, "batch_size": BATCH}
 
 
-class PeerClips(Dataset[Tensor]):
-    """Two clips (2, T, 3, H, W) from one opening of the source, kept as uint8 until the last step."""
-
-    def __init__(self, paths: list[str]) -> None:
-        self.paths = paths
-        self.augment = v2.Compose(
-            [
-                v2.RandomResizedCrop(SIZE, scale=(0.3, 1), ratio=(0.5, 2)),
-                v2.RandomHorizontalFlip(),
-                v2.RandomApply([v2.ColorJitter(0.8, 0.8, 0.8, 0.2)], 0.8),
-                v2.RandomGrayscale(0.2),
-                v2.RandomApply([v2.GaussianBlur(11, (0.1, 2))], 0.5),
-                v2.ToDtype(torch.float32, scale=True),
-            ]
-        )
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, number: int) -> Tensor:
-        video = VideoDecoder(self.paths[number], seek_mode="approximate", num_ffmpeg_threads=1)
-        starts = torch.randint(max(1, len(video) - FRAMES * STRIDE), (2, 1)).sort(dim=0).values
-        numbers = (starts + STRIDE * torch.arange(FRAMES)).clamp(max=len(video) - 1)
-        return torch.stack([self.augment(video.get_frames_at(row.tolist()).data) for row in numbers])
+def recipe(**changes: object) -> Recipe:
+    return resolve("cvrl", find_recipe("cvrl").values(), "cvrl", CLIP | changes)
 
 
-def clips_per_second(batches: Iterator[Tensor]) -> float:
-    for batch in islice(batches, WARM_UP):
+def clips_per_second(batches: Iterator[Tensor], warm_up: int, timed: int) -> float:
+    for batch in islice(batches, warm_up):
         assert batch.numel() == BATCH * 2 * FRAMES * 3 * SIZE**2
     began = time.perf_counter()
-    return sum(2 * len(batch) for batch in islice(batches, TIMED)) / (time.perf_counter() - began)
+    for batch in islice(batches, timed):  # noqa: B007
+        pass
+    batch[0, 0, 0, 0, 0, 0].item()  # a GPU must have finished
+    return timed * 2 * BATCH / (time.perf_counter() - began)
 
 
-def ours(data: PreparedData) -> float:
-    file, device = find_recipe("cvrl"), choose_device("cpu")
-    changes = {"paper": True, "size": SIZE, "read_size": 128, "batch_size": BATCH, "memory_gb": 0}
-    recipe = resolve("cvrl", file.values(), file.path, changes)
-    batches = training_batches(recipe, data.samples("train"), SAMPLERS["gap"](), [RgbView()])
+def ours(samples: Samples, device: torch.device, memory_gb: float) -> float:
+    batches = training_batches(recipe(memory_gb=memory_gb), samples, SAMPLERS["gap"](), [RgbView()], device)
+    warm_up = len(samples) // BATCH if memory_gb else 2 * core_count()  # the first epoch decodes
     with closing(batches.starting_at(0, device, choose_precision("auto", device))) as stream:
-        return clips_per_second(batch.clips for batch in stream)
+        return clips_per_second((batch.clips for batch in stream), warm_up, 4 * TIMED)
 
 
-def peer(data: PreparedData) -> float:
-    clips = PeerClips([data.paths[sample.video] for sample in data.samples("train")])
-    order = RandomSampler(clips, num_samples=10**6)
-    return clips_per_second(iter(DataLoader(clips, BATCH, sampler=order, num_workers=core_count())))
+def statistics(clips: Tensor) -> Tensor:
+    """Of (N, 3, T, H, W), one column each: brightness, contrast, colourfulness and sharpness."""
+    measures = (
+        clips,
+        (clips - clips.mean(dim=(1, 2, 3, 4), keepdim=True)).abs(),
+        clips.std(dim=1),
+        clips.diff().abs(),
+    )
+    return torch.stack([each.flatten(1).mean(dim=1) for each in measures], dim=1)
+
+
+def statistics_agree(samples: Samples, device: torch.device) -> bool:
+    """Both augment the same frames, each with its own chance."""
+    torch.manual_seed(0)
+    settings, rng = recipe().augmentation, np.random.default_rng(0)
+    raw = ClipReader(samples, 1, 12.5, 128).read(np.arange(100), np.zeros(100, np.int64))
+    transform, rounds = peers.transforms(settings, SIZE), range(DRAWS // 100)
+    mine = [
+        statistics(augment(raw.pixels.to(device), draw(settings, raw.shapes, rng), SIZE)).cpu()
+        for _ in rounds
+    ]
+    clips = raw.pixels.permute(0, 3, 2, 1, 4).contiguous()
+    theirs = [statistics(torch.stack([*map(transform, clips)]).transpose(1, 2)) for _ in rounds]
+    met = True
+    for name, a, b in zip(
+        ("brightness", "contrast", "colour", "sharpness"), torch.cat(mine).T, torch.cat(theirs).T, strict=True
+    ):
+        print(f"{name}: vcl {a.mean():.4f} +- {a.std():.4f}, torchvision {b.mean():.4f} +- {b.std():.4f}")
+        apart = max(abs(a.mean() / b.mean() - 1), abs(a.std() / b.std() - 1))
+        met &= judge(f"per cent apart in {name}", 100 * float(apart), most=8)
+    return met
 
 
 def main() -> bool:
-    ucf = arguments(__doc__).parse_args().data / "ucf10"
+    options = speed_arguments(__doc__).parse_args()
+    device = choose_device(options.device)
     with scratch() as folder:
-        vcl("prepare", ucf / "videos", "--splits", ucf / "splits", "--out", folder)
-        data = PreparedData.open(folder)
-        ratios = []
+        data = footage(options, folder)
+        samples = data.samples("train")
+        paths, ratios = [data.paths[video] for video in samples.videos], []
         for _ in range(ROUNDS):
-            mine, theirs = ours(data), peer(data)
-            print(f"clips a second: vcl {mine:.0f}, torchcodec with torchvision {theirs:.0f}", flush=True)
-            ratios.append(mine / theirs)
-    return judge("median ratio", median(ratios), least=4)
+            disk, memory = ours(samples, device, 0), ours(samples[:: -(-len(samples) // HELD)], device, 8)
+            theirs = clips_per_second(peers.peer_batches(paths, recipe(), FRAMES), core_count(), TIMED)
+            print(
+                f"clips a second: from disk {disk:.0f}, from memory {memory:.0f}, torchcodec {theirs:.1f}",
+                flush=True,
+            )
+            ratios.append((disk / theirs, memory / theirs))
+        for decoder in (peers.decord, peers.pytorchvideo):
+            try:
+                batches = peers.peer_batches(paths, recipe(), FRAMES, decoder)
+                print(
+                    f"{decoder.__name__}: {clips_per_second(batches, core_count(), TIMED // 2):.1f}",
+                    flush=True,
+                )
+            except (ImportError, AttributeError) as error:
+                print(f"{decoder.__name__} does not run here: {str(error).strip().splitlines()[-1]}")
+        from_disk, from_memory = map(median, zip(*ratios, strict=True))
+        met = judge("from disk", from_disk, least=7) & judge("from memory", from_memory, least=15)
+        return met & statistics_agree(samples, device)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from torch.nn.functional import normalize
 from vclcli.core.losses import LOSSES
 from vclcli.core.losses.base import Tuning
 from vclcli.core.pairing import Pairing
+from vclcli.core.projections.prototypes import swapped_prediction
 from vclcli.core.projections.sinkhorn import sinkhorn
 from vclcli.core.similarity import Cosine
-from vclcli.methods.swav import swapped_prediction
 
 SHAPES = [(2, 3), (7, 16), (64, 128), (256, 32)]  # pairs, and the size of a vector
 TEMPERATURES = (0.07, 0.5)

@@ -13,9 +13,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
+from PIL import Image
 
+from vclcli.data.prepared import PreparedData
+from vclcli.media.write import write_mp4
 from vclcli.support.machine import core_count
+from vclcli.tasks.scenes import MOTIONS, RATE, scene
 
 
 class Measured(NamedTuple):
@@ -28,6 +33,33 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds ucf10/ and ucf-original/")
     return parser
+
+
+def speed_arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "data", type=Path, nargs="?", help="the folder that holds ucf10/; else videos are generated"
+    )
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--work", type=Path, help="keep the prepared data here, for the next time")
+    return parser
+
+
+def footage(options: argparse.Namespace, folder: Path) -> PreparedData:
+    """ucf10, or else generated videos of its size and length."""
+    folder = options.work or folder
+    if options.data:
+        source = [options.data / "ucf10/videos", "--splits", options.data / "ucf10/splits"]
+    else:
+        source = [folder / "videos"]
+        for number, motion in enumerate([*MOTIONS] * 22):
+            if not (path := folder / f"videos/{number}.mp4").exists():
+                frames = scene(motion, np.random.default_rng(number))
+                write_mp4(
+                    path, [np.asarray(Image.fromarray(each).resize((160, 120))) for each in frames] * 3, RATE
+                )
+    vcl("prepare", *source, "--out", folder / "data")
+    return PreparedData.open(folder / "data")
 
 
 @contextmanager

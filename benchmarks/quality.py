@@ -1,12 +1,13 @@
-"""Recall of `vcl pretrain quick --minutes 5` on ucf10, beside a colour histogram and the untrained net."""
+"""Recall of ten minutes of `quick` on ucf10, beside the untrained net; then on each half of its classes."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import arguments, judge, scratch, vcl
+from measure import arguments, judge, scratch, side_by_side, vcl
 
 import vclcli
 from vclcli.data.prepared import PreparedData
@@ -64,35 +65,48 @@ def histogram_recall(folder: Path) -> float:
     )
 
 
+def half_of(data: Path, half: int) -> Path:
+    """Every other class, on both sides."""
+    folder = data.with_name(f"half-{half}")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name in ("store", "vcl-data.json"):
+        (folder / name).symlink_to(data / name)
+    rows = pd.read_csv(data / "manifest.csv", dtype=str)
+    rows[rows["label"].isin(sorted(set(rows["label"]))[half::2])].to_csv(folder / "manifest.csv", index=False)
+    return folder
+
+
+def trained_recall(data: Path, run: Path, minutes: float, seed: int) -> tuple[float, float, float]:
+    """R@1 after training and before, and the peak GB."""
+    words = ("--minutes", minutes, "--seed", seed, "--data", data, "--out", run, "--overwrite")
+    trained, scored = vcl("pretrain", "quick", *words), vcl("retrieve", "--data", data, "--checkpoint", run)
+    print(
+        f"{run.name}: {trained.result['steps']} steps in {trained.seconds:.0f} s, "
+        f"{trained.megabytes:.0f} MB; scored in {scored.seconds:.0f} s\n  untrained {scored.result['untrained']}\n"
+        f"  trained   {scored.result['recall']}",
+        flush=True,
+    )
+    return scored.result["recall"]["1"], scored.result["untrained"]["1"], trained.megabytes / 1000
+
+
 def main() -> bool:
     parser = arguments(__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--validation", action="store_true", help="score a cut of the training side")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once, each on its own cores (Linux)")
+    parser.add_argument("--work", type=Path, help="keep the data and the runs here")
     options = parser.parse_args()
-    ucf = options.data / "ucf10"
-    with scratch() as folder:
-        data = prepared(ucf, folder, options.validation)
+    with scratch() as temporary, side_by_side(options.jobs) as pool:
+        folder = options.work or temporary
+        data = prepared(options.data / "ucf10", folder, options.validation)
         print(f"colour histogram: R@1 {histogram_recall(data):.1f}", flush=True)
-        scores, peaks = [], []
-        for seed in options.seeds:
-            run, changes = folder / str(seed), [f"--set={change}" for change in options.set]
-            trained = vcl(
-                "pretrain", "quick", "--minutes=5", "--seed", seed, "--data", data, "--out", run, *changes
-            )
-            scored = vcl("retrieve", "--data", data, "--checkpoint", run)
-            print(
-                f"seed {seed}: {trained.result['steps']} steps in {trained.seconds:.0f} s, "
-                f"{trained.megabytes:.0f} MB; scored in {scored.seconds:.0f} s\n"
-                f"  untrained {scored.result['untrained']}\n  trained   {scored.result['recall']}",
-                flush=True,
-            )
-            scores.append(scored.result["recall"]["1"])
-            peaks.append(trained.megabytes / 1000)
-    if options.validation:
-        print(f"mean R@1 on the validation cut: {np.mean(scores):.1f}")
-        return True
-    return judge("mean R@1", float(np.mean(scores)), least=68) & judge("peak GB", max(peaks), most=4)
+        runs = [(data, folder / f"seed-{seed}", 10, seed) for seed in options.seeds]
+        runs += [(half_of(data, half), folder / f"classes-{half}", 5, 0) for half in range(2)]
+        *whole, first, second = pool.map(lambda run: trained_recall(*run), runs)
+    scores, _, peaks = zip(*whole, strict=True)
+    met = judge("mean R@1", float(np.mean(scores)), least=80) & judge("peak GB", max(peaks), most=4)
+    return met & judge("least gain on a half", min(each[0] - each[1] for each in (first, second)), least=5)
 
 
 if __name__ == "__main__":

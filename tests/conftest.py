@@ -85,6 +85,18 @@ def twenty(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def needs(tmp_path_factory):
+    """`needs(recipe)` gives the settings without which it does not start."""
+    import timm
+    import torch
+
+    path = tmp_path_factory.mktemp("image") / "model.pth"
+    torch.manual_seed(0)
+    torch.save(timm.create_model("test_resnet").state_dict(), path)
+    return lambda name: {"weights": str(path), "image_model": "test_resnet"} if name == "adapt" else {}
+
+
+@pytest.fixture(scope="session")
 def tints(tmp_path_factory):
     """Uneven classes: 6 red, 4 green and 2 blue training videos, and 3, 2 and 1 test videos."""
     root = tmp_path_factory.mktemp("tints")

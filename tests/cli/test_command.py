@@ -29,9 +29,28 @@ def test_help_imports_nothing_heavy(words):
 
 @pytest.mark.parametrize("verb", VERBS)
 def test_each_verb_is_also_a_typed_function(vcl, verb):
-    assert "--json" in vcl(verb, "--help").out
+    helped = vcl(verb, "--help").out
+    assert "--json" in helped
+    assert f"Example: vcl {verb}" in helped
     function = getattr(vclcli, verb)
     assert inspect.get_annotations(function).keys() == {*inspect.signature(function).parameters, "return"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("pre", "prepare pretrain predict"),
+        ("pretrain sim", "simclr simsiam"),
+        ("embed --chec", "--checkpoint"),
+    ],
+)
+def test_a_shell_completes_verbs_recipes_and_flags(typed, offered):
+    asked = {
+        "_VCL_COMPLETE": "complete_bash",
+        "COMP_WORDS": f"vcl {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+    }
+    assert commands.finish(commands.start(env=os.environ | asked)).out.split() == offered.split()
 
 
 def test_the_three_lines_work_from_a_wheel(tmp_path, library):

@@ -5,6 +5,7 @@ from torch.nn.functional import normalize
 
 from vclcli.core.encoders.bank import MemoryBank
 from vclcli.core.encoders.clusters import Clustering
+from vclcli.core.encoders.finch import Finch
 from vclcli.core.encoders.momentum import MomentumCopy, Queue
 from vclcli.core.whitening import Whitening
 
@@ -61,3 +62,12 @@ def test_clusters_are_found_and_a_tight_one_is_colder():
     tight, loose = (half.unique().item() for half in clustering.members.chunk(2))
     assert clustering.looseness[tight] < 0.5 < 1.5 < clustering.looseness[loose]
     assert float(clustering.looseness.mean()) == pytest.approx(1)
+
+
+def test_finch_joins_each_sample_with_its_nearest():
+    angles = torch.tensor([0.0, 0.1, 0.3, 1.5, 1.6, 3.0, 3.4])
+    finch = Finch(7)
+    finch.fit(torch.stack([angles.cos(), angles.sin()], dim=1))
+    assert finch.members.tolist() == [0, 0, 0, 1, 1, 2, 2]
+    torch.manual_seed(0)
+    assert set(finch.mates(torch.full((50,), 2)).tolist()) == {0, 1, 2}

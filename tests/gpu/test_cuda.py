@@ -6,7 +6,7 @@ import torch
 
 import vclcli
 from tests.kit import team
-from tests.kit.commands import BY_COLOUR, TINY
+from tests.kit.commands import BY_COLOUR, PRETRAINING, TINY
 from tests.kit.stored import weights
 from tests.kit.trial import recipe_of
 from vclcli.data.augment.apply import augment
@@ -20,21 +20,20 @@ from vclcli.training.model import build_method
 from vclcli.training.step import Stepper
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
 ON_GPU = TINY | {"device": "cuda"}
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_trains_and_embeds_as_on_the_cpu(twenty, name):
+@pytest.mark.parametrize("name", PRETRAINING)
+def test_a_recipe_trains_and_embeds_as_on_the_cpu(twenty, needs, name):
     for steps in (6, 12):
         run = vclcli.pretrain(
-            name, twenty, "run", settings=ON_GPU | {"memory_gb": 0}, steps=steps, resume=True
+            name, twenty, "run", settings=ON_GPU | needs(name) | {"memory_gb": 0}, steps=steps, resume=True
         ).run
     video = PreparedData.open(twenty).paths[0]
     assert vclcli.load(run, device="cuda").embed(video) @ vclcli.load(run, device="cpu").embed(video) > 0.99
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", PRETRAINING)
 def test_a_step_does_not_synchronise(twenty, name):
     recipe, samples, device = (
         recipe_of(name),

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 
 import psutil
 
+import vclcli
+
 VCL = [sys.executable, "-m", "vclcli"]
 # A run of a moment: tests of training want the mechanics, not a good model.
 TINY = {"size": 24, "read_size": 32, "frames": 4, "batch_size": 4, "test_clips": 2, "device": "cpu"}
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
+PRETRAINING = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
 BY_COLOUR = {"view": "rgb", "grey_chance": 0, "jitter_chance": 0, "dropout": 0, "batch_size": 12}
 
 

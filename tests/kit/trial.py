@@ -31,7 +31,8 @@ class Seen:
 
 
 def recipe_of(name, **settings):
-    return resolve(name, find_recipe(name).values(), name, TINY | settings)
+    small = {"image_model": "test_resnet"} if name == "adapt" else {}
+    return resolve(name, find_recipe(name).values(), name, TINY | small | settings)
 
 
 class Trial:

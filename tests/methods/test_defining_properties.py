@@ -139,13 +139,13 @@ def a_collapse_costs_the_whole_variance_term(trial):
 def clips_predict_each_others_codes_and_are_never_compared(trial):
     seen = trial.step()
     assert not seen.pairings
-    prototypes = trial.method.prototypes.detach().clone()
+    prototypes = trial.method.prototypes.vectors.detach().clone()
     one, other = (seen.result.projected.detach() @ prototypes.T).unflatten(0, (4, 2)).unbind(1)
     terms = [sinkhorn(x, 0.05) * (y / 0.1).log_softmax(dim=1) for x, y in ((one, other), (other, one))]
     assert seen.loss == pytest.approx(-float(sum(terms).sum()) / 8, abs=1e-4)
     for step in range(1, 7):  # an epoch has five
         trial.step()
-        assert torch.allclose(trial.method.prototypes, prototypes, atol=1e-6) == (step < 5)
+        assert torch.allclose(trial.method.prototypes.vectors, prototypes, atol=1e-6) == (step < 5)
 
 
 @defines("pcl", clusterings=1, temperature=0.2)
@@ -315,6 +315,54 @@ def the_frozen_view_names_the_positives_of_the_other(trial):
 def with_other_sounds(batch):
     assert batch.sounds
     return replace(batch, sounds=batch.sounds._replace(waves=batch.sounds.waves.roll(1, 0)))
+
+
+@defines("tclr", segments=2)
+def a_videos_other_segments_are_negatives_and_slices_match_them(trial):
+    seen = trial.step()
+    assert len(seen.pairings) == 3
+    assert_close(seen.batch.seconds[:, 2] - seen.batch.seconds[:, 1], torch.full((4,), 5 / 8.33))
+    for pairing in seen.pairings[1:]:
+        assert pairing.positive[0].nonzero().flatten().tolist() == [1]
+        assert pairing.negative[0].nonzero().flatten().tolist() == [2, 3]
+    assert trial.method.slice_head[0].weight.grad.any()
+
+
+@defines("vicc")
+def the_streams_take_turns_to_predict_each_others_codes(trial):
+    batch = trial.batch()
+    assert batch.second_clips is not None
+    for progress, learner in ((0.95, "encoder"), (0.8, "second_encoder")):
+        trial.step(batch, progress=progress)
+        learned = {
+            name.partition(".")[0] for name, each in trial.method.named_parameters() if each.grad is not None
+        }
+        assert learned & {"encoder", "second_encoder"} == {learner}
+    other_flow = replace(batch, second_clips=batch.second_clips.roll(1, 0))
+    assert trial.step(batch, progress=0.95, learn=False).loss != trial.step(other_flow, progress=0.95).loss
+
+
+@defines("slic", same_video_chance=0, cluster_epochs=1, cluster_after=0)
+def positives_come_from_the_cluster_and_negatives_from_outside_it(trial):
+    *_, seen = (trial.step() for _ in range(6))
+    assert len(seen.pairings) == 2
+    members, samples = trial.method.clusters.members, seen.batch.samples
+    assert members.bincount().min() >= 2
+    sources = (positives(seen) @ trial.method.positives.rows.T).argmax(dim=1)
+    assert torch.equal(members[sources], members[samples])
+    assert (sources != samples).any()
+    assert torch.equal(seen.pairings[0].negative[:, 4:8], members[samples, None] != members[samples])
+
+
+@defines("adapt")
+def the_image_model_is_not_run_in_a_step_but_its_features_are_measured(trial):
+    runs = []
+    trial.method.encoder.backbone.both.appearance.register_forward_hook(lambda *_: runs.append(1))
+    trial.step()
+    assert not runs
+    trial.method.study(lambda measure, numbers: torch.full((len(numbers), 1), 20.0))
+    trial.step()
+    assert_close(trial.method.encoder.standardise[0].running_mean[512:].unique(), torch.ones(1))
 
 
 @defines("avc")

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import vclcli
-from tests.kit.commands import TINY, TINY_FLAGS
+from tests.kit.commands import PRETRAINING, TINY, TINY_FLAGS
 from tests.kit.stored import weights
 from tests.kit.trial import recipe_of
 from vclcli.core.losses import LOSSES
@@ -20,7 +20,6 @@ from vclcli.data.samplers import SAMPLERS
 from vclcli.methods.schemes import SCHEMES
 from vclcli.training.monitor import Monitor
 
-RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
 PARTS = {
     "loss": LOSSES,
     "similarity": SIMILARITIES,
@@ -41,12 +40,21 @@ def assert_it_embeds(data, run):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [*((name, {}) for name in RECIPES), ("tcn", {"cameras": "several"}), ("moco", {"projection": "gumbel"})],
+    [
+        *((name, {}) for name in PRETRAINING),
+        ("tcn", {"cameras": "several"}),
+        ("moco", {"projection": "gumbel"}),
+        ("adapt", {"studied": 7}),
+    ],
     ids=str,
 )
-def test_a_recipe_steps_saves_resumes_to_the_same_weights_and_embeds(monkeypatch, twenty, name, settings):
+def test_a_recipe_steps_saves_resumes_to_the_same_weights_and_embeds(
+    monkeypatch, twenty, needs, name, settings
+):
     def train(out):
-        return vclcli.pretrain(name, twenty, out, settings=TINY | settings, steps=12, resume=True)
+        return vclcli.pretrain(
+            name, twenty, out, settings=TINY | needs(name) | settings, steps=12, resume=True
+        )
 
     def interrupt_late(monitor, step):
         if step == 8:  # within an epoch, and past every warm-up
@@ -65,9 +73,10 @@ def test_a_recipe_steps_saves_resumes_to_the_same_weights_and_embeds(monkeypatch
     assert_it_embeds(twenty, resumed.run)
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_trains_as_shipped_on_twenty_videos(vcl, twenty, name):
-    result = vcl("pretrain", name, "--data", twenty, "--steps", 2, "--json")
+@pytest.mark.parametrize("name", PRETRAINING)
+def test_a_recipe_trains_as_shipped_on_twenty_videos(vcl, twenty, needs, name):
+    flags = (f"--set={key}={value}" for key, value in needs(name).items())
+    result = vcl("pretrain", name, *flags, "--data", twenty, "--steps", 2, "--json")
     assert result.json["steps"] == 2
     assert "no number" not in result.err
 
@@ -93,11 +102,22 @@ def test_each_part_is_swapped_by_its_name_and_changes_the_result(twenty, key):
     more["precision"] = "fp32"  # bfloat16 can round two similar losses to the same step
     steps = 7 if key == "encoder" else 3  # clustering starts with the second epoch
     for name in PARTS[key]:
-        result = vclcli.pretrain("quick", twenty, settings=TINY | more | {key: name}, steps=steps)
+        result = vclcli.pretrain("cvrl", twenty, settings=TINY | more | {key: name}, steps=steps)
         stems.add(weights(result.run)["encoder.backbone.stem.0.weight"].numpy().tobytes())
         if key in ("pooling", "view"):
             assert_it_embeds(twenty, result.run)
     assert len(stems) == len(PARTS[key])
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_both_streams_learn_under_every_scheme(twenty, scheme):
+    def trained(rate):
+        settings = TINY | {"encoder": scheme, "learning_rate": rate, "weight_decay": 0}
+        return weights(vclcli.pretrain("quick", twenty, settings=settings, steps=2).run)
+
+    before, after = trained(0), trained(0.01)
+    for key in ("motion.stem.0", "appearance.0.0"):
+        assert not torch.equal(*(each[f"encoder.backbone.both.{key}.weight"] for each in (before, after)))
 
 
 @pytest.mark.parametrize("name", ["dim", "dpc", "pirl", "multitask"])
@@ -106,7 +126,7 @@ def test_a_method_that_reads_feature_maps_or_tiles_takes_an_image_model(twenty, 
     assert_it_embeds(twenty, vclcli.pretrain(name, twenty, settings=settings, steps=1).run)
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if name != "quick"])
+@pytest.mark.parametrize("name", [name for name in PRETRAINING if name not in ("quick", "adapt")])
 def test_every_method_has_its_papers_settings(name):
     plain, paper = (recipe_of(name, paper=switch).run for switch in (False, True))
     assert (plain.backbone, plain.view) != (paper.backbone, paper.view)
@@ -130,6 +150,9 @@ def test_one_switch_gives_the_papers_settings_and_flags_still_win(vcl, twenty):
 @pytest.mark.parametrize(
     ("name", "settings", "cause"),
     [
+        ("adapt", [], "--weights resnet18"),
+        ("tclr", ["frames=1"], "No feature map has 2 moments"),
+        ("byol", ["loss_tile=8"], "only the losses nt_xent and info_nce"),
         ("dpc", ["pooling=gru"], "never train"),
         ("multitask", ["pooling=graph"], "never train"),
         ("pirl", ["backbone=late_fusion", "image_model=convnext_atto"], "tiles of 8 pixels"),

@@ -67,7 +67,7 @@ def test_one_long_video_is_enough_and_one_short_one_is_not(vcl, tmp_path):
     vcl("prepare", "a.mp4")
     vcl("pretrain").fails(1, "1 training sample", "--segment")
     vcl("prepare", "a.mp4", "--segment", 1)
-    assert "a batch holds 3" in vcl("pretrain", "--steps", 1, *TINY_FLAGS).err
+    assert "a batch holds 3" in vcl("pretrain", "quick", "--steps", 1, *TINY_FLAGS).err
 
 
 def test_a_loss_that_is_no_number_stops_the_run(vcl, data):

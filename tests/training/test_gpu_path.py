@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import vclcli
+from tests.kit.commands import PRETRAINING
 from tests.kit.trial import recipe_of
 from vclcli.core.encoders.clusters import Clustering, Clusterings
 from vclcli.core.losses import LOSSES
@@ -15,14 +16,13 @@ from vclcli.tasks.course import set_up
 from vclcli.training.model import build_method
 from vclcli.training.step import Stepper
 
-RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
 META = torch.device("meta")
 
 
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        *((name, {}) for name in RECIPES),
+        *((name, {}) for name in PRETRAINING),
         ("cvrl", {"loss_tile": 4, "hue": 0.2}),
         *(("cvrl", {"loss": loss}) for loss in LOSSES),
     ],

@@ -10,9 +10,8 @@ import torch
 
 import vclcli
 from tests.kit import commands, stored, team
-from tests.kit.commands import BY_COLOUR, TINY, TINY_FLAGS
+from tests.kit.commands import BY_COLOUR, PRETRAINING, TINY, TINY_FLAGS
 
-RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
 # Five samples divide unevenly. SGD's momentum is the sum of the gradients, and a checkpoint holds it.
 EXACT = TINY | {"batch_size": 5, "optimizer": "sgd", "learning_rate": 1e-4, "precision": "fp32"}
 
@@ -25,27 +24,29 @@ def assert_same_training(run, other):
         )
         for each in (first, second)
     ]
-    # Most agree to a millionth. Rounding can tip one ReLU, which in so small a batch is worth half a per cent.
+    # Most agree to a millionth. But rounding can tip a ReLU, and in so small a batch that shows.
     assert (gradients[0] - gradients[1]).norm() < 2e-2 * gradients[0].norm(), run
     torch.testing.assert_close(first["weights"], second["weights"], atol=1e-3, rtol=1e-3)
 
 
-def test_every_recipe_resumes_on_two_nodes_with_the_gradients_of_one_process(twenty):
+def test_every_recipe_resumes_on_two_nodes_with_the_gradients_of_one_process(twenty, needs):
     calls = []
-    for name in RECIPES:
-        vclcli.pretrain(name, twenty, f"one/{name}", settings=EXACT, steps=7)  # past every warm-up
+    for name in PRETRAINING:
+        vclcli.pretrain(
+            name, twenty, f"one/{name}", settings=EXACT | needs(name), steps=7
+        )  # past every warm-up
         shutil.copytree(f"one/{name}", f"two/{name}")
         vclcli.pretrain(name, twenty, f"one/{name}", steps=9, resume=True)  # into a new epoch, which clusters
         calls.append(
             ("pretrain", {"recipe": name, "data": twenty, "out": f"two/{name}", "steps": 9, "resume": True})
         )
     team.call_on_nodes(calls)
-    for name in RECIPES:
+    for name in PRETRAINING:
         assert vclcli.info(f"two/{name}").steps == 9
         assert_same_training(f"one/{name}", f"two/{name}")
 
 
-def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tints):
+def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tints, needs):
     def calls(where):
         tuned = {
             "data": tints,
@@ -61,6 +62,16 @@ def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tin
         return [
             ("prepare", {"source": library, "out": f"{where}/data"}),
             ("pretrain", flow | {"recipe": "cvrl", "out": f"{where}/flow", "steps": 1}),
+            (
+                "pretrain",
+                {
+                    "recipe": "adapt",
+                    "data": data,
+                    "settings": EXACT | needs("adapt"),
+                    "out": f"{where}/image",
+                    "steps": 1,
+                },
+            ),
             ("embed", {"data": data, "checkpoint": f"{where}/run", "out": f"{where}/x.npz"}),
             ("finetune", tuned | {"out": f"{where}/tuned"}),
             ("finetune", tuned | {"out": f"{where}/adapted", "target": data}),
@@ -72,7 +83,7 @@ def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tin
         getattr(vclcli, verb)(**keywords)
     assert stored.contents(tmp_path / "two/data") == stored.contents(tmp_path / "one/data")
     assert np.load("two/x.npz")["vectors"] == pytest.approx(np.load("one/x.npz")["vectors"], abs=1e-5)
-    for name in ("flow", "tuned", "adapted"):
+    for name in ("flow", "image", "tuned", "adapted"):
         assert_same_training(f"one/{name}", f"two/{name}")
     torch.testing.assert_close(
         *(stored.weights(tmp_path / each / "linear") for each in ("one", "two")), atol=1e-2, rtol=1e-2

@@ -1,13 +1,13 @@
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import vclcli
 from vclcli.cli import options, output
 
 
 def bench(
-    recipe: Annotated[str, Argument(help="A name from `vcl recipes`, or a YAML file.")] = "quick",
+    recipe: options.Recipe = None,
     data: options.Data = None,
     settings: options.Changes = None,
     weights: options.Weights = None,

@@ -15,7 +15,12 @@ _MOST_CLASSES = 20
 
 def finetune(
     recipe: Annotated[
-        str | None, Argument(help="A name or a YAML file.", show_default="finetune; mm-sada with --target")
+        str | None,
+        Argument(
+            help="A name or a YAML file.",
+            show_default="finetune; mm-sada with --target",
+            autocompletion=options.recipe_names,
+        ),
     ] = None,
     data: Annotated[
         list[Path] | None,

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -25,6 +26,7 @@ from vclcli.cli import (
     track,
     visualize,
 )
+from vclcli.cli.examples import epilog
 from vclcli.cli.options import ManyValues
 from vclcli.support.errors import ToldElsewhere, UsageError, VclError
 from vclcli.support.report import notice, show_notices
@@ -32,23 +34,19 @@ from vclcli.support.version import __version__
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(prepare.prepare)
-app.command()(pretrain.pretrain)
-for many in (
+_VERBS: tuple[Callable[..., None], ...] = (
+    prepare.prepare,
+    pretrain.pretrain,
+    retrieve.retrieve,
     finetune.finetune,
     predict.predict,
-    retrieve.retrieve,
+    localize.localize,
     track.track,
     compare.compare,
     visualize.visualize,
-):
-    app.command(cls=ManyValues)(many)
-for verb in (
-    localize.localize,
     embed.embed,
     export.export,
     info.info,
@@ -56,8 +54,9 @@ for verb in (
     dedupe.dedupe,
     recipes.recipes,
     demo.demo,
-):
-    app.command()(verb)
+)
+for verb in _VERBS:
+    app.command(cls=ManyValues, epilog=epilog(verb.__name__))(verb)
 
 
 def _show_version(asked: bool) -> None:

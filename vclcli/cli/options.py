@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 from typer.core import TyperCommand
 
 from vclcli.support.errors import UsageError, require
@@ -14,6 +14,21 @@ from vclcli.support.machine import place
 
 MAX_STDIN_BYTES = 256 * 2**20
 
+
+def recipe_names(incomplete: str) -> list[str]:
+    from vclcli.training.recipe_file import shipped_names
+
+    return [name for name in shipped_names() if name.startswith(incomplete)]
+
+
+Recipe = Annotated[
+    str | None,
+    Argument(
+        help="A name from `vcl recipes`, or a YAML file.",
+        show_default="quick, sized for this machine and data",
+        autocompletion=recipe_names,
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON: one object, or one for each row.")]
 Data = Annotated[Path | None, Option(help="Prepared data.", show_default="the newest")]
 Run = Annotated[Path | None, Option(help="A run's folder or checkpoint.", show_default="the newest")]

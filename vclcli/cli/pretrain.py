@@ -1,14 +1,10 @@
-from typing import Annotated
-
-import typer
-
 import vclcli
 from vclcli.cli import options, output
 from vclcli.support.report import clock, counted
 
 
 def pretrain(
-    recipe: Annotated[str, typer.Argument(help="A name from `vcl recipes`, or a YAML file.")] = "quick",
+    recipe: options.Recipe = None,
     data: options.Data = None,
     out: options.RunFolder = None,
     settings: options.Changes = None,

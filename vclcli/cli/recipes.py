@@ -4,11 +4,13 @@ import typer
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Json
+from vclcli.cli.options import Json, recipe_names
 
 
 def recipes(
-    name: Annotated[str | None, typer.Argument(help="Print this one, to copy and edit.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Print this one, to copy and edit.", autocompletion=recipe_names)
+    ] = None,
     json: Json = False,
 ) -> None:
     """List the recipes, or print one."""

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Changes, Data, Device, Json, Overwrite, changes_from
+from vclcli.cli.options import Changes, Data, Device, Json, Overwrite, changes_from, recipe_names
 
 
 def visualize(
@@ -16,7 +16,9 @@ def visualize(
         Option(metavar="RUN...", help="Several stand side by side.", show_default="the newest"),
     ] = None,
     data: Data = None,
-    recipe: Annotated[str | None, Option(help="For views.", show_default="quick")] = None,
+    recipe: Annotated[
+        str | None, Option(help="For views.", show_default="quick", autocompletion=recipe_names)
+    ] = None,
     settings: Changes = None,
     out: Annotated[
         Path | None, Option(help="A .png, .mp4 or .html.", show_default="in the workspace")

@@ -51,6 +51,13 @@ class Pairing:
             anchors, candidates, lambda rows, columns: (positive[rows, columns], negative[rows, columns])
         )
 
+    @classmethod
+    def triplets(cls, anchors: Tensor, positives: Tensor, negatives: Tensor) -> "Pairing":
+        """Each anchor with its own row of the other two, and nothing else. All are (N, D)."""
+        own = torch.eye(len(anchors), dtype=torch.bool, device=anchors.device)
+        masks = torch.cat([own, own & False], dim=1), torch.cat([own & False, own], dim=1)
+        return cls.marked(anchors, torch.cat([positives, negatives]), *masks)
+
     @cached_property
     def _masks(self) -> tuple[Tensor, Tensor]:
         return self.rule(slice(0, len(self.anchors)), slice(0, len(self.candidates)))

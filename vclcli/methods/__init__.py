@@ -1,5 +1,6 @@
 """Methods by name. A method is a choice of clips, encoder scheme, projection and loss."""
 
+from vclcli.methods.adapt import Adapt
 from vclcli.methods.appearance import Appearance
 from vclcli.methods.base import Method
 from vclcli.methods.classify import Classify
@@ -16,13 +17,17 @@ from vclcli.methods.pirl import Pirl
 from vclcli.methods.plugins import Methods
 from vclcli.methods.predictive import Cpc, Dpc, MemDpc
 from vclcli.methods.seco import Seco
+from vclcli.methods.slic import Slic
 from vclcli.methods.speednet import SpeedNet
 from vclcli.methods.swav import Swav
+from vclcli.methods.tclr import Tclr
 from vclcli.methods.tcn import Tcn
+from vclcli.methods.vicc import Vicc
 from vclcli.methods.wang_gupta import WangGupta
 
 _OURS: dict[str, type[Method]] = {
     "instance": InstanceDiscrimination,
+    "adapt": Adapt,
     "pirl": Pirl,
     "cmc": Cmc,
     "swav": Swav,
@@ -37,6 +42,9 @@ _OURS: dict[str, type[Method]] = {
     "seco": Seco,
     "speednet": SpeedNet,
     "coclr": Coclr,
+    "tclr": Tclr,
+    "vicc": Vicc,
+    "slic": Slic,
     "avc": Avc,
     "mil_nce": MilNce,
     "mmv": Mmv,

@@ -11,8 +11,12 @@ from vclcli.core.projections.quantiser import ProductQuantiser
 from vclcli.core.views import View
 from vclcli.data.batches import Batch
 from vclcli.data.samplers import Sampler
+from vclcli.data.sampling import Integers
 from vclcli.support.report import counted, log
 from vclcli.support.settings import Settings
+
+# Gives the mean (N, D) of a function over a few plain clips of each of the training samples (N,).
+Survey = Callable[[Callable[[Tensor], Tensor], Integers], Tensor]
 
 
 class StepResult(NamedTuple):
@@ -68,6 +72,8 @@ class Method(nn.Module):
 
     Options: ClassVar[type[Settings]] = Settings  # the recipe keys that this method adds
     with_weights: ClassVar[dict[str, Any]] = {}  # settings that suit it, when it starts from existing weights
+    needs_weights: ClassVar[bool] = False  # its recipe is then made for them, and they change no setting
+    training_clips: ClassVar[dict[str, int]] = {}  # `size` and `read_size`, if not the finished encoder's
     sampler: Sampler  # which clips of a sample a batch holds
 
     def __init__(self, encoder: ClipEncoder, options: Any, run: Run) -> None:
@@ -79,6 +85,13 @@ class Method(nn.Module):
     def views(self) -> list[View]:
         """What `batch.clips` is for, and, if there are two, `batch.second()`."""
         return [self.encoder.view]
+
+    def watched(self) -> ClipEncoder:
+        """The encoder whose health is measured, on training clips."""
+        return self.encoder
+
+    def study(self, survey: Survey) -> None:
+        """Called before the first step."""
 
     def step(self, batch: Batch) -> StepResult:
         raise NotImplementedError

@@ -1,7 +1,5 @@
 """CoCLR (Han et al. 2020)."""
 
-from typing import Annotated
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -9,20 +7,18 @@ from torch.nn.functional import pad
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.pairing import Pairing
-from vclcli.core.views import VIEWS, View
+from vclcli.core.views import View
 from vclcli.data.batches import Batch
 from vclcli.methods.base import Method, Run, StepResult
-from vclcli.methods.options import ClipOptions, ContrastOptions, Count, MomentumOptions
+from vclcli.methods.options import ClipOptions, ContrastOptions, Count, MomentumOptions, TurnOptions
 from vclcli.methods.schemes import Momentum, Online
-from vclcli.support.settings import Share, one_of
+from vclcli.support.settings import Share
 
 
-class CoclrOptions(MomentumOptions, ContrastOptions, ClipOptions):
-    second_view: Annotated[str, one_of(VIEWS)] = "flow"
+class CoclrOptions(TurnOptions, MomentumOptions, ContrastOptions, ClipOptions):
     queue: Count = 2048
     mined: int = Field(5, ge=1, le=1000)
     mine_after: float = Field(0.6, ge=0, lt=1)
-    turns: int = Field(3, ge=1, le=1000)
     drop_own_chance: Share = 0.9
 
 
@@ -56,8 +52,7 @@ class Coclr(Method):
         if self.run.progress < options.mine_after or not full:
             (pairing, pooled, projected), other = (scheme(clips) for scheme, clips, _ in sides)
             return StepResult((self.loss(pairing) + self.second_loss(other.pairing)) / 2, pooled, projected)
-        turns_left = int(options.turns * (1 - self.run.progress) / (1 - options.mine_after))
-        flipped = min(turns_left, options.turns - 1) % 2
+        flipped = options.second_learns(self.run.progress, options.mine_after)
         (learner, its_batch, loss), (frozen, other_batch, _) = sides[::-1] if flipped else sides
         extra = self.mine(frozen, other_batch)
         pairing, pooled, projected = learner(its_batch)

@@ -1,11 +1,14 @@
 """Instance discrimination: clips of one video attract, and those of other videos repel."""
 
+from dataclasses import replace
 from typing import Annotated
 
+import torch
 from pydantic import Field, ValidationInfo, field_validator
+from torch import nn
 
 from vclcli.core.encoders.clip import ClipEncoder
-from vclcli.core.projections.mlp import predictor
+from vclcli.core.projections.mlp import PerStream, predictor
 from vclcli.data.batches import Batch
 from vclcli.methods.base import Method, Run, StepResult
 from vclcli.methods.options import ClipOptions, ContrastOptions
@@ -31,7 +34,8 @@ class InstanceDiscrimination(Method):
     """Any sampler, encoder scheme, head and loss. These recipes are settings of it, on clips.
 
     In every method, features are standardised before the head, and an `mlp` head has batch norm. Unless a
-    recipe's `sampler` is `same`, an image method's two views are two moments of a video.
+    recipe's `sampler` is `same`, an image method's two views are two moments of a video. Each stream of a
+    backbone has a head and a loss of its own, so that neither can lean on the other.
 
     - `instdisc` (Wu et al. 2018). Departure: a batch shares its noise rows.
     - `moco` (He et al. 2020; the head of v2). Departures: keys are normalised by the statistics of earlier
@@ -52,11 +56,18 @@ class InstanceDiscrimination(Method):
         super().__init__(encoder, options, run)
         scheme = SCHEMES[options.encoder]
         self.sampler = options.build_sampler(options.clips or scheme.least_clips)
-        self.head = options.build_head(encoder.width)
-        self.predictor = predictor(options.projection_size, options.predictor_width)
-        self.scheme = scheme(Online(encoder, self.head, self.predictor), options, run)
-        self.loss = options.build_loss()
+        widths = encoder.backbone.stream_widths
+        joined = options.model_copy(update={"projection_size": len(widths) * options.projection_size})
+        self.head = PerStream(widths, options.build_head) if widths[1:] else options.build_head(encoder.width)
+        self.predictor = predictor(joined.projection_size, options.predictor_width)
+        self.scheme = scheme(Online(encoder, self.head, self.predictor), joined, run)
+        self.losses = nn.ModuleList(options.build_loss() for _ in widths)
 
     def step(self, batch: Batch) -> StepResult:
         pairing, pooled, projected = self.scheme(batch)
-        return StepResult(self.loss(pairing), pooled, projected)
+        streams = (each.chunk(len(self.losses), dim=1) for each in (pairing.anchors, pairing.candidates))
+        losses = [
+            loss(replace(pairing, anchors=anchors, candidates=candidates))
+            for loss, anchors, candidates in zip(self.losses, *streams, strict=True)
+        ]
+        return StepResult(torch.stack(losses).mean(), pooled, projected)

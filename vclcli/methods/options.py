@@ -14,6 +14,7 @@ from vclcli.core.losses.margin import MINING, MarginLoss
 from vclcli.core.losses.tiled import TiledLoss
 from vclcli.core.projections import PROJECTIONS
 from vclcli.core.similarity import SIMILARITIES, Metric
+from vclcli.core.views import VIEWS
 from vclcli.data.samplers import SAMPLERS, Sampler
 from vclcli.methods.base import Run
 from vclcli.support.settings import Settings, Share, one_of
@@ -104,6 +105,15 @@ class ClusterOptions(Settings):
     clusters: Count = 30_000
     clusterings: int = Field(3, ge=1, le=100)
     cluster_after: Share = 0.1
+
+
+class TurnOptions(Settings):
+    second_view: Annotated[str, one_of(VIEWS)] = "flow"
+    turns: int = Field(3, ge=1, le=1000)
+
+    def second_learns(self, progress: float, after: float) -> bool:
+        """The turns share the run from `after` on. The last is the first view's, which the run delivers."""
+        return min(int(self.turns * (1 - progress) / (1 - after)), self.turns - 1) % 2 == 1
 
 
 def most_clusters(run: Run) -> int:

@@ -73,12 +73,7 @@ class Seco(Method):
         return loss
 
     def which_moment(self, queries: Tensor, keys: Tensor) -> Tensor:
-        own = torch.eye(len(queries), dtype=torch.bool, device=queries.device)
-        positive, negative = torch.cat([own, own & False], dim=1), torch.cat([own & False, own], dim=1)
-        pairings = (
-            Pairing.marked(queries, torch.cat([keys[:, 0], keys[:, other]]), positive, negative)
-            for other in (1, 2)
-        )
+        pairings = (Pairing.triplets(queries, keys[:, 0], keys[:, other]) for other in (1, 2))
         return torch.stack([self.intra_loss(pairing) for pairing in pairings]).mean()
 
     def which_order(self, queries: Tensor, keys: Tensor, batch: Batch) -> Tensor:

@@ -42,7 +42,7 @@ class BenchResult:
 
 @explained
 def bench(
-    recipe: StrPath = "quick",
+    recipe: StrPath | None = None,
     data: StrPath | None = None,
     *,
     weights: StrPath | None = None,
@@ -53,12 +53,12 @@ def bench(
 ) -> BenchResult:
     """Takes what `pretrain` takes, and writes no run."""
     require(0 < seconds <= 3600, "--seconds must be above 0, and at most 3600.")
-    file, course = find_recipe(recipe), Course()
-    chosen = course.begin(
-        file, file.values(), with_flags(settings, device=device, paper=paper, weights=weights)
-    ).recipe
+    file, course = find_recipe("quick" if recipe is None else recipe), Course(sizes_itself=recipe is None)
+    overrides = with_flags(settings, device=device, paper=paper, weights=weights)
+    chosen = course.begin(file, file.values(), overrides).recipe
     place = choose_device(chosen.run.device)
     samples = course.material(open_data(data), chosen, "").samples
+    chosen = course.fitted(chosen, file, overrides, len(samples))
     with explained_out_of_memory(OUT_OF_MEMORY):
         method = build_method(chosen, len(samples), place)
         batches = set_up(chosen, method, samples, place)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from vclcli.methods.base import Method
 from vclcli.support import team
 from vclcli.support.errors import VclError, require
 from vclcli.support.report import counted, log
+from vclcli.tasks.survey import let_study
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, explained_out_of_memory
@@ -28,6 +29,7 @@ from vclcli.training.loop import train
 from vclcli.training.model import Filler
 from vclcli.training.recipe import NO_VALUE, Recipe, resolve
 from vclcli.training.recipe_file import RecipeFile, verb_for
+from vclcli.training.sizing import sized
 from vclcli.training.weights.sources import Weights
 
 OUT_OF_MEMORY = (
@@ -57,7 +59,9 @@ class Beginning:
     origin: str = ""
 
 
+@dataclass(kw_only=True)
 class Course:
+    sizes_itself: bool = False
     verb = "pretrain"
     target = ""  # a second prepared set
     from_scratch = False
@@ -69,17 +73,31 @@ class Course:
                 "weights" not in overrides or "weights" in values,
                 f"'{named}' names no weights. Name a model or a file.",
             )
-            return Beginning(self.checked(file, values, overrides))
+            recipe = self.checked(file, values, overrides)
+            require(
+                not METHODS[recipe.run.method].needs_weights,
+                f"The recipe {file.name} starts from an image model. Name one: --weights resnet18.a1_in1k.",
+            )
+            return Beginning(recipe)
         weights = Weights(named)
         # A shipped recipe is sized for random weights. The user's own means what it says.
-        given = {**({} if file.shipped else values), **overrides}
         method = METHODS[self.checked(file, values, {}).run.method] if file.shipped else Method
+        given = {**({} if file.shipped and not method.needs_weights else values), **overrides}
         suited = weights.settings(given) | method.with_weights
         suited = {key: value for key, value in suited.items() if key not in given}
         recipe = self.checked(file, {**values, **suited}, overrides)
         settings = recipe.run.model_dump()
-        log.info("For %s: %s.", named, ", ".join(f"{key}={settings[key]}" for key in suited if settings[key]))
+        if suited:
+            log.info(
+                "For %s: %s.", named, ", ".join(f"{key}={settings[key]}" for key in suited if settings[key])
+            )
         return Beginning(recipe, weights.filler(recipe.run))
+
+    def fitted(self, recipe: Recipe, file: RecipeFile, overrides: Mapping[str, Any], samples: int) -> Recipe:
+        """Existing weights bring their own size."""
+        if not self.sizes_itself or recipe.run.weights:
+            return recipe
+        return sized(file, overrides, samples, choose_device(recipe.run.device))
 
     def checked(self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> Recipe:
         recipe = resolve(file.name, values, file.path, overrides)
@@ -112,11 +130,14 @@ def _train(state: Checkpoint, material: Material, budget: Budget) -> None:
     device = choose_device(state.recipe.run.device)
     with explained_out_of_memory(OUT_OF_MEMORY):
         method = state.method(len(material.samples), device, material.labels)
+        if not state.step:
+            let_study(method, state.recipe.run, material.samples, device)
         batches = set_up(state.recipe, method, material.samples, device)
         train(state, method, batches, Probe(batches, material.tags, device), budget, device)
 
 
 def set_up(recipe: Recipe, method: Method, samples: Samples, device: torch.device) -> TrainingBatches:
+    recipe = replace(recipe, run=recipe.run.model_copy(update=method.training_clips))
     return training_batches(recipe, samples, method.sampler, method.views(), device)
 
 

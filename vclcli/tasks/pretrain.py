@@ -22,7 +22,7 @@ class PretrainResult:
 
 @team.together
 def pretrain(
-    recipe: StrPath = "quick",
+    recipe: StrPath | None = None,
     data: StrPath | None = None,
     out: StrPath | None = None,
     *,
@@ -37,9 +37,12 @@ def pretrain(
     resume: bool = False,
     overwrite: bool = False,
 ) -> PretrainResult:
-    """Run a recipe, named or given as a file. `settings` replaces its keys, as `--set` does."""
+    """Run a recipe, named or given as a file. `settings` replaces its keys, as `--set` does.
+
+    Without a recipe, `quick` is sized for the machine and the data.
+    """
     began = team.began()
-    file = find_recipe(recipe)
+    file = find_recipe("quick" if recipe is None else recipe)
     file.values()  # a faulty file is refused before torch is loaded
     overrides = with_flags(
         settings, steps=steps, minutes=minutes, seed=seed, device=device, paper=paper, weights=weights
@@ -49,7 +52,9 @@ def pretrain(
     from vclcli.tasks.course import Course
     from vclcli.tasks.runs import RunRequest, carry_out
 
-    state = carry_out(RunRequest(Course(), file, overrides, data, out, resume, overwrite), began)
+    state = carry_out(
+        RunRequest(Course(sizes_itself=recipe is None), file, overrides, data, out, resume, overwrite), began
+    )
     return PretrainResult(
         run=state.path.parent,
         checkpoint=state.path,

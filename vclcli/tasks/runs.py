@@ -65,6 +65,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
     choose_device(recipe.run.device)
     data = open_data(request.data, suits=course.suits)
     material = course.material(data, recipe, course.target)
+    recipe = course.fitted(recipe, request.file, request.overrides, len(material.samples))
     weights = {}
     if beginning.fill:
         count, classes, cpu = len(material.samples), len(material.classes), torch.device("cpu")

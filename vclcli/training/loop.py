@@ -38,7 +38,7 @@ def train(
     stepper.restore(state.optimizer)
     guard = Guard(folder, method)
     metrics = MetricsLog(folder, state.step, budget.seconds) if leads else None
-    monitor = Monitor(metrics, probe, method.encoder, state.loss)
+    monitor = Monitor(metrics, probe, method.watched(), state.loss)
 
     def save(last: bool) -> float:
         """Returns when the next save is due."""

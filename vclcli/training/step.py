@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from vclcli.core.backbones.base import Backbone
+from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.norms import batch_norms
 from vclcli.core.sharing import Share, Shared
 from vclcli.data.batches import Batch
@@ -42,8 +42,8 @@ class Stepper:
         for module in method.modules():
             if isinstance(module, Shared):
                 module.share, module.chunk = share, settings.chunk_clips
-            if isinstance(module, Backbone) and settings.compile:
-                for stage in module:
+            if isinstance(module, ClipEncoder) and settings.compile:
+                for stage in module.backbone:
                     stage.compile()
         if settings.chunk_clips and settings.norm == "batch" and batch_norms(method.encoder.backbone):
             log.info(
@@ -53,6 +53,7 @@ class Stepper:
         self._inner = _LossAlone(method)
         self._outer: nn.Module = self._inner
         if share.ranks > 1:
+            warnings.filterwarnings("ignore", "Grad strides do not match")  # of axes of length 1
             with warnings.catch_warnings(action="ignore"):
                 self._outer = DistributedDataParallel(
                     self._inner,

@@ -6,11 +6,13 @@ from functools import partial
 from vclcli.core.backbones.base import Backbone, BackboneSpec
 from vclcli.core.backbones.frames import early_fusion, late_fusion, lstm
 from vclcli.core.backbones.inflated import inflated
+from vclcli.core.backbones.motion import motion
 from vclcli.core.backbones.objects import pointnet, small_2d
 from vclcli.core.backbones.p3d import p3d
 from vclcli.core.backbones.resnet3d import assembled, published
 from vclcli.core.backbones.s3d import s3d
 from vclcli.core.backbones.small import small
+from vclcli.core.backbones.streams import image_motion, two_stream
 from vclcli.core.backbones.swin import swin3d_t
 
 IMAGE_BACKBONES = {
@@ -18,6 +20,7 @@ IMAGE_BACKBONES = {
     "late_fusion": late_fusion,
     "lstm": lstm,
     "inflated": inflated,
+    "image_motion": image_motion,
 }
 
 TORCHVISION_BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
@@ -33,6 +36,8 @@ TORCHVISION_BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
 
 BACKBONES: dict[str, Callable[[BackboneSpec], Backbone]] = {
     "small": small,
+    "motion": motion,
+    "two_stream": two_stream,
     "small_2d": small_2d,
     "pointnet": pointnet,
     "p3d": p3d,

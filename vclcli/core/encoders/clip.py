@@ -10,9 +10,9 @@ from torch.utils.checkpoint import checkpoint
 
 from vclcli.core.backbones.base import Backbone
 from vclcli.core.norms import statistics_kept
+from vclcli.core.projections.pooling import Mean
 from vclcli.core.sharing import Share, Shared
 from vclcli.core.views import View
-from vclcli.core.whitening import Whitening
 
 
 class Encoded(NamedTuple):
@@ -33,43 +33,47 @@ class ClipEncoder(Shared):
         self.backbone = backbone
         self.pooling = pooling
         self.standardise = nn.Sequential(
-            nn.BatchNorm1d(backbone.width, affine=False, momentum=0.05), Whitening(backbone.width)
+            nn.BatchNorm1d(backbone.width, affine=False, momentum=0.05), backbone.whitening()
         )
         self.width = backbone.width
 
-    def maps(self, clips: Tensor) -> list[Tensor]:
-        shown = self.view(clips)
-        if shown.device.type != "mps":
+    def maps(self, clips: Tensor, *, viewed: bool = False) -> list[Tensor]:
+        shown = clips if viewed else self.view(clips)
+        if self.backbone.wants_channels_last and shown.device.type != "mps":
             shown = shown.contiguous(memory_format=torch.channels_last_3d)
         return self.backbone.maps(shown)
 
     def pool(self, last_map: Tensor) -> Tensor:
-        pooled: Tensor = self.pooling(last_map.float())
+        pooled: Tensor = self.pooling(last_map if isinstance(self.pooling, Mean) else last_map.float())
         return pooled.float()
 
-    def encode(self, clips: Tensor, stages: Sequence[int] = ()) -> Encoded:
-        """In training, this process's clips, sample by sample, give the features of all processes' clips."""
+    def encode(self, clips: Tensor, stages: Sequence[int] = (), *, viewed: bool = False) -> Encoded:
+        """In training, this process's clips, sample by sample, give the features of all processes' clips.
+
+        If `viewed`, they have been through a view already.
+        """
         share = self.share if self.training else Share()
         chunked = self.training and self.chunk > 0
         with share.as_one_batch(clips.device, statistics=not chunked):
-            own = self._in_chunks(clips, stages) if chunked else self._trunk(clips, stages)
+            own = (self._in_chunks if chunked else self._trunk)(clips, stages, viewed)
         pooled, *maps = map(share.gathered, own)
         return Encoded(maps, pooled, self.standardise(pooled))
 
     def forward(self, clips: Tensor) -> Tensor:
         return self.encode(clips).features
 
-    def _trunk(self, clips: Tensor, stages: Sequence[int]) -> list[Tensor]:
-        maps = self.maps(clips)
+    def _trunk(self, clips: Tensor, stages: Sequence[int], viewed: bool) -> list[Tensor]:
+        maps = self.maps(clips, viewed=viewed)
         return [self.pool(maps[-1]), *(maps[stage] for stage in stages)]
 
-    def _in_chunks(self, clips: Tensor, stages: Sequence[int]) -> list[Tensor]:
+    def _in_chunks(self, clips: Tensor, stages: Sequence[int], viewed: bool) -> list[Tensor]:
         """The gradient cache of Gao et al. 2021: a chunk runs again once its features' gradient is known."""
         parts = [
             checkpoint(
                 self._trunk,
                 chunk,
                 stages,
+                viewed,
                 use_reentrant=False,
                 context_fn=lambda: (nullcontext(), statistics_kept(self)),
             )

@@ -1,6 +1,9 @@
 """The heads of SimCLR and its successors."""
 
-from torch import nn
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
 
 
 def mlp(inputs: int, outputs: int, hidden_width: int, hidden_layers: int) -> nn.Module:
@@ -19,3 +22,16 @@ def linear(inputs: int, outputs: int, hidden_width: int, hidden_layers: int) -> 
 def predictor(size: int, hidden_width: int) -> nn.Module:
     """BYOL's extra head on the online branch, (B, size) to (B, size). A width of 0 leaves it out."""
     return mlp(size, size, hidden_width, 1) if hidden_width else nn.Identity()
+
+
+class PerStream(nn.ModuleList):
+    """A head for each stretch of the features, with their outputs side by side."""
+
+    def __init__(self, widths: Sequence[int], build: Callable[[int], nn.Module]) -> None:
+        super().__init__(map(build, widths))
+        self.widths = list(widths)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat(
+            [head(part) for head, part in zip(self, features.split(self.widths, 1), strict=True)], 1
+        )

@@ -14,7 +14,7 @@ class Mean(nn.Module):
         super().__init__()
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps.mean(dim=(2, 3, 4))
+        return maps.movedim(1, -1).mean(dim=(1, 2, 3))  # so that its gradient has channels last too
 
 
 class Max(Mean):

@@ -1,20 +1,19 @@
 """From what the user named to a listing of videos."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from vclcli.data.layouts.folders import tags_from_folders
-from vclcli.data.layouts.listing import Listing, Row, Tags, Video
-from vclcli.data.layouts.match import KINETICS_RANGE, Matcher
+from vclcli.data.layouts.listed import apply_rows
+from vclcli.data.layouts.listing import Listing, Tags, Video
+from vclcli.data.layouts.match import Matcher
 from vclcli.data.layouts.scan import Scan, scan
 from vclcli.data.layouts.split_files import LIST_SUFFIXES, folders_of_split_files, read_splits
 from vclcli.media.names import suffix
 from vclcli.support.errors import UsageError, VclError
 from vclcli.support.files import absolute
-from vclcli.support.report import counted, first_few, log
+from vclcli.support.report import first_few, log
 
 _SPREADSHEETS = {".xls", ".xlsx", ".ods", ".numbers"}
 
@@ -47,7 +46,7 @@ def find_videos(source: Path | Sequence[Path], splits: Path | None, number: int 
         rows = read_splits(lists, number, matcher.exists)
         if splits or any(matcher.exists(row.name) for row in rows):
             log.info("Splits: %s", lists)
-            _apply(rows, list(map(matcher.find, rows)), listing)
+            apply_rows(rows, list(map(matcher.find, rows)), listing)
     return listing
 
 
@@ -106,69 +105,10 @@ def _from_list(source: Path, number: int | None) -> Listing:
     has_labels, has_splits = any(row.tags.label for row in rows), any(row.tags.split for row in rows)
     for video in listing.videos:
         video.tags = Tags("" if has_labels else video.tags.label, "" if has_splits else video.tags.split)
-    _apply(rows, places, listing)
+    apply_rows(rows, places, listing)
     if not listing.videos:
         raise VclError(
             f"{source}: none of its videos is there ({first_few(listing.missing)}). "
             f"Name their folder: vcl prepare FOLDER --splits {source.name}"
         )
     return listing
-
-
-def _apply(rows: list[Row], paths: list[Path | None], listing: Listing) -> None:
-    """Let the rows decide. Videos that no row names are kept, as unused."""
-    scanned = {video.path: video for video in listing.videos}
-    chosen: dict[tuple[Path, float | None, float | None], tuple[Row, Video]] = {}
-    sides: dict[Path, Row] = {}
-    missing = []
-    numbers = _class_numbers(
-        (scanned[path].tags.label, row.tags.label)
-        for row, path in zip(rows, paths, strict=True)
-        if path is not None
-    )
-    for row, path in zip(rows, paths, strict=True):
-        if path is None:
-            missing.append(row.name)
-            continue
-        known = scanned[path].tags
-        label = row.tags.label or numbers.get(known.label, known.label)
-        label = known.label if known.label.casefold() == label.casefold() else label
-        tags = replace(row.tags, label=label, split=row.tags.split or known.split)
-        if row.is_youtube_id and KINETICS_RANGE.search(path.stem):
-            tags.start = tags.end = None
-        video = Video(path, tags, trim_if_longer=row.is_youtube_id)
-        earlier, twin = chosen.setdefault((path, tags.start, tags.end), (row, video))
-        twin.tags.captions = tuple(dict.fromkeys(twin.tags.captions + tags.captions))
-        if twin.tags.label != label:
-            raise _conflict(row, earlier, "has two labels. Keep one")
-        if tags.split != "unused" and sides.setdefault(path, row).tags.split != row.tags.split:
-            raise _conflict(row, sides[path], "is on two sides of the split. Put all of a video on one")
-    listed = {path for path, _, _ in chosen}
-    unlisted = [video for path, video in scanned.items() if path not in listed]
-    for video in unlisted:
-        video.tags.split = "unused"
-    if named := [video.path for video in unlisted if not video.doubtful]:
-        log.warning("Not in the lists, so unused: %s (%s)", counted(len(named), "video"), first_few(named))
-    videos = [video for _, video in chosen.values()] + unlisted
-    listing.videos = sorted(videos, key=lambda video: (str(video.path), video.tags.start or 0))
-    listing.missing += dict.fromkeys(missing)
-    _warn_of_spellings({video.tags.label for _, video in chosen.values()})
-
-
-def _warn_of_spellings(labels: set[str]) -> None:
-    """They are not merged, since `a` and `A` can be two classes."""
-    spellings = Counter(label.casefold() for label in labels)
-    if alike := sorted(label for label in labels if spellings[label.casefold()] > 1):
-        log.warning(
-            "These labels differ only in letter case, and count as separate classes: %s", first_few(alike)
-        )
-
-
-def _class_numbers(labels: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """From (folder, listed label) pairs. A test list often lacks the training list's numbers."""
-    pairs = {(folder, listed) for folder, listed in labels if folder and listed.isdigit()}
-    return dict(pairs) if len(dict(pairs)) == len(pairs) else {}
-
-
-def _conflict(row: Row, earlier: Row, problem: str) -> VclError:
-    return VclError(f"{row.place} and {earlier.place}: '{row.name}' {problem}.")

@@ -70,7 +70,11 @@ class Embedder:
             for numbers, raws in batches:
                 (clips,) = self.plain.cropped(raws)
                 for total, (_, encoder) in zip(sums, encoders, strict=True):
-                    np.add.at(total, numbers, functional.normalize(encoder(clips), dim=1).cpu().numpy())
+                    with torch.autocast(
+                        self._device.type, torch.bfloat16, enabled=self._settings.precision == "bf16"
+                    ):
+                        features = encoder(clips).float()
+                    np.add.at(total, numbers, functional.normalize(features, dim=1).cpu().numpy())
         for total, (path, _) in zip(sums, encoders, strict=True):
             if not np.isfinite(total).all():
                 raise VclError(f"{path}: its vectors are not numbers. Train with a lower learning_rate.")

@@ -11,6 +11,7 @@ from torch import Tensor
 from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES, TORCHVISION_BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
 from vclcli.core.backbones.frames import timm_model
+from vclcli.core.backbones.streams import IMAGE_SIDE
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import RgbView
 from vclcli.support.errors import UsageError, VclError, first_line
@@ -91,8 +92,9 @@ class Weights:
 
     def _download(self, settings: RunSettings) -> dict[str, Tensor]:
         stacked = settings.frames if settings.backbone == "early_fusion" else 1
+        size = IMAGE_SIDE if settings.backbone == "image_motion" else settings.size
         try:
-            return timm_model(self._timm_name, settings.size, stacked, pretrained=True).state_dict()
+            return timm_model(self._timm_name, size, stacked, pretrained=True).state_dict()
         except Exception as error:  # the hub's client raises all kinds
             raise VclError(
                 f"{self.name}: the weights could not be fetched ({first_line(error)}). Check "

@@ -1,0 +1,27 @@
+# A frozen image model, joined with a motion net that learns the footage.
+# vcl pretrain adapt --weights resnet18.a1_in1k
+format: 1
+method: adapt
+backbone: image_motion
+view: rgb
+
+# For the finished model. Training reads clips of 32 pixels.
+frames: 9
+fps: 8.33
+size: 128
+read_size: 128
+test_clips: 5
+
+crop_area: 0.3
+crop_aspect: 1.5
+hue: 0
+
+projection: linear
+loss: nt_xent
+temperature: 0.4
+
+optimizer: adamw
+learning_rate: 0.002
+weight_decay: 0.05
+batch_size: 32
+steps: 3000

@@ -1,0 +1,94 @@
+"""Runs the commands of the README, the manual and the help, on stand-ins for the files that they name."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import typer
+from PIL import Image
+
+import vclcli
+from tests.kit import tracks, videos
+from tests.kit.sounds import Sound, tone, write_wav
+from vclcli.cli.examples import EXAMPLES
+from vclcli.cli.main import app
+from vclcli.core.backbones.frames import timm_model
+from vclcli.training.recipe import RunSettings, resolve
+from vclcli.training.recipe_file import find_recipe
+from vclcli.training.weights import sources
+
+ROOT = Path(__file__).parents[2]
+PAGES = {
+    path.name: "\n".join(re.findall(r"```sh\n(.*?)```", path.read_text("utf-8"), re.DOTALL))
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+} | {"help": "\n".join(line for lines in EXAMPLES.values() for line in lines)}
+# Only checked as calls: they need a GPU, a published set or the network, or have tests of their own.
+NOT_RUN = re.compile(
+    r"--paper|--devices|--no-python|srun|vcl demo|--install-completion|track street|r3d_18\.pth"
+    r"|MOT17|oxts|UCF-101|ucf101|hmdb51|k400"
+)
+
+
+def calls(text):
+    """Each line, with the words after one `vcl` in it."""
+    for line in text.replace("\\\n", "").splitlines():
+        for part in re.split(r"&&|\|", line.partition(" #")[0]):
+            if found := re.search(r"(?:^|\s)vcl (.*)", part):
+                yield line, shlex.split(found[1])
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    root = tmp_path_factory.mktemp("stand-ins")
+    for number in range(8):
+        path = root / f"my-videos/{'ab'[number % 2]}/{number}.mp4"
+        videos.write(path, videos.footage(number, 40), sound=Sound(tone(200 + 90 * number, 1.6)))
+        path.with_suffix(".srt").write_text(f"1\n00:00:00,000 --> 00:00:01,500\na dog, number {number}\n")
+    for name in ("videos", "concerts"):
+        shutil.copytree(root / "my-videos", root / name)
+    for name in ("clip", "long", "concert", "street", "new/one", "more-clips/one"):
+        videos.write(root / f"{name}.mp4", videos.footage(9, 40, 256, 192), sound=Sound(tone(440, 1.6)))
+    for name in ("bark", "solo"):
+        write_wav(root / f"{name}.wav", tone(300, 1))
+    Image.fromarray(videos.quarters()).save(root / "band.jpg")
+    tracks.save(root / "det.txt", tracks.crossing())
+    for name in ("DATA", "labelled", "new-camera"):
+        data = vclcli.prepare(root / "my-videos", root / name).data
+    vclcli.prepare(root / "my-videos", root / "vcl-work/data/earlier")
+    for name in ("pretrained-run", "supervised-run", "vcl-work/runs/earlier"):
+        vclcli.pretrain("quick", data, root / name, steps=1)
+    return root
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if any(calls(text))])
+def test_the_commands_of_a_page_work_in_their_order(vcl, monkeypatch, tmp_path, stand_ins, page):
+    shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr(RunSettings, "step_limit", lambda *_: 1)
+    monkeypatch.setattr(sources, "timm_model", lambda *given, **_: timm_model(*given))
+    torch.manual_seed(0)
+    for line, words in calls(PAGES[page]):
+        words, saved = (words[:-2], words[-1]) if ">" in words else (words, None)
+        if NOT_RUN.search(line):
+            assert_is_a_right_call(words)
+            continue
+        if page == "help" and words[0] == "localize":
+            vclcli.pretrain("lvs")
+        ended = vcl(*words, stdin=b"new/one.mp4")
+        assert ended.code == 0, f"{line}\n{ended.err}"
+        if saved:
+            Path(saved).write_text(ended.out)
+
+
+def assert_is_a_right_call(words):
+    group = typer.main.get_command(app)
+    if words[0].startswith("-"):
+        assert any(words[0] in parameter.opts for parameter in group.params)
+        return
+    given = group.commands[words[0]].make_context(words[0], words[1:]).params
+    if words[0] in ("pretrain", "finetune"):
+        file = find_recipe(given["recipe"] or {"pretrain": "quick"}.get(words[0], "finetune"))
+        changes = dict(each.split("=") for each in given["settings"] or ())
+        resolve(file.name, file.values(), file.path, changes | {"paper": given["paper"]})

@@ -1,0 +1,24 @@
+"""What each verb's help ends with."""
+
+EXAMPLES = {
+    "prepare": ["vcl prepare my-videos/", "vcl prepare UCF-101/ --splits ucfTrainTestlist/ --out ucf"],
+    "pretrain": ["vcl pretrain", "vcl pretrain moco --minutes 3 --set temperature=0.1"],
+    "finetune": ["vcl finetune --labels-per-class 5", "vcl finetune --linear"],
+    "predict": ["vcl predict long.mp4"],
+    "retrieve": ["vcl retrieve --k 1 5 10 20", "vcl retrieve --query clip.mp4 --k 5 --html neighbours.html"],
+    "localize": ["vcl localize concert.mp4 --out overlays/"],
+    "track": ["vcl track det.txt --video street.mp4 --film tracks.mp4"],
+    "compare": ["vcl compare --out curves.png"],
+    "visualize": ["vcl visualize activations clip.mp4", "vcl visualize embedding --out map.html"],
+    "embed": ["vcl embed --out vectors.npz"],
+    "export": ["vcl export --out model.onnx"],
+    "info": ["vcl info clip.mp4"],
+    "bench": ["vcl bench cvrl --set size=64"],
+    "dedupe": ["vcl dedupe"],
+    "recipes": ["vcl recipes quick > mine.yaml"],
+    "demo": ["vcl demo", "vcl demo track"],
+}
+
+
+def epilog(verb: str) -> str:
+    return "\n\n".join(f"Example: {line}" for line in EXAMPLES[verb])

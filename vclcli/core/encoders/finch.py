@@ -1,0 +1,44 @@
+"""FINCH's first partition (Sarfraz et al. 2019): each sample joins its nearest one. It needs no k."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vclcli.core.sharing import Shared, from_first_process
+
+
+class Finch(Shared):
+    """Until it is fitted, every sample is alone."""
+
+    members: Tensor  # (samples,): the cluster of each
+    listed: Tensor  # (samples,): their numbers, cluster by cluster
+    bounds: Tensor  # (samples, 2): where each one's cluster begins and ends in that list
+
+    def __init__(self, samples: int) -> None:
+        super().__init__()
+        self._hold(torch.arange(samples))
+
+    def fit(self, rows: Tensor) -> None:
+        """To unit vectors (samples, D)."""
+        import faiss
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        points, own = rows.detach().cpu().nan_to_num(0, 0, 0).numpy(), np.arange(len(rows))
+        found = faiss.knn(points, points, 2, faiss.METRIC_INNER_PRODUCT)[1]
+        nearest = np.where(found[:, 0] == own, found[:, 1], found[:, 0])
+        links = coo_array((np.ones(len(own)), (own, nearest)), shape=(len(own), len(own)))
+        members = torch.from_numpy(connected_components(links, directed=False)[1]).long().to(rows.device)
+        from_first_process(members, self.share)
+        self._hold(members)
+
+    def mates(self, samples: Tensor) -> Tensor:
+        """For each sample (B,), any one of its cluster."""
+        first, last = self.bounds[samples].unbind(1)
+        return self.listed[first + (torch.rand(len(samples), device=samples.device) * (last - first)).long()]
+
+    def _hold(self, members: Tensor) -> None:
+        rising, listed = members.sort(stable=True)
+        bounds = [torch.searchsorted(rising, members, right=right) for right in (False, True)]
+        for name, value in (("members", members), ("listed", listed), ("bounds", torch.stack(bounds, dim=1))):
+            self.register_buffer(name, value)

@@ -1,0 +1,100 @@
+"""SLIC (Khorasgani et al. 2022)."""
+
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from vclcli.core.encoders.bank import MemoryBank
+from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.encoders.finch import Finch
+from vclcli.core.pairing import Pairing
+from vclcli.core.views import VIEWS, View
+from vclcli.data.batches import Batch
+from vclcli.data.samplers import Sampler
+from vclcli.data.sampling import Integers
+from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.options import ContrastOptions, Weight
+from vclcli.support.settings import Share, one_of
+
+
+class SlicOptions(ContrastOptions):
+    second_view: Annotated[str, one_of(VIEWS)] = "flow"
+    second_view_chance: Share = 0.25
+    same_video_chance: Share = 0.2
+    temporal_margin: Weight = 0.08
+    cluster_after: Share = 0.0
+    cluster_epochs: int = Field(5, ge=1, le=10**6)
+
+
+class TwiceThenElsewhere(Sampler):
+    def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:
+        starts: Integers = rng.integers(choices[:, None], size=(len(choices), 2))[:, [0, 0, 1]]
+        return starts
+
+
+class Slic(Method):
+    """Triplets whose positive is mostly of another video in the clip's FINCH cluster, and at times flow, in
+    the same network. A second triplet keeps the clip nearer to its own augmentation than to that positive.
+
+    Departures: another video's positive is its latest remembered vector, since a batch is drawn before the
+    clusters are known; those are found from remembered vectors too; the flow is DIS; margins are on squared
+    distances, and so twice the paper's.
+    """
+
+    Options = SlicOptions
+    options: SlicOptions
+
+    def __init__(self, encoder: ClipEncoder, options: SlicOptions, run: Run) -> None:
+        super().__init__(encoder, options, run)
+        self.sampler = TwiceThenElsewhere(3)
+        self.second_view = VIEWS[options.second_view]()
+        self.head = options.build_head(encoder.width)
+        self.anchors = MemoryBank(run.samples, options.projection_size, momentum=0.5)
+        self.positives = MemoryBank(run.samples, options.projection_size, momentum=0.0)
+        self.clusters = Finch(run.samples)
+        self.loss, self.temporal_loss = (
+            options.build_loss(),
+            options.build_loss(margin=options.temporal_margin),
+        )
+
+    def views(self) -> list[View]:
+        return [self.encoder.view, self.second_view]
+
+    def step(self, batch: Batch) -> StepResult:
+        run, options, samples = self.run, self.options, batch.samples
+        if run.step % (options.cluster_epochs * run.epoch_steps) == 0 and run.can_cluster(
+            options.cluster_after
+        ):
+            self.clusters.fit(self.anchors.rows)
+        encoded = self.encoder.encode(self._shown(batch), viewed=True)
+        anchors, again, elsewhere = (
+            normalize(self.head(encoded.features).float()).unflatten(0, batch.shape).unbind(1)
+        )
+        self.anchors.remember(anchors, samples)
+        self.positives.remember(elsewhere, samples)
+        mates = self.clusters.mates(samples)
+        own = _happens(options.same_video_chance, samples) | (mates == samples)
+        positives = torch.where(own[:, None], elsewhere, self.positives.rows[mates])
+        clusters = self.clusters.members[samples]
+        rivals = torch.cat([anchors, elsewhere])
+        loss = self.loss(
+            Pairing.across(anchors, samples, positives, samples).against(rivals, clusters, clusters.repeat(2))
+        )
+        temporal = self.temporal_loss(Pairing.triplets(anchors, again, positives))
+        return StepResult(loss + temporal, encoded.pooled, anchors)
+
+    def _shown(self, batch: Batch) -> Tensor:
+        shown = self.encoder.view(batch.flat_clips).unflatten(0, (-1, 3))
+        swapped = batch.share.own(_happens(self.options.second_view_chance, batch.samples)).view(
+            -1, 1, 1, 1, 1
+        )
+        shown[:, 2] = torch.where(swapped, self.second_view(batch.second().clips[:, 2]), shown[:, 2])
+        return torch.flatten(shown, 0, 1)
+
+
+def _happens(chance: float, samples: Tensor) -> Tensor:
+    return torch.rand(len(samples), device=samples.device) < chance

@@ -28,6 +28,7 @@ def main() -> bool:
         data, run = vclcli.prepare(videos, folder / "data", labels=False).data, folder / "run"
         for part in options.parts:
             settings = SMALL_CLIPS | dict([part.split("=")])
+            settings |= {"weights": "resnet18.a1_in1k"} if part.endswith("image_motion") else {}
             vclcli.pretrain("cvrl", data, run, settings=settings, steps=2, overwrite=True)
             session = onnxruntime.InferenceSession(vclcli.export(run, folder / "a.onnx", overwrite=True).onnx)
             model, embedded = vclcli.load(run), vclcli.embed(data, run)

@@ -52,7 +52,7 @@ def footage(options: argparse.Namespace, folder: Path) -> PreparedData:
         source = [options.data / "ucf10/videos", "--splits", options.data / "ucf10/splits"]
     else:
         source = [folder / "videos"]
-        for number, motion in enumerate([*MOTIONS] * 22):
+        for number, motion in enumerate([*MOTIONS] * 16):
             if not (path := folder / f"videos/{number}.mp4").exists():
                 frames = scene(motion, np.random.default_rng(number))
                 write_mp4(

@@ -83,7 +83,8 @@ def trained_recall(data: Path, run: Path, minutes: float, seed: int) -> tuple[fl
     trained, scored = vcl("pretrain", "quick", *words), vcl("retrieve", "--data", data, "--checkpoint", run)
     print(
         f"{run.name}: {trained.result['steps']} steps in {trained.seconds:.0f} s, "
-        f"{trained.megabytes:.0f} MB; scored in {scored.seconds:.0f} s\n  untrained {scored.result['untrained']}\n"
+        f"{trained.megabytes:.0f} MB; scored in {scored.seconds:.0f} s\n"
+        f"  untrained {scored.result['untrained']}\n"
         f"  trained   {scored.result['recall']}",
         flush=True,
     )

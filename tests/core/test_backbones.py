@@ -33,7 +33,9 @@ def test_every_backbone_trains_at_any_size(name, frames, size):
     maps = backbone(torch.rand(2, 3, frames, size, size))
     assert (maps.ndim, *maps.shape[:2]) == (5, 2, backbone.width)
     maps.square().mean().backward()
-    assert all(parameter.grad.isfinite().all() for parameter in backbone.parameters())
+    assert all(
+        parameter.grad.isfinite().all() for parameter in backbone.parameters() if parameter.requires_grad
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from vclcli.core.encoders.bank import MemoryBank
 from vclcli.core.encoders.clusters import Clustering
 from vclcli.core.encoders.finch import Finch
 from vclcli.core.encoders.momentum import MomentumCopy, Queue
+from vclcli.core.sharing import Share
 from vclcli.core.whitening import Whitening
 
 
@@ -58,7 +59,7 @@ def test_clusters_are_found_and_a_tight_one_is_colder():
     spread = torch.tensor([0.01, 0.1]).repeat_interleave(20)[:, None]
     rows = normalize(torch.eye(8)[:2].repeat_interleave(20, dim=0) + spread * torch.randn(40, 8))
     clustering = Clustering(40, 8, 2)
-    clustering.fit(rows)
+    clustering.fit(rows, Share())
     tight, loose = (half.unique().item() for half in clustering.members.chunk(2))
     assert clustering.looseness[tight] < 0.5 < 1.5 < clustering.looseness[loose]
     assert float(clustering.looseness.mean()) == pytest.approx(1)

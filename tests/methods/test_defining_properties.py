@@ -342,7 +342,7 @@ def the_streams_take_turns_to_predict_each_others_codes(trial):
     assert trial.step(batch, progress=0.95, learn=False).loss != trial.step(other_flow, progress=0.95).loss
 
 
-@defines("slic", same_video_chance=0, cluster_epochs=1, cluster_after=0)
+@defines("slic", same_video_chance=0, cluster_after=0)
 def positives_come_from_the_cluster_and_negatives_from_outside_it(trial):
     *_, seen = (trial.step() for _ in range(6))
     assert len(seen.pairings) == 2

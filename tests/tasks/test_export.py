@@ -24,7 +24,7 @@ def cosine(vectors, vector):
 def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(vcl, data, run):
     files = vcl("export", "--checkpoint", run, "--out", "shipped", "--json").json
     session, embedded = onnxruntime.InferenceSession(files["onnx"]), vclcli.embed(data, run)
-    assert session.get_inputs()[0].shape == ["clips", 5, "height", "width", 3]
+    assert session.get_inputs()[0].shape == ["clips", 4, "height", "width", 3]
     assert str(Path(vclcli.__file__).parent).encode() not in Path(files["onnx"]).read_bytes()
     model = vclcli.load("shipped")
     for path, vector in zip(embedded.paths[:3], embedded.vectors, strict=False):
@@ -35,8 +35,8 @@ def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(vcl, 
         np.testing.assert_allclose(session.run(None, {"frames": clips[:1]})[0], vectors[:1], atol=1e-5)
     with av.open(path) as container:
         frames = np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
-    assert json.loads(Path(files["description"]).read_text())["preprocessing"]["frames"] == 5
-    raw = np.stack([frames[3 * start :: 3][:5] for start in (1, 3)])  # where the two test clips lie
+    assert json.loads(Path(files["description"]).read_text())["preprocessing"]["frames"] == 4
+    raw = np.stack([frames[3 * start :: 3][:4] for start in (1, 4)])  # where the two test clips lie
     (vectors,) = session.run(None, {"frames": raw})
     # These lack the store's compression, so they are not the very same pixels.
     assert [cosine(vectors, each) > 0.9 for each in embedded.vectors] == [

@@ -15,7 +15,7 @@ from vclcli.tasks.classification.labels import labelled_material
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.monitor import Monitor
 
-STEM = "encoder.backbone.stem.0.weight"
+STEM = "encoder.backbone.both.motion.stem.0.weight"
 
 
 def test_few_uneven_classes_are_learned_and_scored(classifier):

@@ -84,7 +84,7 @@ def test_bench_names_the_slow_side(vcl, monkeypatch, tmp_path, data):
         "--set",
         "workers=0",
     )
-    assert vcl(*words, "--set", "backbone=r3d_18", "--json").json["held_back_by"] == "model"
+    assert vcl(*words, "--set", "backbone=late_fusion", "--json").json["held_back_by"] == "model"
     monkeypatch.setattr(
         ClipReader, "read", lambda *given, read=ClipReader.read: time.sleep(0.2) or read(*given)
     )

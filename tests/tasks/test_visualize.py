@@ -32,8 +32,8 @@ def frames_of(path):
         return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]).astype(int)
 
 
-def test_a_kernel_is_drawn_at_its_place_and_moment(run):
-    encoder = vclcli.load(run).encoder
+def test_a_kernel_is_drawn_at_its_place_and_moment(data):
+    encoder = vclcli.load(vclcli.pretrain("cvrl", data, settings=TINY, steps=1).run).encoder
     weight = encoder.backbone.stem[0].weight.data.zero_()
     weight[1, 0, 2, 0, 0] = 1  # the second kernel: red, in its last moment, at the top left
     pictures = mosaic(encoder)
@@ -41,9 +41,9 @@ def test_a_kernel_is_drawn_at_its_place_and_moment(run):
     assert (set(moments), rows.min(), columns.min()) == ({2}, 0, pictures.shape[2] // 6)
 
 
-def test_the_kernels_of_a_3d_net_move(vcl, run):
+def test_the_kernels_of_a_video_net_move(vcl, run):
     frames = frames_of(vcl("visualize", "kernels", "--checkpoint", run, "--json").json["out"])
-    assert np.abs(frames[1] - frames[0]).mean() > 5 * np.abs(frames[3] - frames[0]).mean()
+    assert np.abs(frames[1] - frames[0]).mean() > 5 * np.abs(frames[4] - frames[0]).mean()
 
 
 def test_the_heat_follows_what_moves(tmp_path, run):
@@ -69,7 +69,7 @@ def test_several_checkpoints_stand_side_by_side_and_the_video_is_never_replaced(
     vcl("visualize", "activations", video, *onto_it, "--overwrite").fails(2, "the video itself")
 
 
-@pytest.mark.parametrize(("name", "panels"), [("quick", 6), ("moco", 6), ("pirl", 3 + 27), ("cmc", 6)])
+@pytest.mark.parametrize(("name", "panels"), [("slic", 9 + 3), ("moco", 6), ("pirl", 3 + 27), ("cmc", 6)])
 def test_the_views_are_what_the_network_gets(data, name, panels):
     prepared, recipe = PreparedData.open(data), recipe_of(name, batch_size=3)
     film = view_film(Beginning(recipe), prepared, prepared.samples("train"))

@@ -48,7 +48,7 @@ def test_without_labels_there_is_no_neighbour_score(twenty):
 @pytest.mark.parametrize(("loss", "warnings"), [("simsiam", 1), ("nt_xent", 0)])
 def test_attraction_alone_collapses_and_the_user_is_warned(vcl, data, loss, warnings):
     words = ("--steps", 100, *TINY_FLAGS, "--set", f"loss={loss}", "--set", "learning_rate=0.02")
-    assert vcl("pretrain", "--data", data, *words).err.count("have collapsed") == warnings
+    assert vcl("pretrain", "cvrl", "--data", data, *words).err.count("have collapsed") == warnings
     assert vcl("compare", "--no-recall", "--json").json["collapsed"] == bool(warnings)
 
 

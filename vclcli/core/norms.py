@@ -68,7 +68,7 @@ def earlier_statistics(network: nn.Module) -> Iterator[None]:
     def remember(norm: _BatchNorm, inputs: tuple[Tensor], _: Tensor) -> None:
         batch_norm(inputs[0], norm.running_mean, norm.running_var, training=True, momentum=0.1)
 
-    norms = batch_norms(network)
+    norms = [norm for norm in batch_norms(network) if _stop_training not in norm._forward_pre_hooks.values()]
     hooks = [norm.eval().register_forward_hook(remember) for norm in norms]
     try:
         yield

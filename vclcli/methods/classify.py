@@ -88,8 +88,12 @@ class Classify(Method):
         return torch.stack([head(each) for head, each in zip(heads, pooled, strict=True)]).sum(dim=0), pooled
 
     def class_loss(self, logits: Tensor, samples: Tensor) -> Tensor:
-        smoothing = self.options.label_smoothing
-        return cross_entropy(logits, self.labels[samples], self.class_weights, label_smoothing=smoothing)
+        labels, weights = self.labels[samples], self.class_weights
+        # torch's own mean would make the host wait for a GPU.
+        total = cross_entropy(
+            logits, labels, weights, reduction="sum", label_smoothing=self.options.label_smoothing
+        )
+        return total / weights[labels].sum()
 
     def step(self, batch: Batch) -> StepResult:
         logits, (pooled,) = self.classify([batch.flat_clips])

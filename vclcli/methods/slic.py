@@ -66,9 +66,8 @@ class Slic(Method):
 
     def step(self, batch: Batch) -> StepResult:
         run, options, samples = self.run, self.options, batch.samples
-        if run.step % (options.cluster_epochs * run.epoch_steps) == 0 and run.can_cluster(
-            options.cluster_after
-        ):
+        due = run.step % (options.cluster_epochs * run.epoch_steps) == 0
+        if run.can_cluster(options.cluster_after) and run.new_epoch and (due or not self.clusters.fitted):
             self.clusters.fit(self.anchors.rows)
         encoded = self.encoder.encode(self._shown(batch), viewed=True)
         anchors, again, elsewhere = (

@@ -54,6 +54,8 @@ def launch(
         except SignalException as error:
             stopped_by = error.sigval
         except ChildFailedError as error:
+            if (folder / OUTCOME).exists():
+                return _outcome(folder)
             cause = (
                 (folder / CRASH).read_text()
                 if (folder / CRASH).exists()
@@ -64,12 +66,16 @@ def launch(
                 "with --resume."
             ) from error
         else:
-            outcome = pickle.loads((folder / OUTCOME).read_bytes())
-            if isinstance(outcome, VclError):
-                raise outcome
-            return outcome
+            return _outcome(folder)
     signal.raise_signal(stopped_by)  # the processes have saved their work
     raise KeyboardInterrupt
+
+
+def _outcome(folder: Path) -> Any:
+    outcome = pickle.loads((folder / OUTCOME).read_bytes())
+    if isinstance(outcome, VclError):
+        raise outcome
+    return outcome
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""One process of `--devices N`. It exits with 1 only where a restart could help."""
+"""One process of `--devices N`. Its exit with 1 makes the agent end the others, and start all again."""
 
 import os
 import pickle
@@ -43,7 +43,7 @@ def main(folder: Path) -> int:
         return 1
     with atomic_write(folder / OUTCOME, sync=False) as file:
         pickle.dump(outcome, file)
-    return 0
+    return int(team.broken())
 
 
 def _end_with(parent: int) -> None:
@@ -54,4 +54,5 @@ def _end_with(parent: int) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    if main(Path(sys.argv[1])):
+        os._exit(1)  # at once: a GPU may be waiting for the others

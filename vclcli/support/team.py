@@ -45,6 +45,10 @@ def members() -> int:
     return max(1, len(_state.places))
 
 
+def broken() -> bool:
+    return _state.broken
+
+
 def began() -> float:
     """Now, or when the launch began if no run has been charged with it yet. On the monotonic clock."""
     moment, _state.began = _state.began, None
@@ -89,6 +93,8 @@ def together(verb: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resul
                 return cast(_Result, _follow() if here.rank else _lead(lambda: verb(*arguments, **options)))
         finally:
             _state.places, _state.began = [], None
+            if _state.broken:
+                rendezvous.abandon()
 
     return run
 

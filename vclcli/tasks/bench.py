@@ -78,8 +78,9 @@ def bench(
             each = seconds / _ROUNDS / len(ways)
             rounds = [[_rate(way, skipped, each, place) for way, skipped in ways] for _ in range(_ROUNDS)]
     loader, model, whole = (round(sorted(rates)[_ROUNDS // 2], 1) for rates in zip(*rounds, strict=True))
+    sizes = chosen.run.model_copy(update=method.training_clips)
     starved = whole < _WELL_FED * model
-    advice = _feed_faster(chosen.run, batches) if starved else _step_faster(chosen.run, place, stepper.dtype)
+    advice = _feed_faster(sizes, batches) if starved else _step_faster(sizes, place, stepper.dtype)
     culprit: Literal["loader", "model"] = "loader" if starved else "model"
     return BenchResult(chosen.name, str(place), batches.in_memory, loader, model, whole, culprit, advice)
 

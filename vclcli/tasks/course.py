@@ -75,8 +75,8 @@ class Course:
             )
             recipe = self.checked(file, values, overrides)
             require(
-                not METHODS[recipe.run.method].needs_weights,
-                f"The recipe {file.name} starts from an image model. Name one: --weights resnet18.a1_in1k.",
+                recipe.run.backbone != "image_motion",
+                f"{file.name}: it keeps an image model frozen. Name one, as in --weights resnet18.a1_in1k.",
             )
             return Beginning(recipe)
         weights = Weights(named)

@@ -15,7 +15,7 @@ from vclcli.tasks.pretrain import pretrain
 from vclcli.tasks.retrieval.recall import retrieve
 from vclcli.tasks.scenes import MOTIONS, RATE, scene
 
-_VIDEOS_PER_CLASS = 32
+_VIDEOS_PER_CLASS = 24
 # The minutes bind only on a slow machine. The rate leaves room for different clips in these short videos.
 _TRAINING = {"steps": 300, "minutes": 1.6, "fps": 12.5}
 

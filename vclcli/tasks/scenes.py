@@ -20,6 +20,8 @@ MOTIONS: dict[str, Callable[[_Points], _Points]] = {
     "drift": lambda points: np.full_like(points, 1),
     "burst": lambda points: points / (np.abs(points) + 0.1),
     "gather": lambda points: -points / (np.abs(points) + 0.1),
+    "stretch": lambda points: points.conj() / (np.abs(points) + 0.1),
+    "squeeze": lambda points: -points.conj() / (np.abs(points) + 0.1),
     "whirl": lambda points: 1j * points / (np.abs(points) + 0.1),
 }
 

@@ -46,6 +46,10 @@ class Backbone(nn.Sequential):
             maps.append(stage(maps[-1]))
         return maps[1:]
 
+    def finest_maps(self, clips: Tensor) -> list[Tensor]:
+        """Those that show best where the network responds."""
+        return self.maps(clips)
+
     @torch.no_grad()
     def stage_shapes(self, frames: int, size: int) -> list[torch.Size]:
         """(C, t, h, w) of each stage."""

@@ -20,24 +20,25 @@ class Streams(nn.Module):
         super().__init__()
         self.motion, self.appearance = moving, still
 
-    def of_motion(self, clips: Tensor) -> Tensor:
-        maps: Tensor = self.motion(clips)
-        return maps
+    def motion_maps(self, clips: Tensor) -> list[Tensor]:
+        return self.motion.maps(clips)
 
     def of_appearance(self, clips: Tensor) -> Tensor:
         maps: Tensor = self.appearance(_middle_frame(clips))
         return maps
 
     def forward(self, clips: Tensor) -> Tensor:
-        moving, still = (each.movedim(1, -1) for each in (self.of_motion(clips), self.of_appearance(clips)))
+        moving, still = (
+            each.movedim(1, -1) for each in (self.motion_maps(clips)[-1], self.of_appearance(clips))
+        )
         return torch.cat([moving, still.to(moving.dtype).expand(*moving.shape[:-1], -1)], dim=-1).movedim(
             -1, 1
         )
 
 
 class _WithImageModel(Streams):
-    def of_motion(self, clips: Tensor) -> Tensor:
-        return super().of_motion(_resized(clips, MOTION_SIDE))
+    def motion_maps(self, clips: Tensor) -> list[Tensor]:
+        return super().motion_maps(_resized(clips, MOTION_SIDE))
 
     def of_appearance(self, clips: Tensor) -> Tensor:
         return (
@@ -55,6 +56,9 @@ class TwoStreams(Backbone):
         super().__init__({"both": both}, both.motion.width + still_width, library)
         self.stream_widths = both.motion.width, still_width
         self._joining = joining
+
+    def finest_maps(self, clips: Tensor) -> list[Tensor]:
+        return self.both.motion_maps(clips)
 
     def whitening(self) -> Whitening:
         return JoinedWhitening((self.stream_widths[0], self.stream_widths[1]), self._joining)

@@ -18,6 +18,11 @@ class Finch(Shared):
         super().__init__()
         self._hold(torch.arange(samples))
 
+    @property
+    def fitted(self) -> bool:
+        """Asking makes the host wait for the device."""
+        return bool(self.members.max() < len(self.members) - 1)
+
     def fit(self, rows: Tensor) -> None:
         """To unit vectors (samples, D)."""
         import faiss

@@ -60,6 +60,10 @@ class Finetuning(Course):
                 ", ".join(replaced),
             )
         if self.from_scratch:
+            require(
+                recipe.run.backbone != "image_motion",
+                f"{earlier.path}: its frozen image model cannot learn from scratch. Leave out --checkpoint.",
+            )
             log.info("The network is that of %s, with random weights.", earlier.path.parent)
             return Beginning(recipe, origin=str(earlier.path))
         weights = earlier.encoder(torch.device("cpu")).state_dict()

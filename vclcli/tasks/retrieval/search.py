@@ -133,7 +133,10 @@ def _answers(
     answers: list[list[tuple[Sample, float]]] = [[] for _ in queries]
     short, asked = list(range(len(queries))), k + _SPARE
     while short:  # a query's own file may take up any number of places
-        scores, found = find(np.stack([queries[number].vector for number in short]), asked)
+        vectors = np.stack([queries[number].vector for number in short])
+        scores, found = find(vectors, asked)
+        if (found < 0).any():  # the cells that an approximate index reads hold too few
+            scores, found = index.search(exact=True)(vectors, asked)
         for number, its_scores, rows in zip(short, scores.tolist(), found.tolist(), strict=True):
             hits = (
                 (index.samples[row], score) for row, score in zip(rows, its_scores, strict=True) if row >= 0

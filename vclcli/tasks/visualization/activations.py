@@ -47,7 +47,8 @@ class Heat:
         """(T, h, w). The whole frame is squeezed into the square, so that none of it is left out."""
         model, raw = self._model, self._reader.read(np.array([0]), np.array([start]))
         whole = square_crop(raw.shapes)._replace(corner=raw.shapes * 0, extent=raw.shapes)
-        maps = model.encoder.maps(augment(raw.pixels.to(model.device), whole, model.settings.size))
+        clips = augment(raw.pixels.to(model.device), whole, model.settings.size)
+        maps = model.encoder.backbone.finest_maps(model.encoder.view(clips))
         chosen = max(reversed(maps), key=lambda each: min(each.shape[-1], _LEAST_CELLS))
         if chosen.shape[-1] < 2:
             raise UsageError(

@@ -1,5 +1,6 @@
 """The clips of one real training step, caught as they enter the backbone."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import View
 from vclcli.data.batches import Batch
 from vclcli.data.prepared import PreparedData
-from vclcli.data.samples import Sample
+from vclcli.data.samples import Sample, Samples
 from vclcli.methods.base import Method
 from vclcli.methods.mm_sada import MmSadaOptions
 from vclcli.support.report import hushed
-from vclcli.tasks.course import Beginning
+from vclcli.tasks.course import Beginning, set_up
 from vclcli.tasks.visualization.film import Film, enlarged
-from vclcli.training.feed import training_batches
 from vclcli.training.model import build_method
 
 _POOL, _SAMPLES, _MOST_PANELS, _SIDE = 16, 3, 48, 200
@@ -30,7 +29,7 @@ class Caught(NamedTuple):
     clip: Tensor  # (3, T, H, W)
 
 
-def view_film(beginning: Beginning, data: PreparedData, samples: list[Sample]) -> Film:
+def view_film(beginning: Beginning, data: PreparedData, samples: Sequence[Sample]) -> Film:
     recipe, cpu = beginning.recipe, torch.device("cpu")
     recipe = replace(recipe, run=recipe.run.model_copy(update={"batch_size": _SAMPLES, "workers": 0}))
     pool = _pool(samples, recipe.run.seed)
@@ -40,7 +39,7 @@ def view_film(beginning: Beginning, data: PreparedData, samples: list[Sample]) -
     with hushed(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(recipe.run.seed)
         method = build_method(recipe, len(pool), cpu, 1, labels, beginning.fill).train()
-        batches = training_batches(recipe, pool, method.sampler, method.views())
+        batches = set_up(recipe, method, Samples.of(pool), cpu)
         with closing(batches.starting_at(0, cpu, torch.float32)) as stream:
             batch = next(stream)
         caught = catch(method, batch)
@@ -67,8 +66,7 @@ def catch(method: Method, batch: Batch) -> list[Caught]:
         new = (clip for clip in clips.detach() if not any(torch.equal(clip, each.clip) for each in caught))
         caught.extend([Caught(view, clip) for clip in new])
 
-    encoders = [module for module in method.modules() if isinstance(module, ClipEncoder)]
-    hooks = [encoder.view.register_forward_hook(note) for encoder in encoders]
+    hooks = [module.register_forward_hook(note) for module in method.modules() if isinstance(module, View)]
     method(batch)
     for hook in hooks:
         hook.remove()
@@ -93,7 +91,7 @@ def _captioned(
     return known + [("Made by the method", each) for each in rest.values()]
 
 
-def _pool(samples: list[Sample], seed: int) -> list[Sample]:
+def _pool(samples: Sequence[Sample], seed: int) -> list[Sample]:
     """A few to draw from, so that flow is not computed for all. Cameras of a group stay together."""
     drawn = [samples[number] for number in np.random.default_rng(seed).permutation(len(samples))[:_POOL]]
     groups, chosen = {sample.group for sample in drawn[:_SAMPLES]} - {""}, set(drawn)

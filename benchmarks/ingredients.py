@@ -17,7 +17,8 @@ LADDER = {
     "the shallow net on local motion": _PLAIN | {"backbone": "motion", "frames": 9},
     "a linear head, and temperature 0.4": {"backbone": "motion"},
     "with the appearance stream": {},
-    "four times the steps": {"steps": 4 * STEPS},
+    "a second look": {"second_look": True},
+    "3,000 steps": {"second_look": True, "steps": 3000},
 }
 
 
@@ -50,7 +51,10 @@ def main() -> bool:
         data = prepared(options.data / "ucf10", folder, validation=True)
 
         def trained(name: str) -> Path:
-            changes = (f"--set={key}={value}" for key, value in ({"steps": STEPS} | LADDER[name]).items())
+            changes = (
+                f"--set={key}={value}"
+                for key, value in ({"steps": STEPS, "second_look": False} | LADDER[name]).items()
+            )
             vcl("pretrain", "quick", *changes, "--data", data, "--out", folder / name, "--resume")
             return folder / name
 

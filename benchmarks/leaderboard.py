@@ -19,6 +19,7 @@ EQUAL_TERMS = {
     "fps": 8.33,
     "size": 32,
     "read_size": 40,
+    "second_look": False,
 }
 REPEATED, SEEDS = "cvrl", (0, 1, 2)
 READ_FLOW = ("coclr", "multitask", "slic", "vicc", "wang-gupta")

@@ -9,6 +9,7 @@ frames: 9
 fps: 8.33  # every third frame of 25 fps video
 size: 32
 read_size: 40
+second_look: true
 
 sampler: anywhere
 crop_area: 0.3

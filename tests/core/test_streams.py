@@ -4,6 +4,8 @@ from torch.nn.functional import cosine_similarity
 
 from vclcli.core.backbones.motion import local_motion
 from vclcli.core.whitening import JoinedWhitening, Joining
+from vclcli.training.model import build_encoder
+from vclcli.training.recipe import RunSettings
 
 
 def waves(across, down):
@@ -33,3 +35,13 @@ def test_scenes_that_move_alike_are_drawn_together():
     joined(scenes)
     unmoving = joined.eval()(scenes * torch.tensor([0, 0, 1, 1, 1, 1]))
     assert cosine_similarity(unmoving[:1], unmoving).tolist() == pytest.approx([1, 0.5, 0, 0], abs=1e-3)
+
+
+def test_a_second_look_adds_the_mirrored_middle():
+    plain, twice = (
+        build_encoder(RunSettings(size=16, second_look=look), torch.device("cpu")).eval()
+        for look in (False, True)
+    )
+    ramp = torch.linspace(0, 1, 16).expand(1, 3, 2, 16, 16)
+    middle = ((torch.arange(16) + 0.5) * 0.75 + 1.5).clamp(2, 13).flip(0) / 15
+    torch.testing.assert_close(twice(ramp), plain(ramp) + plain(middle.expand_as(ramp)))

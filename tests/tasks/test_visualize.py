@@ -54,7 +54,7 @@ def test_the_heat_follows_what_moves(tmp_path, run):
     for time in (0.25, 1.6):
         row, column = np.unravel_index(heat.at(time, 64, 128).argmax(), (64, 128))
         assert abs(row - 32) < 16
-        assert abs(column - (50 * time + 12)) < 24
+        assert abs(column - (50 * time + 12)) < 28  # half the square, and its way through a clip
 
 
 def test_several_checkpoints_stand_side_by_side_and_the_video_is_never_replaced(

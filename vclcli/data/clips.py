@@ -1,6 +1,7 @@
 """Cuts uint8 clips out of samples, from the store or from memory."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -22,6 +23,10 @@ class RawClips(NamedTuple):
     pixels: Tensor  # uint8 (N, H, 3, T, W)
     shapes: Integers  # (N, 2): each clip's own height and width
     sound: Tensor | None = None  # (N, samples)
+
+
+def _bytes(count: int) -> Tensor:
+    return torch.empty(count, dtype=torch.uint8)
 
 
 class ClipReader:
@@ -57,7 +62,13 @@ class ClipReader:
         """From now on, decode a whole sample when it is first asked for, and keep it."""
         self._held = {}
 
-    def read(self, numbers: Integers, starts: Integers, speeds: Reals | None = None) -> RawClips:
+    def read(
+        self,
+        numbers: Integers,
+        starts: Integers,
+        speeds: Reals | None = None,
+        allocate: Callable[[int], Tensor] = _bytes,
+    ) -> RawClips:
         """The clips from frames `starts` of the samples `numbers`, played at `speeds`. All are (N,)."""
         wanted: list[int] = numbers.tolist()
         if self._held is not None and (new := list(set(wanted) - self._held.keys())):
@@ -66,7 +77,8 @@ class ClipReader:
         known = {number: self._shape(number) for number in set(wanted)}
         shapes = np.array([known[number] for number in wanted])
         height, width = shapes.max(axis=0)
-        pixels = _allocate((len(wanted), height, 3, self.frames, width))
+        shape = (len(wanted), height, 3, self.frames, width)
+        pixels = allocate(math.prod(shape)).view(shape)
         if (shapes != (height, width)).any():
             pixels.zero_()
         clips = [
@@ -129,9 +141,3 @@ class ClipReader:
         positions = positions.clip(max=self.lengths[number] - 1)
         with Entry(sample.entry) as entry:
             entry.read_into(sample.start + positions / self.fps, out.transpose(2, 1, 0, 3))
-
-
-def _allocate(shape: tuple[int, ...]) -> Tensor:
-    pixels = torch.empty(shape, dtype=torch.uint8)
-    # A worker's batch ends up in shared memory. Decoding straight into it saves a copy.
-    return pixels.share_memory_() if torch.utils.data.get_worker_info() else pixels

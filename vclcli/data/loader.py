@@ -7,11 +7,12 @@ import signal
 import sys
 import threading
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from vclcli.data.clips import ClipReader, RawClips
 from vclcli.data.sampling import Integers, Reals
@@ -20,6 +21,7 @@ from vclcli.support.machine import core_count
 from vclcli.support.report import log
 
 _PREFETCH = 2
+_BUFFERS = _PREFETCH + 1  # of each worker: one more is being read from
 _SHARED_MEMORY = "/dev/shm"
 
 
@@ -35,7 +37,7 @@ def worker_count(reader: ClipReader, clips: int, wanted: int | None) -> int:
     count = min(core_count(), 16) if wanted is None else wanted
     if count and os.path.isdir(_SHARED_MEMORY):
         batch_bytes = 2 * clips * reader.frames * reader.frame_bytes()  # twice, for padding
-        fit = max(0, (shutil.disk_usage(_SHARED_MEMORY).free // batch_bytes - 2) // _PREFETCH)
+        fit = max(0, (shutil.disk_usage(_SHARED_MEMORY).free // batch_bytes - 1) // _BUFFERS)
         if fit < count:
             log.info(
                 "%s has room for %d loader workers, not %d. Enlarge it for speed.", _SHARED_MEMORY, fit, count
@@ -47,7 +49,10 @@ def worker_count(reader: ClipReader, clips: int, wanted: int | None) -> int:
 def load(
     reader: ClipReader, requests: Iterable[Request], workers: int, *, pin: bool = False
 ) -> Generator[tuple[Request, RawClips]]:
-    """Each request with its clips, in order. Closing the generator ends the workers."""
+    """Each request with its clips, in order. Closing the generator ends the workers.
+
+    A batch's pixels may be overwritten once the next has been asked for.
+    """
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # advice on the number of workers
         loader = DataLoader(
             _Clips(reader),
@@ -63,10 +68,13 @@ def load(
             generator=torch.Generator(),
         )
         loaded = iter(loader)
+    mapped: deque[RawClips] = deque(maxlen=workers * _BUFFERS)  # held, so that torch need not map them anew
     try:
         for item in loaded:
             if isinstance(item, VclError):
                 raise item
+            if not pin:
+                mapped.append(item[1])
             yield item[0], item[1]
     finally:
         stop: Callable[[], None] = getattr(loaded, "_shutdown_workers", lambda: None)
@@ -76,12 +84,22 @@ def load(
 class _Clips(Dataset[Any]):
     def __init__(self, reader: ClipReader) -> None:
         self.reader = reader
+        self._buffers: deque[torch.Tensor] = deque()
 
     def __getitem__(self, request: Request) -> tuple[Request, RawClips] | VclError:
         try:
-            return request, self.reader.read(request.samples, request.starts, request.speeds)
+            return request, self.reader.read(request.samples, request.starts, request.speeds, self._allocate)
         except VclError as error:
             return VclError(str(error))  # if raised, torch would put a traceback into the message
+
+    def _allocate(self, count: int) -> torch.Tensor:
+        """A worker decodes straight into shared memory, and uses it again: fresh pages cost a fault each."""
+        buffer = self._buffers.popleft() if len(self._buffers) == _BUFFERS else None
+        if buffer is None or len(buffer) < count:
+            buffer = torch.empty(count, dtype=torch.uint8)
+            buffer = buffer.share_memory_() if get_worker_info() else buffer
+        self._buffers.append(buffer)
+        return buffer[:count]
 
 
 def _unchanged(item: Any) -> Any:

@@ -69,6 +69,7 @@ def _encoder(settings: RunSettings, fill: Filler | None, view: str) -> ClipEncod
     elif settings.norm == "frozen":
         freeze_statistics(backbone)
     encoder = ClipEncoder(VIEWS[view](), backbone, POOLINGS[settings.pooling](backbone.width))
+    encoder.second_look = settings.second_look and not encoder.view.reads_flow
     if fill:
         fill(encoder)
     return encoder

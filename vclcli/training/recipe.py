@@ -53,6 +53,7 @@ class RunSettings(Settings):
     size: int = Field(48, ge=16, le=1024)
     read_size: int | None = Field(None, ge=16, le=1080)
     test_clips: int = Field(10, ge=1, le=100)
+    second_look: bool = False
 
     optimizer: Annotated[str, one_of(OPTIMIZERS)] = "adamw"
     learning_rate: float = Field(0.002, ge=0, le=1e6)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 from torch.utils.checkpoint import checkpoint
 
 from vclcli.core.backbones.base import Backbone
@@ -36,6 +37,7 @@ class ClipEncoder(Shared):
             nn.BatchNorm1d(backbone.width, affine=False, momentum=0.05), backbone.whitening()
         )
         self.width = backbone.width
+        self.second_look = False  # after training, add the features of the middle, enlarged and mirrored
 
     def maps(self, clips: Tensor, *, viewed: bool = False) -> list[Tensor]:
         shown = clips if viewed else self.view(clips)
@@ -60,7 +62,14 @@ class ClipEncoder(Shared):
         return Encoded(maps, pooled, self.standardise(pooled))
 
     def forward(self, clips: Tensor) -> Tensor:
-        return self.encode(clips).features
+        features = self.encode(clips).features
+        if self.training or not self.second_look:
+            return features
+        edge = clips.shape[-1] // 8
+        near = interpolate(
+            clips[..., edge:-edge, edge:-edge].flatten(1, 2), clips.shape[-2:], mode="bilinear"
+        )
+        return features + self.encode(torch.unflatten(near, 1, (3, -1)).flip(-1)).features
 
     def _trunk(self, clips: Tensor, stages: Sequence[int], viewed: bool) -> list[Tensor]:
         maps = self.maps(clips, viewed=viewed)

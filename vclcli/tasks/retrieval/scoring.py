@@ -106,6 +106,7 @@ def _start_of(model: Model) -> object:
         settings.image_model,
         settings.pooling,
         settings.norm,
+        settings.second_look,
         settings.view,
         settings.seed,
     )

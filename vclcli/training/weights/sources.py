@@ -22,7 +22,7 @@ from vclcli.training.recipe import RunSettings
 from vclcli.training.weights import fit
 from vclcli.training.weights.files import SUFFIXES, read_tensors
 
-_GENTLY = {"view": "rgb", "learning_rate": 0.0002, "read_size": None}
+_GENTLY = {"view": "rgb", "learning_rate": 0.0002, "read_size": None, "second_look": False}
 _IMAGE_CLIP = _GENTLY | {"frames": 4, "fps": 4, "test_clips": 4, "batch_size": 16}
 _VIDEO_CLIP = _GENTLY | {"frames": 16, "fps": 15, "test_clips": 5, "batch_size": 8}
 _USUAL_SIZE, _LARGE_SIZE, _LARGEST_OWN_SIZE = 112, 224, 384

@@ -78,7 +78,9 @@ def table(rows: list[Row], repeats: list[Row]) -> str:
 
 def main() -> bool:
     names = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
-    names = [name for name in names if name not in (*NEED_SOUND_OR_TEXT, "adapt")]  # it needs weights
+    names = [
+        name for name in names if name not in (*NEED_SOUND_OR_TEXT, "quick", "adapt")
+    ]  # nets of their own
     parser = arguments(__doc__)
     parser.add_argument("--work", type=Path, help="keep the runs here, and reuse those that have finished")
     parser.add_argument("--validation", action="store_true", help="score a cut of the training side")

@@ -79,6 +79,7 @@ class _Clips(Dataset[Tensor]):
 
     def __getitem__(self, number: int) -> Tensor:
         length, read = self.decoder(self.paths[number])
+        length -= 2  # headers count frames that are not there
         starts = torch.randint(max(1, length - int(self.offsets[-1])), (2, 1)).sort(dim=0).values
         numbers = (starts + self.offsets).clamp(max=length - 1)
         return torch.stack([self.augment(read(row.tolist())).transpose(0, 1) for row in numbers])

@@ -97,9 +97,10 @@ def test_a_tiled_loss_never_makes_more_than_a_tile(name):
             lambda each: kept.append(each.numel()) or each, lambda each: each
         ),
     ):
-        loss_of(name, loss_tile=32)(Pairing.within(vectors, torch.arange(128) // 2)).backward()
+        value = loss_of(name, loss_tile=32)(Pairing.within(vectors, torch.arange(128) // 2))
+        assert sum(kept) <= 32 * 32
+        value.backward()
     assert max(sizes) == 32 * 32
-    assert sum(kept) < 128 * 128 / 2
 
 
 def test_no_loss_is_without_an_oracle():

@@ -9,7 +9,7 @@ from tests.kit.commands import TINY
 
 def test_one_table_holds_what_retrieve_gives_and_the_curves_are_drawn(vcl, data, run):
     other = vclcli.pretrain(
-        "moco", data, settings=TINY | {"backbone": "two_stream", "view": "rgb"}, steps=20
+        "moco", data, settings=TINY | {"backbone": "two_stream", "view": "rgb", "second_look": True}, steps=20
     ).run
     result = vcl("compare", run, other, "--k", 1, 3, "--out", "curves.png", "--json")
     assert "equal terms" not in result.err

@@ -33,7 +33,7 @@ class _Norm(torch.autograd.Function):
         variance, mean = (each.double() for each in torch.var_mean(maps.float(), _axes(maps), correction=0))
         sums = torch.stack([torch.ones_like(mean), mean, variance + mean.square()]) * maps[:, 0].numel()
         distributed.all_reduce(sums, group=group)
-        count, mean, square = sums[0], *sums[1:] / sums[0]
+        count, mean, square = sums[0], sums[1] / sums[0], sums[2] / sums[0]
         count, mean, variance = (each.float() for each in (count, mean, (square - mean.square()).clamp(0)))
         if running_mean is not None:
             running_mean.lerp_(mean, momentum)

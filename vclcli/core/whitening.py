@@ -79,7 +79,8 @@ class JoinedWhitening(Whitening):
             still + _RIDGE * torch.eye(len(still)), correlation[moving:, :moving] @ of_motion
         )
         of_appearance = torch.cat([whitening_matrix(still, self.joining.shrinkage), foreseen], dim=1)
-        return torch.block_diag(of_motion, of_appearance).to(self.correlation)
+        matrix: Tensor = torch.block_diag(of_motion, of_appearance)
+        return matrix.to(self.correlation)
 
     def applied(self, features: Tensor) -> Tensor:
         seen, still, foreseen = map(

@@ -27,13 +27,14 @@ def join() -> None:
 
     if distributed.is_initialized():
         return
+    unlisted: Any = distributed  # its stubs leave these two out
     here = place()
     if here.launcher.startswith("slurm"):
         os.environ["MASTER_ADDR"] = os.environ.get("MASTER_ADDR") or _first_slurm_host()
         os.environ.setdefault("MASTER_PORT", str(10_000 + zlib.crc32(here.launcher.encode()) % 20_000))
     try:
-        store = next(distributed.rendezvous("env://", here.rank, here.size, timeout=_TO_ARRIVE))[0]
-        store = distributed.PrefixStore(_fresh_prefix(store, here), store)
+        store = next(unlisted.rendezvous("env://", here.rank, here.size, timeout=_TO_ARRIVE))[0]
+        store = unlisted.PrefixStore(_fresh_prefix(store, here), store)
         distributed.init_process_group(
             "gloo", store=store, rank=here.rank, world_size=here.size, timeout=_PATIENCE
         )

@@ -172,7 +172,8 @@ def _own_part(
 ) -> list[Any]:
     from torch import distributed
 
-    part, results = [None], [None] * members()
+    part: list[Any] = [None]
+    results: list[Any] = [None] * members()
     distributed.scatter_object_list(part, parts)
     try:
         result = None if part[0] is None else explained(work)(part[0], *arguments)

@@ -30,8 +30,9 @@ class _LossAlone(nn.Module):
         self.method = method
 
     def forward(self, batch: Batch) -> Tensor:
-        self.result = self.method(batch)
-        return self.result.loss
+        result: StepResult = self.method(batch)
+        self.result = result
+        return result.loss
 
 
 class Stepper:

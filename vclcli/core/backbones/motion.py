@@ -42,7 +42,9 @@ class PerMoment(nn.Sequential):
 
     def forward(self, input: Tensor) -> Tensor:
         pictures = input.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        return torch.unflatten(super().forward(pictures), 0, (-1, input.shape[2])).transpose(1, 2)
+        for layer in self:
+            pictures = layer(pictures)
+        return torch.unflatten(pictures, 0, (-1, input.shape[2])).transpose(1, 2)
 
 
 class _Stem(PerMoment):

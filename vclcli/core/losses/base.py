@@ -60,4 +60,4 @@ def mean_over(values: Tensor, chosen: Tensor) -> Tensor:
 
 def log_sum_exp(logits: Tensor, chosen: Tensor, dim: int = 1) -> Tensor:
     """Over the chosen entries of (N, M). The dimension is kept."""
-    return logits.masked_fill(~chosen, LOWEST).logsumexp(dim, keepdim=True)
+    return torch.where(chosen, logits, LOWEST).logsumexp(dim, keepdim=True)

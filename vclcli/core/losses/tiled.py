@@ -1,13 +1,14 @@
 """The sums that NT-Xent and InfoNCE need of each anchor, worked out whole or a tile at a time."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from vclcli.core.losses.base import Loss, log_sum_exp
-from vclcli.core.pairing import Pairing
+from vclcli.core.losses.base import LOWEST, Loss, log_sum_exp
+from vclcli.core.pairing import Pairing, Rule
 
 
 class RowSums(NamedTuple):
@@ -15,7 +16,7 @@ class RowSums(NamedTuple):
 
     compared: Tensor  # the log of the summed exponentials of its positives and negatives
     positives: Tensor  # likewise of its positives alone, or else the sum of their logits
-    count: Tensor  # of its positives
+    pairs: Tensor  # the number of its positives
 
 
 class TiledLoss(Loss):
@@ -24,27 +25,81 @@ class TiledLoss(Loss):
     positives_inside_log: bool
 
     def row_sums(self, pairing: Pairing) -> RowSums:
-        side = self.tuning.loss_tile
-        if not side:
-            return self._tile(pairing.anchors, pairing.candidates, pairing, 0, 0)
-        blocks, rows = pairing.candidates.split(side), []
-        for row, anchors in enumerate(pairing.anchors.split(side)):
-            tiles = [
-                checkpoint(
-                    self._tile, anchors, block, pairing, row * side, column * side, use_reentrant=False
-                )
-                for column, block in enumerate(blocks)
-            ]
-            compared, positives, count = map(torch.stack, zip(*tiles, strict=True))
-            joined = positives.logsumexp(0) if self.positives_inside_log else positives.sum(0)
-            rows.append((compared.logsumexp(0), joined, count.sum(0)))
-        return RowSums(*map(torch.cat, zip(*rows, strict=True)))
+        if self.tuning.loss_tile:
+            tensors = pairing.anchors, pairing.candidates, *self.similarity.parameters()
+            return RowSums(*_InTiles.apply(self, pairing.rule, *tensors))
+        return self.sums_of(self.logits(pairing), pairing.positive, pairing.negative)
 
-    def _tile(self, anchors: Tensor, candidates: Tensor, pairing: Pairing, top: int, left: int) -> RowSums:
-        positive, negative = pairing.rule(slice(top, top + len(anchors)), slice(left, left + len(candidates)))
-        logits = self.similarity(anchors, candidates) / self.tuning.temperature
+    def sums_of(self, logits: Tensor, positive: Tensor, negative: Tensor) -> RowSums:
+        marks = positive.view(torch.uint8).float()
         if self.positives_inside_log:
             positives = log_sum_exp(logits, positive)
         else:
-            positives = torch.where(positive, logits, 0).sum(dim=1, keepdim=True)
-        return RowSums(log_sum_exp(logits, positive | negative), positives, positive.sum(dim=1, keepdim=True))
+            positives = (marks * logits).sum(dim=1, keepdim=True)
+        return RowSums(log_sum_exp(logits, positive | negative), positives, marks.sum(dim=1, keepdim=True))
+
+
+def _tiles(anchors: Tensor, candidates: Tensor, side: int) -> Iterator[tuple[slice, slice]]:
+    return product(
+        *(
+            [slice(first, min(first + side, len(each))) for first in range(0, len(each), side)]
+            for each in (anchors, candidates)
+        )
+    )
+
+
+class _InTiles(torch.autograd.Function):
+    """Keeps only the sums. A tile's part of the gradient follows from them, and from its logits made anew."""
+
+    @staticmethod
+    def forward(context: Any, loss: TiledLoss, rule: Rule, *tensors: Tensor) -> tuple[Tensor, ...]:
+        anchors, candidates, *_ = tensors
+        starts = LOWEST, LOWEST * loss.positives_inside_log, 0
+        compared, positives, pairs = (anchors.new_full((len(anchors), 1), each) for each in starts)
+        join = torch.logaddexp if loss.positives_inside_log else torch.add
+        for rows, columns in _tiles(anchors, candidates, loss.tuning.loss_tile):
+            logits = loss.similarity(anchors[rows], candidates[columns]).mul_(1 / loss.tuning.temperature)
+            own = loss.sums_of(logits, *rule(rows, columns))
+            compared[rows] = torch.logaddexp(compared[rows], own.compared)
+            positives[rows] = join(positives[rows], own.positives)
+            pairs[rows] += own.pairs
+        context.loss, context.rule = loss, rule
+        context.save_for_backward(compared, positives, *tensors)
+        context.mark_non_differentiable(pairs)
+        return compared, positives, pairs
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        loss, (compared, positives, anchors, candidates, *_) = context.loss, context.saved_tensors
+        weights, temperature = list(loss.similarity.parameters()), loss.tuning.temperature
+        of_compared, of_positives = (each / temperature for each in gradients[:2])
+        totals = [torch.zeros_like(each) for each in (anchors, candidates, *weights)]
+        for rows, columns in _tiles(anchors, candidates, loss.tuning.loss_tile):
+            sides = [anchors[rows].detach().requires_grad_(), candidates[columns].detach().requires_grad_()]
+            with torch.enable_grad():
+                scores = loss.similarity(*sides)
+            positive, negative = context.rule(rows, columns)
+            pull = (
+                _shares(scores, temperature, positives[rows], positive)
+                if loss.positives_inside_log
+                else positive.view(torch.uint8).float()
+            )
+            of_scores = _shares(scores, temperature, compared[rows], positive | negative).mul_(
+                of_compared[rows]
+            )
+            parts = torch.autograd.grad(
+                scores, [*sides, *weights], of_scores.addcmul_(pull, of_positives[rows])
+            )
+            for total, part in zip([totals[0][rows], totals[1][columns], *totals[2:]], parts, strict=True):
+                total += part
+        return None, None, *totals
+
+
+def _shares(scores: Tensor, temperature: float, log_sums: Tensor, chosen: Tensor) -> Tensor:
+    """The softmax over the chosen entries of whole rows."""
+    return (
+        torch.add(-log_sums, scores, alpha=1 / temperature)
+        .clamp_(max=0)
+        .exp_()
+        .mul_(chosen.view(torch.uint8).float())
+    )

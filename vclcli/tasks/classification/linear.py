@@ -64,7 +64,7 @@ def _features(part: range, everything: Samples, state: Checkpoint, clips: int) -
     ):
         for numbers, raws in batches:
             for crop in crops_for(state.recipe) if clips else [CENTRE]:
-                features.append(encoder.encode(*plain.cropped(raws, crop)).pooled.cpu())
+                features.append(encoder.encode(plain.cropped(raws, crop)[0]).pooled.cpu())
                 samples.append(torch.from_numpy(numbers) + part.start)
     return torch.cat(features), torch.cat(samples)
 

@@ -19,7 +19,17 @@ from vclcli.training.monitor import collapsed
 from vclcli.training.recipe import LENGTH_KEYS, MACHINE_KEYS
 
 MOST_RUNS = 100
-_TERMS = ("backbone", "image_model", "view", "frames", "fps", "size", "test_clips", *LENGTH_KEYS)
+_TERMS = (
+    "backbone",
+    "image_model",
+    "view",
+    "frames",
+    "fps",
+    "size",
+    "test_clips",
+    "second_look",
+    *LENGTH_KEYS,
+)
 
 _Recall = dict[int, float]
 

@@ -44,7 +44,7 @@ class Compressed(NamedTuple):
 
         path.with_suffix(".json").unlink(missing_ok=True)  # it must never vouch for another index
         with atomic_write(path) as file:
-            faiss.write_index(self.faiss, faiss.PyCallbackIOWriter(file.write))
+            faiss.write_index(self.faiss, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
         write_json(
             path.with_suffix(".json"), {"format": COMPRESSED_FORMAT, "of": made_from, "recall": self.recall}
         )
@@ -57,7 +57,8 @@ class Compressed(NamedTuple):
             facts = json.loads(path.with_suffix(".json").read_bytes())
             if (facts["format"], facts["of"]) == (COMPRESSED_FORMAT, made_from):
                 with path.open("rb") as file:
-                    return cls(faiss.read_index(faiss.PyCallbackIOReader(file.read)), float(facts["recall"]))
+                    reader = faiss.PyCallbackIOReader(file.read)  # type: ignore[attr-defined]
+                    return cls(faiss.read_index(reader), float(facts["recall"]))
         except (OSError, ValueError, KeyError, TypeError, RuntimeError):
             pass  # it holds nothing that cannot be worked out again
         return None

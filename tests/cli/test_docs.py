@@ -1,4 +1,4 @@
-"""Runs the commands of the README, the manual and the help, on stand-ins for the files that they name."""
+"""Runs the commands of the README and the manual, on stand-ins for the files that they name."""
 
 import re
 import shlex
@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = {
     path.name: "\n".join(re.findall(r"```sh\n(.*?)```", path.read_text("utf-8"), re.DOTALL))
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-} | {"help": "\n".join(line for lines in EXAMPLES.values() for line in lines)}
+}
 # Only checked as calls: they need a GPU, a published set or the network, or have tests of their own.
 NOT_RUN = re.compile(
     r"--paper|--devices|--no-python|srun|vcl demo|--install-completion|track street|r3d_18\.pth"
@@ -74,12 +74,17 @@ def test_the_commands_of_a_page_work_in_their_order(vcl, monkeypatch, tmp_path, 
         if NOT_RUN.search(line):
             assert_is_a_right_call(words)
             continue
-        if page == "help" and words[0] == "localize":
-            vclcli.pretrain("lvs")
         ended = vcl(*words, stdin=b"new/one.mp4")
         assert ended.code == 0, f"{line}\n{ended.err}"
         if saved:
             Path(saved).write_text(ended.out)
+
+
+@pytest.mark.parametrize("verb", EXAMPLES)
+def test_the_examples_in_the_help_are_right_calls(verb):
+    for _, words in calls("\n".join(EXAMPLES[verb])):
+        assert words[0] == verb
+        assert_is_a_right_call(words[:-2] if ">" in words else words)
 
 
 def assert_is_a_right_call(words):

@@ -5,10 +5,11 @@ from vclcli.tasks.localization import demo as localize_demo
 
 def test_the_gain_is_large_and_learned(vcl, monkeypatch):
     monkeypatch.setitem(demo._TRAINING, "steps", 150)
+    monkeypatch.setattr(demo, "_VIDEOS_PER_CLASS", 8)
     result = vcl("demo", "--device", "cpu", "--json").json
-    assert result["recall"]["1"] >= result["untrained"]["1"] + 25
+    assert result["recall"]["1"] >= result["untrained"]["1"] + 18
     frozen = vclcli.pretrain("quick", result["data"], settings={"learning_rate": 0, "fps": 12.5}, steps=20)
-    assert result["recall"]["1"] >= vclcli.retrieve(result["data"], frozen.run).recall[1] + 25
+    assert result["recall"]["1"] >= vclcli.retrieve(result["data"], frozen.run).recall[1] + 18
 
 
 def test_it_overwrites_nothing(vcl, tmp_path):

@@ -31,7 +31,7 @@ class InstanceOptions(SchemeOptions, ContrastOptions, ClipOptions):
 
 
 class InstanceDiscrimination(Method):
-    """Any sampler, encoder scheme, head and loss. These recipes are settings of it, on clips.
+    """Any sampler, encoder scheme, head and loss. `quick` and these recipes are settings of it, on clips.
 
     In every method, features are standardised before the head, and an `mlp` head has batch norm. Unless a
     recipe's `sampler` is `same`, an image method's two views are two moments of a video. Each stream of a

@@ -36,11 +36,12 @@ def prepared(ucf: Path, folder: Path, validation: bool) -> Path:
     return folder / "data"
 
 
-def pretrained(data: Path, folder: Path) -> Path:
+def pretrained(data: Path, folder: Path, *changes: str) -> Path:
     """Five minutes of `quick`, unless the folder holds them already."""
-    run = folder / "five-minutes"
+    run = folder / "-".join(["five-minutes", *changes])
     if not finished(run):
-        vcl("pretrain", "quick", "--minutes=5", "--data", data, "--out", run, "--overwrite")
+        words = (f"--set={change}" for change in changes)
+        vcl("pretrain", "quick", "--minutes=5", *words, "--data", data, "--out", run, "--overwrite")
     return run
 
 

@@ -48,6 +48,14 @@ def test_both_formats_give_the_same_tracks_with_ids_apart(vcl, flags):
     assert commas[-1]["box3d"] == pytest.approx([1.8, 0.6, 0.8, -2, 1.6, 11, np.pi / 2], abs=0.01)
 
 
+@pytest.mark.parametrize("flags", [[], ["--offline"]], ids=str)
+def test_a_detector_that_is_never_certain_is_tracked(vcl, flags):
+    rows = [(row[0], 2, *row[6:10], 0.7, *row[10:], 0) for row in drive()[1] if row[2] == "Car"]
+    found = vcl("track", save("modest/0007.txt", rows), *PLACES, "--rows", *flags)
+    assert "lower scores" in found.err
+    assert [(row["frame"], row["id"]) for row in found.rows] == [(frame, 1) for frame in range(20)]
+
+
 def test_ego_motion_keeps_a_walker_whom_we_pass_fast(vcl):
     command = ("track", "found/Pedestrian", "--preset", "ab3dmot", "--truth", "label_02", "--json")
     assert vcl(*command, "--calib", "calib").json["switches"] > 5

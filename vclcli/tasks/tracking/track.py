@@ -19,7 +19,7 @@ from vclcli.tasks.tracking.files.write import TrackRow, rows_of
 from vclcli.tasks.tracking.inputs import Inputs, Named, read_inputs
 from vclcli.tasks.tracking.scoring.hota import Scored, TrackScores, load_trackeval, score
 from vclcli.tasks.tracking.table import Boxes
-from vclcli.tasks.tracking.tracks import class_settings, tracks_of
+from vclcli.tasks.tracking.tracks import class_settings, for_scores, tracks_of
 from vclcli.training.recipe_file import with_flags
 
 DETECTOR = "facebook/detr-resnet-50"
@@ -125,6 +125,7 @@ def track(
         len({one.footage.detections.space for one in given if len(one.footage.detections)}) < 2,
         f"{source}: it mixes KITTI's detections with others. Track them apart.",
     )
+    changes = for_scores([one.footage.detections for one in given], preset) | changes
     for one in given:
         class_settings(one.footage.detections, preset, changes)
         if one.pictures and camera and preset.lower() == "vcl" and len(one.footage.detections):

@@ -1,11 +1,17 @@
 """From the detections of one sequence to its tracks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from vclcli.tasks.tracking.association.settings import TrackSettings, settings_for
+from vclcli.support.report import log
+from vclcli.tasks.tracking.association.settings import (
+    CERTAIN_SCORE,
+    FOR_MODEST_SCORES,
+    TrackSettings,
+    settings_for,
+)
 from vclcli.tasks.tracking.association.spaces import PICTURE, Reals, corners
 from vclcli.tasks.tracking.footage import Footage
 from vclcli.tasks.tracking.offline import track_offline
@@ -21,6 +27,15 @@ def class_settings(found: Boxes, preset: str, changes: Mapping[str, object]) -> 
     return {
         label: settings_for(preset, None if flat else label, changes) for label in sorted(set(found.labels))
     }
+
+
+def for_scores(sequences: Sequence[Boxes], preset: str) -> dict[str, object]:
+    """What our settings in space need, to suit the detector's scale of scores."""
+    best = [found.scores.max() for found in sequences if len(found) and found.space is not PICTURE]
+    if preset.lower() != "vcl" or not best or max(best) >= CERTAIN_SCORE:
+        return {}
+    log.info("No score reaches %g, so tracks are believed from lower scores.", CERTAIN_SCORE)
+    return dict(FOR_MODEST_SCORES)
 
 
 def tracks_of(footage: Footage, preset: str, changes: Mapping[str, object], offline: bool) -> Boxes:

@@ -87,30 +87,33 @@ _IN_PICTURES = _OURS | {
         "smoothing": 10,
     },
 }
-_CARS = _OURS | {
-    **{"jitter": 0.5, "agility": 0.3, "first_speed": 0.7, "most_cost": 8, "weak_cost": 3},
-    **{"strong_score": 0.7, "birth_score": 0.3, "far_bonus": 1, "neutral_score": 0.9},
-    **{"most_logit": 8, "confirm": 3},
-    **{"tentative_age": 2, "max_age": 15, "coast": 2, "follow": 0.25, "project": True},
+_IN_SPACE = _OURS | {
     **{
-        "break_age": 5,
-        "join_gap": 20,
-        "join_cost": 5,
-        "keep_score": 0.92,
-        "least_length": 12,
-        "smoothing": 3,
+        "first_speed": 0.7,
+        "most_cost": 8,
+        "weak_cost": 3,
+        "tentative_age": 2,
+        "follow": 0.25,
+        "project": True,
     },
+    **{"break_age": 5, "join_gap": 20, "join_cost": 5, "smoothing": 3},
 }
-_CYCLISTS = _CARS | {
-    "most_logit": 6,
-    "confirm": 4,
-    "jitter": 1,
-    "agility": 1,
-    "max_age": 8,
-    "coast": 0,
-    "least_length": 6,
+_CARS = _IN_SPACE | {
+    **{"jitter": 0.5, "agility": 0.3, "max_age": 15, "coast": 2, "least_length": 12},
+    **{"far_bonus": 4, "birth_score": 0.9, "strong_score": 0.98, "neutral_score": 0.995, "keep_score": 0.995},
+    **{"most_logit": 11, "confirm": 2.5},
+}
+_CYCLISTS = _IN_SPACE | {
+    **{"max_age": 8, "least_length": 6, "confirm": 4},
+    **{"far_bonus": 1, "birth_score": 0.3, "strong_score": 0.7, "neutral_score": 0.9, "keep_score": 0.92},
 }
 _PEDESTRIANS = _CYCLISTS | {"first_speed": 0.3, "most_cost": 5, "far_bonus": 2, "narrow": 0.3}
+# Those suit a detector that is often all but certain, as PointRCNN is. These suit one that never is.
+CERTAIN_SCORE = 0.998
+FOR_MODEST_SCORES: _Values = {
+    **{"far_bonus": 0.5, "birth_score": 0.2, "strong_score": 0.4, "neutral_score": 0.4, "keep_score": 0.4},
+    "confirm": 1.5,
+}
 _AB3DMOT: _Values = {"overlap": "giou", "overlap_weight": 1, "min_hits": 3, "max_age": 3, "coast": 3}
 _SORT: _Values = {
     "overlap_weight": 1,

@@ -71,4 +71,5 @@ def test_finch_joins_each_sample_with_its_nearest():
     finch.fit(torch.stack([angles.cos(), angles.sin()], dim=1))
     assert finch.members.tolist() == [0, 0, 0, 1, 1, 2, 2]
     torch.manual_seed(0)
-    assert set(finch.mates(torch.full((50,), 2)).tolist()) == {0, 1, 2}
+    for sample, others in enumerate([{1, 2}, {0, 2}, {0, 1}, {4}, {3}]):
+        assert set(finch.mates(torch.full((50,), sample)).tolist()) == others

@@ -1,5 +1,6 @@
 """What only a GPU can show. `scripts/gpu` runs these."""
 
+import faiss
 import numpy as np
 import pytest
 import torch
@@ -67,10 +68,13 @@ def test_a_compiled_backbone_learns_a_classifier(tints):
     assert vclcli.finetune(tints, from_scratch=True, settings=settings, steps=100).top1 == 100
 
 
-def test_faiss_finds_the_same_on_the_gpu():
+def test_faiss_finds_the_same_on_the_gpu(monkeypatch):
+    copies, copy = [], faiss.index_cpu_to_gpu
+    monkeypatch.setattr(faiss, "index_cpu_to_gpu", lambda *given: copies.append(copy(*given)) or copies[-1])
     vectors = unit(np.random.default_rng(0).standard_normal((5000, 32), np.float32))
-    assert (nearest(vectors, vectors[:50], 1, gpu=0)[1][:, 0] == np.arange(50)).all()
-    assert (ask(Compressed.build(vectors).faiss, vectors[:50], 1, gpu=0)[1][:, 0] == np.arange(50)).all()
+    assert (nearest(vectors, vectors[:300], 1, gpu=0)[1][:, 0] == np.arange(300)).all()
+    assert (ask(Compressed.build(vectors).faiss, vectors[:300], 1, gpu=0)[1][:, 0] == np.arange(300)).all()
+    assert len(copies) == 2
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

@@ -100,7 +100,7 @@ def test_a_clip_lies_at_a_cue_and_its_bag_holds_the_nearest(tmp_path):
         "\n\n".join(["WEBVTT", *cues])
     )
     sampler = Paired(0, 2)
-    sampler.bind(ClipReader(samples_of("a.mp4") * 2, 1, 10, 32))
+    sampler.bind(ClipReader([*samples_of("a.mp4")] * 2, 1, 10, 32))
     picks = sampler.pick(np.zeros(40, int), np.random.default_rng(0))
     assert [str(start // 10) for start in picks.starts[:, 0]] == [bag[0] for bag in picks.texts]
     assert set(map("".join, picks.texts)) == {"01", "10", "31", "73"}

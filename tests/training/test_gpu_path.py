@@ -44,9 +44,10 @@ def test_a_step_never_waits_for_the_device(monkeypatch, twenty, name, settings):
     assert stepper.take(batch, 11, 0.9, 0.1).loss.is_meta
 
 
-def test_running_out_of_memory_says_what_to_lower(monkeypatch, data):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")])
+def test_running_out_of_memory_says_what_to_lower(monkeypatch, data, error):
     def exhausted(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory")
+        raise error
 
     monkeypatch.setattr(Stepper, "take", exhausted)
     with pytest.raises(VclError, match=r"Out of memory.*chunk_clips.*batch_size"):

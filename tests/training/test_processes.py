@@ -26,7 +26,11 @@ def assert_same_training(run, other):
     ]
     # Most agree to a millionth. But rounding can tip a ReLU, and in so small a batch that shows.
     assert (gradients[0] - gradients[1]).norm() < 2e-2 * gradients[0].norm(), run
-    torch.testing.assert_close(first["weights"], second["weights"], atol=1e-3, rtol=1e-3)
+    weights = (
+        {key: value for key, value in each["weights"].items() if "num_batches" not in key}  # nothing reads it
+        for each in (first, second)
+    )
+    torch.testing.assert_close(*weights, atol=1e-3, rtol=1e-3)
 
 
 def test_every_recipe_resumes_on_two_nodes_with_the_gradients_of_one_process(twenty, needs):
@@ -131,6 +135,17 @@ def test_srun_is_understood(data):
     assert first.json["steps"] == 2
     assert "2 processes" in first.err
     assert (second.code, second.out, second.err) == (0, "", "")
+
+
+def test_a_restart_that_torchrun_does_not_count_resumes_too(monkeypatch, tmp_path, data):
+    def launched(agent, steps):
+        monkeypatch.setattr("vclcli.support.team._state.runs", 0)  # as in a new process
+        monkeypatch.setenv("TORCHELASTIC_ERROR_FILE", str(tmp_path / agent / "attempt_0/0/error.json"))
+        return vclcli.pretrain("cvrl", data, settings=TINY, steps=steps).run.name
+
+    for name, value in {"TORCHELASTIC_RUN_ID": "none", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}.items():
+        monkeypatch.setenv(name, value)
+    assert [launched("one", 1), launched("one", 2), launched("other", 1)] == ["cvrl", "cvrl", "cvrl-2"]
 
 
 def test_a_batch_script_is_one_process(vcl, monkeypatch, data):

@@ -86,4 +86,9 @@ def _by_segment(left: Tensor, right: Tensor) -> Pairing:
     vectors, segments = torch.stack([left, right], dim=2).flatten(0, 2), left.shape[1]
     places = torch.arange(len(vectors), device=vectors.device) // 2
     pairing, videos = Pairing.within(vectors, places), places // segments
-    return Pairing.marked(vectors, vectors, pairing.positive, pairing.negative & (videos[:, None] == videos))
+
+    def rule(rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
+        positive, negative = pairing.rule(rows, columns)
+        return positive, negative & (videos[rows, None] == videos[columns])
+
+    return Pairing(vectors, vectors, rule)

@@ -45,6 +45,11 @@ def members() -> int:
     return max(1, len(_state.places))
 
 
+def on_this_machine() -> int:
+    """The members that draw on this one's memory."""
+    return max(1, [each.host for each in _state.places].count(place().host))
+
+
 def broken() -> bool:
     return _state.broken
 
@@ -59,11 +64,10 @@ def count_from(moment: float) -> None:
     _state.began = moment
 
 
-def next_run_marks() -> tuple[set[str], bool]:
-    """What tells this launch's next run from any other, and whether the launch has been restarted."""
+def next_run_marks() -> frozenset[str]:
+    """What tells this launch's next run from any other."""
     _state.runs += 1
-    marks = {f"{each.launcher}#{_state.runs}" for each in _state.places if each.launcher}
-    return marks, any(each.restarts for each in _state.places)
+    return frozenset(f"{each.launch}#{_state.runs}" for each in _state.places if each.launch)
 
 
 def together(verb: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

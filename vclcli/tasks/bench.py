@@ -78,9 +78,10 @@ def bench(
             each = seconds / _ROUNDS / len(ways)
             rounds = [[_rate(way, skipped, each, place) for way, skipped in ways] for _ in range(_ROUNDS)]
     loader, model, whole = (round(sorted(rates)[_ROUNDS // 2], 1) for rates in zip(*rounds, strict=True))
-    sizes = chosen.run.model_copy(update=method.training_clips)
     starved = whole < _WELL_FED * model
-    advice = _feed_faster(sizes, batches) if starved else _step_faster(sizes, place, stepper.dtype)
+    advice = _feed_faster(batches) if starved else _step_faster(chosen.run, place, stepper.dtype)
+    if not method.training_clips:  # or the recipe's sizes are those of the finished model alone
+        advice += _smaller_frames(chosen.run, batches) if starved else _smaller_model(chosen.run)
     culprit: Literal["loader", "model"] = "loader" if starved else "model"
     return BenchResult(chosen.name, str(place), batches.in_memory, loader, model, whole, culprit, advice)
 
@@ -99,7 +100,7 @@ def _rate(batches: Iterator[Batch], skipped: int, seconds: float, device: torch.
     return clips / (now() - began)
 
 
-def _feed_faster(settings: RunSettings, batches: TrainingBatches) -> list[str]:
+def _feed_faster(batches: TrainingBatches) -> list[str]:
     advice = []
     if not batches.in_memory:
         needed = sum(reader.decoded_bytes() for reader in batches.readers.values()) / 1e9
@@ -108,6 +109,12 @@ def _feed_faster(settings: RunSettings, batches: TrainingBatches) -> list[str]:
         )
         if batches.workers < core_count():
             advice.append(f"Decode on all cores: --set workers={core_count()}")
+    return advice
+
+
+def _smaller_frames(settings: RunSettings, batches: TrainingBatches) -> list[str]:
+    advice = []
+    if not batches.in_memory:
         advice.append(f"Store smaller frames, which decode faster: vcl prepare --size {settings.short_side}")
     if settings.short_side > settings.size:
         advice.append(f"Crop from smaller frames: --set read_size={settings.size}")
@@ -124,7 +131,8 @@ def _step_faster(settings: RunSettings, device: torch.device, dtype: torch.dtype
         advice.append("This hardware has bfloat16: --set precision=bf16")
     if settings.chunk_clips:
         advice.append("If memory allows, run each clip once, not twice: --set chunk_clips=0")
-    return [
-        *advice,
-        f"Or lower size ({settings.size}) or frames ({settings.frames}), or choose a smaller backbone",
-    ]
+    return advice
+
+
+def _smaller_model(settings: RunSettings) -> list[str]:
+    return [f"Or lower size ({settings.size}) or frames ({settings.frames}), or choose a smaller backbone"]

@@ -33,8 +33,9 @@ from vclcli.training.sizing import sized
 from vclcli.training.weights.sources import Weights
 
 OUT_OF_MEMORY = (
-    "Add --resume, with --set chunk_clips=16 to hold fewer activations, loss_tile=1024 for a large batch, or "
-    "lower workers or memory_gb. Or start again with a lower batch_size, size or frames."
+    "Hold fewer activations with --set chunk_clips=16, or lower workers or memory_gb. A large batch of "
+    "nt_xent or info_nce gains from loss_tile=1024. A run can resume with these, and needs a new start for a "
+    "lower batch_size, size or frames."
 )
 
 

@@ -16,6 +16,7 @@ from vclcli.data.clips import ClipReader, RawClips
 from vclcli.data.loader import Request, load, worker_count
 from vclcli.data.samples import Sample
 from vclcli.data.sampling import Integers, evenly_spread
+from vclcli.support import team
 from vclcli.support.report import progress
 from vclcli.training.feed import clip_readers, stream_for
 from vclcli.training.recipe import RunSettings
@@ -50,7 +51,8 @@ class PlainClips:
         """Batches of up to `most` clips a sample, each with its samples' numbers (N,)."""
         readers = self.readers(samples)
         first = next(iter(readers.values()))
-        workers = worker_count(first, len(readers) * self.at_once, None) * (len(samples) > _FEW_SAMPLES)
+        clips = len(readers) * self.at_once * team.on_this_machine()
+        workers = worker_count(first, clips, None) * (len(samples) > _FEW_SAMPLES)
         with ExitStack() as stack:
             loaders = [
                 stack.enter_context(closing(load(reader, self._requests(first, most), workers)))

@@ -40,10 +40,9 @@ def carry_out(request: RunRequest, began: float) -> Checkpoint:
         "--resume keeps a run and --overwrite replaces it. Give only one.",
     )
     folder = absolute(request.out) if request.out else None
-    marks, restarted = team.next_run_marks()
-    if restarted and (own := run_folder.marked_with(marks, folder)):
+    request = replace(request, marks=team.next_run_marks())
+    if request.marks and (own := run_folder.marked_with(request.marks, folder)):
         folder, request = own, replace(request, resume=True, overwrite=False)
-    request = replace(request, marks=frozenset(marks))
     if request.resume:
         if (
             request.file.path.name == workspace.RUN_RECIPE

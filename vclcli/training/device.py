@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -16,6 +17,7 @@ from vclcli.support.machine import place
 from vclcli.support.report import counted
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_NO_MEMORY = re.compile("out of memory|can't allocate memory")  # MPS and pinned memory; the CPU
 
 
 def choose_device(name: str) -> torch.device:
@@ -42,11 +44,13 @@ def _own_device(name: str) -> str:
     here, gpus = place(), torch.cuda.device_count()
     if name == "cpu" or not gpus:
         return "cpu"
+    # srun may show each process only its own GPU.
+    count = team.on_this_machine() if here.local_size == 1 < gpus else here.local_size
     require(
-        here.local_size <= gpus,
-        f"This machine has {counted(gpus, 'GPU')} for {here.local_size} processes. Start one for each GPU.",
+        count <= gpus,
+        f"This machine has {counted(gpus, 'GPU')} for {count} processes. Start one for each GPU.",
     )
-    return f"cuda:{here.local_rank % gpus}"  # Slurm may show each process only its own
+    return f"cuda:{here.local_rank % gpus}"
 
 
 def share_of(batch_size: int, device: torch.device) -> Share:
@@ -82,7 +86,7 @@ def explained_out_of_memory(fix: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(error)):
             raise VclError(f"Out of memory. {fix}") from error
         if str(error).startswith("DataLoader worker"):  # torch raises this wherever the main thread is
             raise VclError(f"A loader worker was killed, perhaps for lack of memory. {fix}") from error

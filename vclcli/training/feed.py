@@ -13,8 +13,8 @@ from vclcli.data.loader import worker_count
 from vclcli.data.motion.flow import flow_samples
 from vclcli.data.samplers import Sampler
 from vclcli.data.samples import Sample
+from vclcli.support import team
 from vclcli.support.errors import require
-from vclcli.support.machine import place
 from vclcli.support.report import log
 from vclcli.training.device import share_of
 from vclcli.training.recipe import Recipe, RunSettings
@@ -68,7 +68,7 @@ def training_batches(
             "With %d training samples, a batch holds %d, not %d.", batch_size, batch_size, settings.batch_size
         )
     share = share_of(batch_size, device)
-    decoded_gb = len(readers) * first.decoded_bytes() / 1e9
+    decoded_gb = len(readers) * first.decoded_bytes() * team.on_this_machine() / 1e9
     if decoded_gb <= settings.memory_gb:
         for reader in readers.values():
             reader.keep_in_memory()
@@ -76,7 +76,7 @@ def training_batches(
         log.info("The frames take %.2f GB, and are held in memory.", decoded_gb)
     else:
         # All of a machine's processes draw on one shared memory.
-        clips = sampler.clips * -(-batch_size // share.ranks) * place().local_size
+        clips = sampler.clips * -(-batch_size // share.ranks) * team.on_this_machine()
         workers = worker_count(first, len(readers) * clips, settings.workers)
         log.info("The frames would take %.2f GB, and stream from disk (workers: %d).", decoded_gb, workers)
     return TrainingBatches(

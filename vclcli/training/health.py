@@ -14,7 +14,7 @@ from vclcli.data.augment.apply import centred
 from vclcli.data.batches import TrainingBatches
 
 MOST_CLIPS, _LEAST_CLIPS = 256, 32
-_CPU_PIXELS = 5_000_000  # so that a large model on a CPU is not held up
+_PIXELS = 5_000_000  # at once; on a CPU also in all, so that a large model is not held up
 
 
 class Tag(NamedTuple):
@@ -59,12 +59,11 @@ class Probe:
     def __init__(self, batches: TrainingBatches, tags: Mapping[int, Tag], device: torch.device) -> None:
         flow, self._frames = batches.streams[0]
         self._reader, self._size, self._device = batches.readers[flow], batches.size, device
-        affordable = _CPU_PIXELS // (self._frames * self._size**2) if device.type == "cpu" else MOST_CLIPS
-        numbers = np.array([*tags][: max(_LEAST_CLIPS, affordable)])
+        affordable = max(1, _PIXELS // (self._frames * self._size**2))
+        numbers = np.array([*tags][: max(_LEAST_CLIPS, affordable) if device.type == "cpu" else MOST_CLIPS])
         self._tags = [tags[number] for number in numbers]
-        self._parts = np.array_split(
-            numbers, -(-len(numbers) // (batches.batch_size * batches.sampler.clips))
-        )
+        own = batches.sampler.clips * -(-batches.batch_size // batches.share.ranks)
+        self._parts = np.array_split(numbers, -(-len(numbers) // min(own, affordable)))
 
     @torch.no_grad()
     def measure(self, encoder: ClipEncoder) -> dict[str, float]:

@@ -35,7 +35,9 @@ def mark(folder: Path, marks: Set[str]) -> None:
 def marked_with(marks: Set[str], folder: Path | None) -> Path | None:
     """`folder`, or else a run of the workspace, if it has any of these marks."""
     for each in [folder] if folder else workspace.newest_first(_LAUNCH):
-        if (each / _LAUNCH).exists() and marks & set((each / _LAUNCH).read_text("utf-8", "replace").split()):
+        if (each / _LAUNCH).exists() and marks & set(
+            (each / _LAUNCH).read_text("utf-8", "replace").splitlines()
+        ):
             return each
     return None
 

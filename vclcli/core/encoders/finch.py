@@ -38,9 +38,11 @@ class Finch(Shared):
         self._hold(members)
 
     def mates(self, samples: Tensor) -> Tensor:
-        """For each sample (B,), any one of its cluster."""
+        """For each sample (B,), any other of its cluster; or itself, if it is alone."""
         first, last = self.bounds[samples].unbind(1)
-        return self.listed[first + (torch.rand(len(samples), device=samples.device) * (last - first)).long()]
+        offsets = (torch.rand(len(samples), device=samples.device) * (last - first - 1)).long()
+        drawn = self.listed[first + offsets]
+        return torch.where(drawn == samples, self.listed[last - 1], drawn)
 
     def _hold(self, members: Tensor) -> None:
         rising, listed = members.sort(stable=True)

@@ -1,5 +1,6 @@
 """Nearest neighbours by cosine, with FAISS."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 Vectors = NDArray[np.float32]
 _MAX_GPU_K = 2048
+_LEAST_GPU_QUERIES = 256  # fewer are answered sooner than the index is copied
 
 
 def unit(vectors: Vectors) -> Vectors:
@@ -34,8 +36,10 @@ def ask(index: Any, queries: Vectors, k: int, gpu: int | None) -> tuple[Vectors,
     import faiss
 
     k = min(k, index.ntotal)
-    if gpu is not None and max(k, getattr(index, "nprobe", 0)) <= _MAX_GPU_K and faiss.get_num_gpus() > gpu:
-        resources = faiss.StandardGpuResources()  # must outlive the index
-        index = faiss.index_cpu_to_gpu(resources, gpu, index)
+    suits = len(queries) >= _LEAST_GPU_QUERIES and max(k, getattr(index, "nprobe", 0)) <= _MAX_GPU_K
+    if gpu is not None and suits and faiss.get_num_gpus() > gpu:
+        with suppress(RuntimeError):  # it has no room, and the CPU gives the same
+            resources = faiss.StandardGpuResources()  # must outlive the index
+            index = faiss.index_cpu_to_gpu(resources, gpu, index)
     scores, rows = index.search(queries, k)
     return scores, rows

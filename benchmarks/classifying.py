@@ -22,7 +22,7 @@ def main() -> bool:
 
         def top1(name: str, *words: object) -> float:
             done = vcl(
-                "finetune", "--data", data, "--checkpoint", start, "--out", folder / name, "--resume", *words
+                "finetune", *words, "--data", data, "--checkpoint", start, "--out", folder / name, "--resume"
             )
             figures = ", ".join(f"{key} {done.result[key]}" for key in ("top1", "top5", "majority", "steps"))
             print(f"{name}: {figures}; {done.seconds:.0f} s with scoring", flush=True)
@@ -34,12 +34,20 @@ def main() -> bool:
         linear = top1("linear", "--linear")
         tuned, fresh = top1("tuned", "--minutes=5"), top1("scratch", "--minutes=5", "--from-scratch")
         few_tuned, few_fresh = with_five("tuned"), with_five("scratch", "--from-scratch")
+        spread = with_five("spread", "spread"), with_five("spread-scratch", "spread", "--from-scratch")
+    print(f"5 labels a class: pretrained {few_tuned:.1f}, from scratch {few_fresh:.1f}")
+    print("spread to the unlabelled videos: pretrained {:.1f}, from scratch {:.1f}".format(*spread))
     return all(
         [
             judge("linear top-1", linear, least=72),
             judge("fine-tuned top-1", tuned, least=78),
             judge("its lead over training from scratch", tuned - fresh, least=0.01),
             judge("its lead with 5 labels a class", few_tuned - few_fresh, least=15),
+            judge(
+                "that of `spread`, over the better from scratch",
+                spread[0] - max(few_fresh, spread[1]),
+                least=15,
+            ),
         ]
     )
 

@@ -79,6 +79,7 @@ def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tin
             ("embed", {"data": data, "checkpoint": f"{where}/run", "out": f"{where}/x.npz"}),
             ("finetune", tuned | {"out": f"{where}/tuned"}),
             ("finetune", tuned | {"out": f"{where}/adapted", "target": data}),
+            ("finetune", tuned | {"out": f"{where}/spread", "recipe": "spread", "labels_per_class": 1}),
             ("finetune", {"data": tints, "checkpoint": run, "linear": True, "out": f"{where}/linear"}),
         ]
 
@@ -87,7 +88,7 @@ def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tin
         getattr(vclcli, verb)(**keywords)
     assert stored.contents(tmp_path / "two/data") == stored.contents(tmp_path / "one/data")
     assert np.load("two/x.npz")["vectors"] == pytest.approx(np.load("one/x.npz")["vectors"], abs=1e-5)
-    for name in ("flow", "image", "tuned", "adapted"):
+    for name in ("flow", "image", "tuned", "adapted", "spread"):
         assert_same_training(f"one/{name}", f"two/{name}")
     torch.testing.assert_close(
         *(stored.weights(tmp_path / each / "linear") for each in ("one", "two")), atol=1e-2, rtol=1e-2

@@ -8,7 +8,19 @@ PLAIN = "# Mine\nsize: 24\nlearning_rate: 1e-3\nsteps: 1\n"
 
 METHODS = """instdisc pirl cmc moco simclr cvrl byol simsiam vicreg swav pcl local-aggregation dim cpc dpc
 memdpc tcn wang-gupta multitask seco speednet coclr tclr vicc slic"""
-OTHERS = ["quick", "adapt", "finetune", "mm-sada", "avc", "mil-nce", "mmv", "lvs", "ez-vsl", "appearance"]
+OTHERS = [
+    "quick",
+    "adapt",
+    "finetune",
+    "spread",
+    "mm-sada",
+    "avc",
+    "mil-nce",
+    "mmv",
+    "lvs",
+    "ez-vsl",
+    "appearance",
+]
 
 
 def test_a_printed_recipe_is_ready_to_copy(vcl, tmp_path, data):

@@ -19,6 +19,7 @@ from vclcli.methods.predictive import Cpc, Dpc, MemDpc
 from vclcli.methods.seco import Seco
 from vclcli.methods.slic import Slic
 from vclcli.methods.speednet import SpeedNet
+from vclcli.methods.spread import Spread
 from vclcli.methods.swav import Swav
 from vclcli.methods.tclr import Tclr
 from vclcli.methods.tcn import Tcn
@@ -52,6 +53,7 @@ _OURS: dict[str, type[Method]] = {
     "ez_vsl": EzVsl,
     "appearance": Appearance,
     "classify": Classify,
+    "spread": Spread,
     "mm_sada": MmSada,
 }
 METHODS = Methods(_OURS)

@@ -74,6 +74,7 @@ class Method(nn.Module):
     with_weights: ClassVar[dict[str, Any]] = {}  # settings that suit it, when it starts from existing weights
     needs_weights: ClassVar[bool] = False  # its recipe is then made for them, and they change no setting
     training_clips: ClassVar[dict[str, int]] = {}  # `size` and `read_size`, if not the finished encoder's
+    studied_clips: ClassVar[int] = 2  # of each sample, in `study`
     sampler: Sampler  # which clips of a sample a batch holds
 
     def __init__(self, encoder: ClipEncoder, options: Any, run: Run) -> None:

@@ -14,8 +14,6 @@ from vclcli.tasks.plain_clips import PlainClips
 from vclcli.training.device import choose_precision, share_of
 from vclcli.training.recipe import RunSettings
 
-_CLIPS = 2
-
 
 @torch.no_grad()
 def let_study(method: Method, settings: RunSettings, samples: Samples, device: torch.device) -> None:
@@ -23,7 +21,7 @@ def let_study(method: Method, settings: RunSettings, samples: Samples, device: t
         plain, share = PlainClips(settings, method.views(), device), share_of(len(numbers), device)
         own, dtype = samples[numbers[share.rows(len(numbers))]], choose_precision(settings.precision, device)
         places, values = [], []
-        with closing(plain.read(own, _CLIPS, "Looking at the footage")) as batches:
+        with closing(plain.read(own, method.studied_clips, "Looking at the footage")) as batches:
             for place, raws in batches:
                 places.append(sent(torch.from_numpy(place), device))
                 with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):

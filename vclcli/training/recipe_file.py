@@ -48,9 +48,8 @@ class RecipeFile:
 
 def verb_for(method: str) -> str:
     """Only `finetune` gives a method labels."""
-    return {"classify": "finetune", "mm_sada": "finetune", "appearance": "track"}.get(
-        method.lower(), "pretrain"
-    )
+    verbs = dict.fromkeys(["classify", "spread", "mm_sada"], "finetune") | {"appearance": "track"}
+    return verbs.get(method.lower(), "pretrain")
 
 
 def shipped_names() -> list[str]:

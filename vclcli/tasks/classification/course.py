@@ -12,10 +12,11 @@ from vclcli.data.prepared import PreparedData
 from vclcli.methods import METHODS
 from vclcli.methods.classify import Classify, ClassifyOptions, LabelOptions
 from vclcli.methods.mm_sada import MmSadaOptions
+from vclcli.methods.spread import SpreadOptions
 from vclcli.support.errors import UsageError, require
 from vclcli.support.files import StrPath, absolute
 from vclcli.support.report import log
-from vclcli.tasks.classification.labels import labelled_material, with_target
+from vclcli.tasks.classification.labels import labelled_material, with_target, with_the_rest
 from vclcli.tasks.classification.linear import fit_linear
 from vclcli.tasks.course import Beginning, Course, Material
 from vclcli.tasks.inputs import find_run
@@ -104,7 +105,11 @@ class Finetuning(Course):
         require(adapts or not target, f"The recipe {recipe.name} does not adapt. With --target, use mm-sada.")
         require(bool(target) or not adapts, f"The recipe {recipe.name} needs the new footage, as --target.")
         source = labelled_material(data, recipe.options.labels_per_class, recipe.run.seed)
+        if isinstance(recipe.options, SpreadOptions):
+            return with_the_rest(source, data)
         if not target:
+            if not self.from_scratch and len(data.samples("train")) > 2 * len(source.samples):
+                log.info("Most training videos go unused. `vcl finetune spread` learns from them too.")
             return source
         other = PreparedData.open(Path(target))
         require(

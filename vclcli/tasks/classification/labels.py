@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Samples
 from vclcli.support.errors import require
 from vclcli.support.report import counted, first_few, log
 from vclcli.tasks.course import Material, tags_of
@@ -33,9 +34,15 @@ def with_target(source: Material, target: PreparedData) -> Material:
     """Adds the target's training side, without its labels."""
     samples = target.samples("train")
     require(len(samples) >= 2, f"{target.folder}: adapting takes at least 2 training samples. Add videos.")
-    return Material(
-        source.samples + samples,
-        source.tags,
-        source.classes,
-        source.labels + (-1,) * len(samples),
-    )
+    return _with_unlabelled(source, samples)
+
+
+def with_the_rest(source: Material, data: PreparedData) -> Material:
+    """Adds the other videos of the training side, without their labels."""
+    samples = data.samples("train")
+    return _with_unlabelled(source, samples[np.flatnonzero(~np.isin(samples.videos, source.samples.videos))])
+
+
+def _with_unlabelled(source: Material, samples: Samples) -> Material:
+    labels = source.labels + (-1,) * len(samples)
+    return Material(source.samples + samples, source.tags, source.classes, labels)

@@ -111,7 +111,7 @@ def _start_worker(_: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if hasattr(os, "nice"):
-        os.nice(19)  # torch's threads wait for each other: a worker that displaces one stalls them all
+        os.nice(10)  # torch's threads wait for each other: a worker that displaces one stalls them all
     sys.excepthook = _report_unless_disconnected
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from vclcli.core.backbones.base import Backbone
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.norms import batch_norms
 from vclcli.core.sharing import Share, Shared
@@ -35,6 +36,13 @@ class _LossAlone(nn.Module):
         return result.loss
 
 
+def _compile(backbone: Backbone) -> None:
+    """For training alone: the health probe runs too seldom to repay it."""
+    torch._dynamo.config.recompile_limit = 64  # all backbones share the one function, in every shape
+    plain, compiled = backbone.maps, torch.compile(backbone.maps, dynamic=False)
+    backbone.maps = lambda clips: (compiled if backbone.training else plain)(clips)  # type: ignore[method-assign]
+
+
 class Stepper:
     def __init__(self, method: Method, settings: RunSettings, device: torch.device, share: Share) -> None:
         self._method, self._settings, self._device = method.train(), settings, device
@@ -44,8 +52,7 @@ class Stepper:
             if isinstance(module, Shared):
                 module.share, module.chunk = share, settings.chunk_clips
             if isinstance(module, ClipEncoder) and settings.compile:
-                for stage in module.backbone:
-                    stage.compile()
+                _compile(module.backbone)
         if settings.chunk_clips and settings.norm == "batch" and batch_norms(method.encoder.backbone):
             log.info(
                 "Batch norms see %d clips at a time. With norm=group or frozen, chunks change nothing.",

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Literal
 
 import torch
@@ -22,7 +23,8 @@ from vclcli.training.recipe_file import find_recipe, with_flags
 from vclcli.training.step import Stepper
 
 _WARM_UP = 3  # steps
-_ROUNDS = 3  # in turns, so that a busy moment does not fall on one measure alone
+_LEAST_ROUNDS = 3
+_TURN = 0.3  # seconds. Short turns, so that a busy moment falls on all measures alike
 _WELL_FED = 0.8
 
 
@@ -75,9 +77,11 @@ def bench(
             *_, ready = itertools.islice(trained(stream), _WARM_UP)
             ahead = 2 * batches.workers  # batches that the workers have read while we did other things
             ways = ((stream, ahead), (trained(itertools.repeat(ready)), 0), (trained(stream), ahead))
-            each = seconds / _ROUNDS / len(ways)
-            rounds = [[_rate(way, skipped, each, place) for way, skipped in ways] for _ in range(_ROUNDS)]
-    loader, model, whole = (round(sorted(rates)[_ROUNDS // 2], 1) for rates in zip(*rounds, strict=True))
+            turn, end = min(_TURN, seconds / _LEAST_ROUNDS / len(ways)), time.monotonic() + seconds
+            rounds: list[list[float]] = []
+            while len(rounds) < _LEAST_ROUNDS or time.monotonic() < end:
+                rounds.append([_rate(way, skipped, turn, place) for way, skipped in ways])
+    loader, model, whole = (round(fmean(rates), 1) for rates in zip(*rounds, strict=True))
     starved = whole < _WELL_FED * model
     advice = _feed_faster(batches) if starved else _step_faster(chosen.run, place, stepper.dtype)
     if not method.training_clips:  # or the recipe's sizes are those of the finished model alone

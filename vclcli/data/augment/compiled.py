@@ -4,6 +4,7 @@ The inner loops run over long, flat arrays, which is what lets them be vectorise
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,20 +19,20 @@ _RED, _GREEN, _BLUE = _F(0.2989), _F(0.587), _F(0.114)
 _FAINT = 1e-4  # a weight of the blur that is left out
 
 
-def _compiled(function: _Function) -> _Function:
-    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+def _compiled(function: _Function, *, parallel: bool = False) -> _Function:
+    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy", "parallel": parallel}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # there is no folder to keep it in
         return cast(_Function, numba.njit(**options)(function))
 
 
-@_compiled
+@partial(_compiled, parallel=True)
 def augment_clips(
     pixels: Array, crops: Array, sigmas: Array, radius: int, colours: Array, orders: Array, out: Array
 ) -> None:
     """uint8 (N, H, 3, T, W) into `out` (N, S, 3, T, S). A crop is top, left, height, width, flip and grey."""
-    for clip in range(len(out)):
+    for clip in numba.prange(len(out)):
         _resample(pixels[clip], crops[clip], _gaussian(sigmas[clip], radius), out[clip])
         _recolour(out[clip].reshape(out.shape[1], 3, -1), colours[clip], orders[clip], crops[clip, 5])
 

@@ -1,9 +1,8 @@
 """Shares a batch out among a CPU's cores."""
 
+import threading
 import weakref
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import numpy as np
 import torch
@@ -14,30 +13,24 @@ from vclcli.data.augment.draw import Draw
 from vclcli.data.augment.geometry import blur_radius
 
 _unused: deque[NDArray[np.float32]] = deque(maxlen=2)
-_PIECES_PER_THREAD = 4  # clips differ in cost
+_one_call = threading.Lock()  # without OpenMP, Numba ends the process if two threads call at once
 
 
 def augment_on_cpu(pixels: Tensor, drawn: Draw, size: int) -> Tensor:
+    import numba
+
     from vclcli.data.augment.compiled import augment_clips
 
     source, out = pixels.contiguous().numpy(), _recycled((len(pixels), size, 3, pixels.shape[3], size))
     crops = np.ascontiguousarray(np.column_stack([drawn.corner, drawn.extent, drawn.flip, drawn.grey]))
     sigmas, colours, orders = map(np.ascontiguousarray, (drawn.sigma, drawn.colour, drawn.order))
     threads = torch.get_num_threads()
-    at_once = -(-len(out) // (_PIECES_PER_THREAD * threads))
-    firsts = iter(range(0, len(out), at_once))
-
-    def fill() -> None:
-        for first in firsts:
-            own = slice(first, first + at_once)
-            augment_clips(
-                source[own], crops[own], sigmas[own], blur_radius(size), colours[own], orders[own], out[own]
-            )
-
-    helpers = [_pool(threads).submit(fill) for _ in range(threads - 1)]
-    fill()
-    for helper in helpers:
-        helper.result()
+    # On Linux, Numba takes torch's own OpenMP threads. Others would have to compete with their busy waiting.
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # Numba's start resets OpenMP's count
+        torch.set_num_threads(threads)
+    with _one_call, numba.parallel_chunksize(1):  # clips differ in cost
+        augment_clips(source, crops, sigmas, blur_radius(size), colours, orders, out)
     return torch.from_numpy(out).permute(0, 2, 3, 1, 4)
 
 
@@ -49,8 +42,3 @@ def _recycled(shape: tuple[int, ...]) -> NDArray[np.float32]:
     lent = memory.view()
     weakref.finalize(lent, _unused.append, memory)
     return lent
-
-
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads)

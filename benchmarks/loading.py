@@ -25,7 +25,7 @@ from vclcli.training.feed import training_batches
 from vclcli.training.recipe import Recipe, resolve
 from vclcli.training.recipe_file import find_recipe
 
-FRAMES, SIZE, BATCH, ROUNDS = 16, 112, 16, 3
+FRAMES, SIZE, BATCH, ROUNDS = 16, 112, 16, 5
 TIMED = 8 * core_count()  # batches: whole turns of the workers, and far more than they can read ahead
 HELD = 256  # videos, which take 1.3 GB: far more than any cache
 DRAWS = 4000

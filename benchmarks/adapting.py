@@ -47,10 +47,6 @@ def domains(ucf: Path, work: Path, validation: bool) -> list[Path]:
     return [work / name for name in halves]
 
 
-# MM-SADA brings its own two streams.
-ONE_STREAM = ("backbone=small", "view=difference", "frames=16", "projection=mlp", "temperature=0.2", "hue=0")
-
-
 def main() -> bool:
     parser = arguments(__doc__)
     parser.add_argument("--work", type=Path, help="keep the data and the runs here, and reuse them")
@@ -62,7 +58,7 @@ def main() -> bool:
     with scratch() as temporary:
         work = (options.work or temporary).absolute()
         folder = work / ("validation" if options.validation else "test")
-        start = pretrained(prepared(ucf, folder, options.validation), folder, *ONE_STREAM)
+        start = pretrained(prepared(ucf, folder, options.validation), folder)
         source, target = domains(ucf, work, options.validation)
         changes = [f"--set={change}" for change in options.set]
         for seed in options.seeds:

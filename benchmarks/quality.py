@@ -36,12 +36,11 @@ def prepared(ucf: Path, folder: Path, validation: bool) -> Path:
     return folder / "data"
 
 
-def pretrained(data: Path, folder: Path, *changes: str) -> Path:
+def pretrained(data: Path, folder: Path) -> Path:
     """Five minutes of `quick`, unless the folder holds them already."""
-    run = folder / "-".join(["five-minutes", *changes])
+    run = folder / "five-minutes"
     if not finished(run):
-        words = (f"--set={change}" for change in changes)
-        vcl("pretrain", "quick", "--minutes=5", *words, "--data", data, "--out", run, "--overwrite")
+        vcl("pretrain", "quick", "--minutes=5", "--data", data, "--out", run, "--overwrite")
     return run
 
 

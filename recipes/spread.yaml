@@ -26,5 +26,5 @@ optimizer: adamw
 learning_rate: 0.002
 weight_decay: 0.05
 batch_size: 32
-steps: 1000
+steps: 600
 epochs: 200

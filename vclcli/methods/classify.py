@@ -60,7 +60,7 @@ class Classify(Method):
     # What a run takes over from the run that it starts from.
     inherited: ClassVar[tuple[str, ...]] = (
         *("backbone", "image_model", "pooling", "norm", "view"),
-        *("frames", "fps", "size", "read_size", "test_clips"),
+        *("frames", "fps", "size", "read_size", "test_clips", "second_look"),
     )
     options: LabelOptions
     labels: Tensor

@@ -86,6 +86,7 @@ def bench(
     advice = _feed_faster(batches) if starved else _step_faster(chosen.run, place, stepper.dtype)
     if not method.training_clips:  # or the recipe's sizes are those of the finished model alone
         advice += _smaller_frames(chosen.run, batches) if starved else _smaller_model(chosen.run)
+    advice = advice or ["The frames are small, and in memory. Only more cores would feed it faster"]
     culprit: Literal["loader", "model"] = "loader" if starved else "model"
     return BenchResult(chosen.name, str(place), batches.in_memory, loader, model, whole, culprit, advice)
 

@@ -26,7 +26,7 @@ def augment_on_cpu(pixels: Tensor, drawn: Draw, size: int) -> Tensor:
     sigmas, colours, orders = map(np.ascontiguousarray, (drawn.sigma, drawn.colour, drawn.order))
     threads = torch.get_num_threads()
     # On Linux, Numba takes torch's own OpenMP threads. Others would have to compete with their busy waiting.
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # Numba's start resets OpenMP's count
         torch.set_num_threads(threads)
     with _one_call, numba.parallel_chunksize(1):  # clips differ in cost

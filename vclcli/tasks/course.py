@@ -34,8 +34,8 @@ from vclcli.training.weights.sources import Weights
 
 OUT_OF_MEMORY = (
     "Hold fewer activations with --set chunk_clips=16, or lower workers or memory_gb. A large batch of "
-    "nt_xent or info_nce gains from loss_tile=1024. A run can resume with these, and needs a new start for a "
-    "lower batch_size, size or frames."
+    "nt_xent or info_nce gains from loss_tile=1024. A run carries on with these if you add --resume, and "
+    "needs a new start for a lower batch_size, size or frames."
 )
 
 

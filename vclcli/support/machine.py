@@ -2,8 +2,6 @@
 
 import os
 import socket
-import sys
-import zlib
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ class Place(NamedTuple):
     size: int = 1
     local_rank: int = 0
     local_size: int = 1  # how many processes share this one's cores
-    launch: str = ""  # the same after a restart, and in no other launch or command
+    launch: str = ""  # the same after a restart, and in no other launch
     restarts: int = 0  # after a failure. torchrun does not count those after a node has joined
     host: str = ""
 
@@ -22,19 +20,19 @@ def place() -> Place:
     def number(name: str, default: int = 0) -> int:
         return int(os.environ.get(name, default))
 
-    host, command = socket.gethostname(), zlib.crc32(ascii(sys.argv[1:]).encode())
     if "TORCHELASTIC_RUN_ID" in os.environ:
         ranks = map(number, ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"))
         rank, size, local_rank, local_size = ranks
         # The agent gives its folder a random name. Process numbers repeat in containers.
         agent = PurePath(os.environ.get("TORCHELASTIC_ERROR_FILE", "")).parent.parent.parent.name
-        launch = f"{host}:{agent or os.getppid()}:{command}"
+        host = socket.gethostname()
+        launch = f"{host}:{agent or os.getppid()}"
         return Place(rank, size, local_rank, local_size, launch, number("TORCHELASTIC_RESTART_COUNT"), host)
     # Only srun sets this. A batch script has SLURM_NTASKS too, but is one process.
     if "SLURM_STEP_NUM_TASKS" in os.environ:
         rank, size, local_rank = map(number, ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"))
-        launch = f"slurm:{number('SLURM_JOB_ID')}.{number('SLURM_STEP_ID')}:{command}"
-        return Place(rank, size, local_rank, 1, launch, number("SLURM_RESTART_COUNT"), host)
+        launch = f"slurm:{number('SLURM_JOB_ID')}.{number('SLURM_STEP_ID')}"
+        return Place(rank, size, local_rank, 1, launch, host=socket.gethostname())
     return Place()
 
 

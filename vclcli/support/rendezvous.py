@@ -31,8 +31,7 @@ def join() -> None:
     here = place()
     if here.launch.startswith("slurm"):
         os.environ["MASTER_ADDR"] = os.environ.get("MASTER_ADDR") or _first_slurm_host()
-        job = here.launch.rpartition(":")[0]  # without the command, which may differ between tasks
-        os.environ.setdefault("MASTER_PORT", str(10_000 + zlib.crc32(job.encode()) % 20_000))
+        os.environ.setdefault("MASTER_PORT", str(10_000 + zlib.crc32(here.launch.encode()) % 20_000))
     try:
         store = next(unlisted.rendezvous("env://", here.rank, here.size, timeout=_TO_ARRIVE))[0]
         store = unlisted.PrefixStore(_fresh_prefix(store, here), store)

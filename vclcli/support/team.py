@@ -3,7 +3,9 @@
 So one process alone reads lists, takes locks, writes results and speaks. Alone, nothing here loads torch.
 """
 
+import sys
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
@@ -67,7 +69,8 @@ def count_from(moment: float) -> None:
 def next_run_marks() -> frozenset[str]:
     """What tells this launch's next run from any other."""
     _state.runs += 1
-    return frozenset(f"{each.launch}#{_state.runs}" for each in _state.places if each.launch)
+    command = zlib.crc32(ascii(sys.argv[1:]).encode())  # one launch may run a script of several
+    return frozenset(f"{each.launch}:{command}#{_state.runs}" for each in _state.places if each.launch)
 
 
 def together(verb: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

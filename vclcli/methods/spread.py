@@ -31,8 +31,9 @@ def spread_labels(vectors: Tensor, labels: Tensor, classes: int, neighbours: int
     own = np.indices(found.shape)[0]
     weights = cosines.clip(0) ** 2 * (found != own)
     graph = coo_array((weights.ravel(), (own.ravel(), found.ravel())), shape=(len(own), len(own))).tocsr()
-    scale = diags_array((graph + graph.T).sum(axis=1).clip(1e-12) ** -0.5)
-    graph = scale @ (graph + graph.T) @ scale
+    graph = graph + graph.T
+    scale = diags_array(graph.sum(axis=1).clip(1e-12) ** -0.5)
+    graph = scale @ graph @ scale
     beliefs = given = (known[:, None] == np.arange(classes)).astype(np.float32)
     for _ in range(_ROUNDS):
         beliefs = given + reach * (graph @ beliefs)

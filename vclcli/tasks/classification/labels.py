@@ -40,7 +40,8 @@ def with_target(source: Material, target: PreparedData) -> Material:
 def with_the_rest(source: Material, data: PreparedData) -> Material:
     """Adds the other videos of the training side, without their labels."""
     samples = data.samples("train")
-    return _with_unlabelled(source, samples[np.flatnonzero(~np.isin(samples.videos, source.samples.videos))])
+    others = np.setdiff1d(samples.videos, source.samples.videos).tolist()
+    return _with_unlabelled(source, samples.of_videos(others))
 
 
 def _with_unlabelled(source: Material, samples: Samples) -> Material:

@@ -16,7 +16,7 @@ from tests.kit.commands import BY_COLOUR, PRETRAINING, TINY, TINY_FLAGS
 EXACT = TINY | {"batch_size": 5, "optimizer": "sgd", "learning_rate": 1e-4, "precision": "fp32"}
 
 
-def assert_same_training(run, other):
+def assert_same_training(run, other, but_for=()):
     first, second = (torch.load(f"{each}/checkpoint.pt", weights_only=True) for each in (run, other))
     gradients = [
         torch.cat(
@@ -27,7 +27,7 @@ def assert_same_training(run, other):
     # Most agree to a millionth. But rounding can tip a ReLU, and in so small a batch that shows.
     assert (gradients[0] - gradients[1]).norm() < 2e-2 * gradients[0].norm(), run
     weights = (
-        {key: value for key, value in each["weights"].items() if "num_batches" not in key}  # nothing reads it
+        {key: value for key, value in each["weights"].items() if not key.endswith(but_for)}
         for each in (first, second)
     )
     torch.testing.assert_close(*weights, atol=1e-3, rtol=1e-3)
@@ -176,4 +176,5 @@ def test_the_gradient_cache_keeps_no_activations_and_counts_statistics_once(twen
         return sum(sizes)
 
     assert kept(0) > kept(10) == 0
-    assert_same_training("0", "10")  # one chunk is the whole batch
+    # One chunk is the whole batch. Its second pass moves only torch's counter, which nothing reads.
+    assert_same_training("0", "10", but_for="num_batches_tracked")

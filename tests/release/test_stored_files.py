@@ -1,0 +1,117 @@
+"""What users stored with a release opens whole. `make.py` made these files, with that release."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import vclcli
+from tests.kit import stored
+from tests.release.make import QUERY
+from tests.release.weights import RECIPES_WITH_VECTORS, with_made_up_weights
+from vclcli.training.checkpoint import Checkpoint
+
+ARCHIVE = Path(__file__).with_name("0.1.0.tar.xz")
+TEST_VIDEOS = {"blue/blue3.mp4", "red/red0.mp4"}
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def expected(unpacked, tmp_path):
+    """Lays the files out in the current folder, and gives what the release got from them."""
+    shutil.copytree(unpacked, tmp_path, dirs_exist_ok=True)
+    return json.loads(Path("expected.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def recipes(unpacked):
+    return json.loads((unpacked / "recipes.json").read_text())
+
+
+def assert_same_direction(found, wanted):
+    """Another FFmpeg or CPU may round a pixel or a sum differently."""
+    found, wanted = (np.atleast_2d(each) for each in (found, wanted))
+    cosines = (found * wanted).sum(axis=1) / np.linalg.norm(found, axis=1) / np.linalg.norm(wanted, axis=1)
+    assert cosines.min() > 0.9999
+
+
+@pytest.mark.parametrize("name", ["finished", "unfinished", "sound", "export"])
+def test_a_model_gives_the_same_vector(expected, name):
+    assert_same_direction(vclcli.load(name).embed(QUERY), expected[name])
+
+
+def test_the_prepared_set_gives_the_same_vectors(expected):
+    shutil.rmtree("finished/indexes")
+    shutil.rmtree("videos")
+    assert_same_direction(vclcli.embed("data", "finished").vectors[:, ::8], expected["index"])
+    assert vclcli.info("data").classes == {label: {"train": 3, "test": 1} for label in ("blue", "red")}
+    assert vclcli.retrieve("data", "finished").queries == 2
+
+
+def test_the_prepared_set_is_brought_up_to_date_without_decoding(expected):
+    before = stored.contents(Path("data/store"))
+    result = vclcli.prepare("videos", "data", size=32, seed=3)
+    assert (result.decoded, result.unchanged, result.removed) == (0, 8, 0)
+    assert stored.contents(Path("data/store")) == before
+    tags = stored.tags(result.data, "videos")
+    assert {name for name, (_, side) in tags.items() if side == "test"} == TEST_VIDEOS
+
+
+def test_the_index_is_used_as_it_is(expected):
+    (released,) = Path("finished/indexes").iterdir()
+    vclcli.embed("data", "finished")
+    (here,) = set(Path("finished/indexes").glob("*.npz")) - {released}  # its name follows the set's place
+    released.replace(here)
+    shutil.rmtree("data/store")
+    assert vclcli.embed("data", "finished").vectors[:, ::8].tolist() == expected["index"]
+
+
+@pytest.mark.parametrize("name", ["classifier", "export"])
+def test_the_classifier_names_the_same_classes(expected, name):
+    found = [[row.label, row.score] for row in vclcli.predict(QUERY, name, k=2)]
+    assert found == [[label, pytest.approx(score, abs=0.02)] for label, score in expected["predicted"]]
+
+
+def test_the_run_with_sound_hears_the_same(expected):
+    found = vclcli.search(data="data", checkpoint="sound", audio="low.wav", k=8)
+    scores = {Path(match.path).name: match.score for match in found}
+    assert scores == pytest.approx(expected["heard"], abs=0.005)
+
+
+def test_the_unfinished_run_resumes_to_the_same_model(expected):
+    assert not vclcli.info("unfinished").finished
+    assert vclcli.pretrain("quick", "data", "unfinished", resume=True).steps == 4
+    assert_same_direction(vclcli.load("unfinished").embed(QUERY), expected["resumed"])
+
+
+def test_the_copied_recipe_means_the_same(expected):
+    settings = vclcli.info(vclcli.pretrain("mine.yaml", "data", steps=1).run).settings
+    assert expected["copied recipe"].items() <= settings.items()
+
+
+def test_the_weights_of_every_recipe_still_fit(recipes):
+    assert len(recipes) == 35
+    for name, described in recipes.items():
+        shapes = described["shapes"].items()
+        weights = {key: torch.zeros(()).expand(shape) for key, (_, *shape) in shapes}
+        torch.save(described["fields"] | {"weights": weights, "optimizer": {}}, "run.pt")
+        state = Checkpoint.load(Path("run.pt"))
+        assert described["fields"]["recipe"].items() <= state.recipe.flat().items(), name
+        state.method(8, torch.device("cpu"))  # it refuses a key or a shape that differs
+
+
+@pytest.mark.parametrize("name", RECIPES_WITH_VECTORS)
+def test_a_full_sized_network_gives_the_same_vector(expected, recipes, name):
+    run = with_made_up_weights(recipes[name], Path("run.pt"))
+    assert_same_direction(vclcli.load(run).embed(QUERY)[::8], recipes[name]["vector"])

@@ -16,7 +16,7 @@ from measure import arguments, judge, scratch
 import vclcli
 from vclcli.tasks.tracking.files.layout import picture_facts
 from vclcli.tasks.tracking.files.read import read_detections
-from vclcli.tasks.tracking.scoring.hota import score
+from vclcli.tasks.tracking.scoring.scores import score
 from vclcli.tasks.tracking.scoring.truth import read_truth
 from vclcli.tasks.tracking.table import Boxes, in_order
 

@@ -53,6 +53,5 @@ def _track(out: Path | None, seed: int, device: str, json: bool) -> None:
     if json:
         output.as_json(result)
     else:
-        if result.scores:
-            show_scores(result.scores)
+        show_scores(result.scores)
         output.line(f"See the tracks: {output.shortened(result.film)}")

@@ -9,7 +9,7 @@ from vclcli.cli.options import Changes, Device, Json, Minutes, Seed, Steps, chan
 from vclcli.support.report import counted, log
 
 if TYPE_CHECKING:
-    from vclcli.tasks.tracking.scoring.hota import TrackScores
+    from vclcli.tasks.tracking.scoring.scores import TrackScores
     from vclcli.tasks.tracking.track import TrackResult
 
 

@@ -8,7 +8,7 @@ from vclcli.support.errors import VclError, first_line
 def opencv() -> Any:
     try:
         import cv2
-    except ImportError as error:  # TrackEval brings the build for desktops, which needs their libraries
+    except ImportError as error:  # another package has brought the desktop build, which needs libGL
         raise VclError(
             f"OpenCV does not load ({first_line(error)}). Run: pip install --force-reinstall --no-deps "
             "opencv-python-headless"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from vclcli.support.errors import VclError, explained
+from vclcli.support.errors import explained
 from vclcli.support.files import StrPath
 from vclcli.support.report import hushed, log
 from vclcli.tasks.demo import demo_folder
-from vclcli.tasks.tracking.scoring.hota import TrackScores, load_trackeval
+from vclcli.tasks.tracking.scoring.scores import TrackScores
 from vclcli.tasks.tracking.track import track
 from vclcli.tasks.tracking.walkers import write_walkers
 
@@ -19,7 +19,7 @@ _STEPS = 200
 
 @dataclass(frozen=True)
 class TrackDemoResult:
-    scores: dict[str, TrackScores]  # by tracker. Empty without the extra `track`
+    scores: dict[str, TrackScores]  # by tracker
     sequence: Path
     run: Path
     film: Path
@@ -29,23 +29,19 @@ class TrackDemoResult:
 def demo_track(out: StrPath | None = None, *, seed: int = 0, device: str = "auto") -> TrackDemoResult:
     """Generate a video with faulty detections, and track it three ways."""
     folder = demo_folder(out, "track", seed)
-    sequence, film, truth = folder / "walkers", folder / "tracks.mp4", None
+    sequence, film = folder / "walkers", folder / "tracks.mp4"
     log.info("Drawing walkers who hide each other, and turn while hidden.")
     write_walkers(sequence, np.random.default_rng(seed))
-    try:
-        truth = load_trackeval() and sequence
-    except VclError as error:
-        log.warning("There will be no scores. %s", error)
     with hushed():
         results = {
-            "sort": track(sequence, folder / "sort.txt", truth=truth, preset="sort"),
-            "motion": track(sequence, folder / "motion.txt", truth=truth),
+            "sort": track(sequence, folder / "sort.txt", truth=sequence, preset="sort"),
+            "motion": track(sequence, folder / "motion.txt", truth=sequence),
         }
     log.info("Learning their looks from those tracks, without the truth.")
     results["appearance"] = learned = track(
         sequence,
         folder / "appearance.txt",
-        truth=truth,
+        truth=sequence,
         learn=True,
         steps=_STEPS,
         seed=seed,

@@ -17,7 +17,7 @@ from vclcli.tasks.tracking.files.layout import find_sequences
 from vclcli.tasks.tracking.files.read import SCALES
 from vclcli.tasks.tracking.files.write import TrackRow, rows_of
 from vclcli.tasks.tracking.inputs import Inputs, Named, read_inputs
-from vclcli.tasks.tracking.scoring.hota import Scored, TrackScores, load_trackeval, score
+from vclcli.tasks.tracking.scoring.scores import Scored, TrackScores, score
 from vclcli.tasks.tracking.table import Boxes
 from vclcli.tasks.tracking.tracks import class_settings, for_scores, tracks_of
 from vclcli.training.recipe_file import with_flags
@@ -110,8 +110,6 @@ def track(
         require(
             overwrite or not path.exists(), f"{path}: it is there already. Add --overwrite to replace it."
         )
-    if truth:
-        load_trackeval()
 
     if not located[0].detections:  # a wrong key is refused before the long work
         settings_for(preset, None, changes)

@@ -35,19 +35,15 @@ def rows_of(name: str, tracks: Boxes) -> Iterator[TrackRow]:
         yield TrackRow(name, frame, track, label, score, flat, solid or None)
 
 
-def result_text(tracks: Boxes, extra: np.ndarray | None = None) -> str:
-    """`extra` (N, 2) is for truth, as `Parsed` has it."""
-    marks = (
-        np.full((len(tracks), 2), -1 if tracks.space is PICTURE else 0) if extra is None else extra
-    ).tolist()
+def result_text(tracks: Boxes) -> str:
     frames, ids = tracks.frames.tolist(), tracks.ids.tolist()
     if tracks.space is PICTURE:
         numbers = np.column_stack(
             [tracks.flat[:, :2], tracks.flat[:, 2:] - tracks.flat[:, :2], tracks.scores]
         ).tolist()
         return "".join(
-            f"{frame + 1},{track},{','.join(f'{each:.6g}' for each in row)},{mark:g},-1,-1\n"
-            for frame, track, row, (mark, _) in zip(frames, ids, numbers, marks, strict=True)
+            f"{frame + 1},{track},{','.join(f'{each:.6g}' for each in row)},-1,-1,-1\n"
+            for frame, track, row in zip(frames, ids, numbers, strict=True)
         )
     alphas = (tracks.solid[:, 6] - np.arctan2(tracks.solid[:, 3], tracks.solid[:, 5]) + np.pi) % (
         2 * np.pi
@@ -55,9 +51,6 @@ def result_text(tracks: Boxes, extra: np.ndarray | None = None) -> str:
     # Logits, since sAMOTA ranks by their mean, and probabilities would round to 1.
     numbers = np.column_stack([alphas, tracks.flat, tracks.solid, logits_of(tracks.scores)]).tolist()
     return "".join(
-        f"{frame} {track} {'_'.join(label.split())} {cut:g} {hidden:g} "
-        f"{' '.join(f'{each:.4f}' for each in row)}\n"
-        for frame, track, label, (cut, hidden), row in zip(
-            frames, ids, tracks.labels, marks, numbers, strict=True
-        )
+        f"{frame} {track} {'_'.join(label.split())} 0 0 {' '.join(f'{each:.4f}' for each in row)}\n"
+        for frame, track, label, row in zip(frames, ids, tracks.labels, numbers, strict=True)
     )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from vclcli.tasks.tracking.association.matching import hungarian
-from vclcli.tasks.tracking.association.spaces import STREET, Integers, Reals, shared_area
+from vclcli.tasks.tracking.association.spaces import STREET, Integers, Reals
 from vclcli.tasks.tracking.association.tracker import logits_of
+from vclcli.tasks.tracking.scoring.rules import KITTI_MOST_OCCLUSION, KITTI_NEIGHBOURS, excused_in_kitti
 from vclcli.tasks.tracking.scoring.truth import Truth
 from vclcli.tasks.tracking.table import Boxes
 
-_LEVELS, _LEAST_OVERLAP, _LEAST_HEIGHT = 40, 0.25, 25
-_NEIGHBOURS = {"Car": "Van", "Pedestrian": "Person"}
+_LEVELS, _LEAST_OVERLAP = 40, 0.25
 
 
 class _Frame(NamedTuple):
@@ -70,17 +70,15 @@ def _errors(frames: list[_Frame], thresholds: Reals) -> Reals:
 def _frames(tracks: Boxes, truth: Truth, label: str) -> list[_Frame]:
     numbers = np.unique(tracks.ids, return_inverse=True)[1]
     scores = (np.bincount(numbers, logits_of(tracks.scores)) / np.bincount(numbers))[numbers]
-    own = np.isin(truth.boxes.labels, [label, _NEIGHBOURS[label]])
+    own = np.isin(truth.boxes.labels, [label, KITTI_NEIGHBOURS[label]])
     real, marks, regions = truth.boxes[own], truth.extra[own], truth.boxes[truth.boxes.labels == "Dontcare"]
-    ignored = (real.labels != label) | (marks[:, 0] > 0) | (marks[:, 1] > 2)
+    ignored = (real.labels != label) | (marks[:, 0] > 0) | (marks[:, 1] > KITTI_MOST_OCCLUSION)
     found = []
     for frame in np.union1d(tracks.frames, real.frames).tolist():
         true, rows = real.rows_of(frame), tracks.rows_of(frame)
         order = rows.start + np.argsort(-scores[rows], kind="stable")
         overlaps, flat = STREET.overlap(real.solid[true], tracks.solid[order], "iou"), tracks.flat[order]
-        sizes = flat[:, 2:] - flat[:, :2]
-        covered = shared_area(flat, regions.flat[regions.rows_of(frame)]).max(axis=1, initial=0)
-        excused = (sizes[:, 1] <= _LEAST_HEIGHT) | (covered > sizes.prod(axis=1) / 2)
+        excused = excused_in_kitti(flat, regions.flat[regions.rows_of(frame)])
         gains = (1000 + overlaps) * (
             overlaps >= _LEAST_OVERLAP
         )  # as many matches as can be, and then the best

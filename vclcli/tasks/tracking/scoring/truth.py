@@ -1,4 +1,4 @@
-"""Reads true tracks, and refuses by row what TrackEval would stop at."""
+"""Reads true tracks, and refuses by row what cannot be scored."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -42,7 +42,4 @@ def read_truth(path: Path, solid: bool | None) -> Truth:
     twice = (np.diff(boxes.frames[order]) == 0) & (np.diff(boxes.ids[order]) == 0) & real[order][1:]
     for row in order[1:][twice]:
         raise rows.error(row, f"the id {boxes.ids[row]} is in this frame twice. Delete one")
-    ids = np.where(
-        real, np.unique(boxes.ids, return_inverse=True)[1] + 1, -1
-    )  # TrackEval makes a table of them
-    return Truth(replace(boxes, ids=ids, scores=(boxes.scores != 0) * 1.0)[order], extra[order])
+    return Truth(replace(boxes, scores=(boxes.scores != 0) * 1.0)[order], extra[order])

@@ -39,7 +39,7 @@ class Sound:
         stream = container.add_stream(self.codec, RATE, layout=self.layout)
 
         def write():
-            planes = np.tile(self.wave.astype(np.float32), (stream.layout.nb_channels, 1))
+            planes = np.tile(self.wave.astype(np.float32), (stream.codec_context.layout.nb_channels, 1))
             frame = av.AudioFrame.from_ndarray(planes, "fltp", self.layout)
             frame.sample_rate, frame.pts, frame.time_base = RATE, round(self.start * RATE), Fraction(1, RATE)
             container.mux([*stream.encode(frame), *stream.encode(None)])

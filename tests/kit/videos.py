@@ -1,6 +1,8 @@
 """Real encoded files whose content is known."""
 
+import sys
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -60,12 +62,12 @@ def write(
     container = {".mkv": "matroska", ".ts": "mpegts"}.get(path.suffix.lower(), path.suffix.lower()[1:])
     with path.open("wb") as file, av.open(file, "w", format=container) as out:
         stream = out.add_stream(codec, Fraction(rate), options=options)
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.pix_fmt = pix_fmt
         stream.codec_context.thread_count = 1
         write_sound = sound.add_to(out) if sound else lambda: None
         for number, pixels in enumerate(numbered(12) if frames is None else frames):
             if number == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
                 if setup:
                     setup(stream)
             out.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")))
@@ -98,3 +100,7 @@ TINTS = {"red": (1, 0.3, 0.3), "green": (0.3, 1, 0.3), "blue": (0.3, 0.3, 1)}
 def tinted(tint, seed, count=25, brightness=1.0):
     """Footage of a class that a few steps can learn."""
     return ((brightness * frame * TINTS[tint]).astype(np.uint8) for frame in footage(seed, count))
+
+
+if __name__ == "__main__":
+    write_many(Path(sys.argv[1]), *(f"{label}/{number}.mp4" for label in "ab" for number in range(6)))

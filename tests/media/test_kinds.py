@@ -59,7 +59,8 @@ def test_any_size_is_reported_as_it_is_and_stored_small(tmp_path, width, height,
     data, facts = prepared(path)
     assert facts == (3, width, height, 0.12)
     assert stored.pictures(data).shape[:1:-1] == kept
-    assert videos.numbers_of(stored.pictures(data)) == [0, 1, 2]
+    # FFmpeg converts a picture of a few pixels less exactly.
+    assert stored.pictures(data).mean(axis=(1, 2, 3)) == pytest.approx([0, 4, 8], abs=2)
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 
 import vclcli
 from tests.kit import stored
+from vclcli.media.container import open_container
 
 FIFTY = list(range(50))
 # Frame N has a flat luma of 16 + 4N.
@@ -76,7 +76,7 @@ def test_public_sets_match_a_plain_decode(real_data, data, run, name, count):
     for number, row in enumerate(rows):
         kept = stored.pictures(result.data, row=number).transpose(0, 2, 3, 1)
         size = {"width": kept.shape[2], "height": kept.shape[1], "interpolation": "BICUBIC"}
-        with av.open(row["path"], metadata_errors="ignore") as source:
+        with open_container(Path(row["path"])) as source:
             plain = np.stack([frame.to_ndarray(format="rgb24", **size) for frame in source.decode(video=0)])
         assert int(row["frames"]) == len(plain) == len(kept)
         assert np.abs(plain.astype(np.int16) - kept).mean() < 6

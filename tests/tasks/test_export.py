@@ -1,11 +1,12 @@
 import json
+import sys
 from pathlib import Path
 
 import av
 import numpy as np
-import onnxruntime
 import pytest
 import torch
+from onnx.reference import ReferenceEvaluator
 from safetensors.torch import load_file
 from torchvision.models import get_model
 
@@ -16,12 +17,24 @@ from vclcli.core.backbones import BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
 
 
+@pytest.fixture
+def onnxruntime():
+    return pytest.importorskip("onnxruntime", reason="it has no build for this Python")
+
+
+def test_onnx_is_checked_and_written_without_onnx_runtime(monkeypatch, data, run):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    exported, model, video = vclcli.export(run), vclcli.load(run), manifest(data)[0]["path"]
+    (vectors,) = ReferenceEvaluator(str(exported.onnx)).run(None, {"frames": model.clips(video)})
+    assert cosine(vectors, model.embed(video)) > 0.9999
+
+
 def cosine(vectors, vector):
     mean = vectors.mean(axis=0)
     return mean @ vector / np.linalg.norm(mean)
 
 
-def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(vcl, data, run):
+def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(onnxruntime, vcl, data, run):
     files = vcl("export", "--checkpoint", run, "--out", "shipped", "--json").json
     session, embedded = onnxruntime.InferenceSession(files["onnx"]), vclcli.embed(data, run)
     assert session.get_inputs()[0].shape == ["clips", 4, "height", "width", 3]
@@ -44,7 +57,9 @@ def test_onnx_gives_the_vectors_of_embed_for_any_batch_and_from_raw_frames(vcl, 
     ]
 
 
-def test_an_exported_classifier_of_two_streams_gives_the_scores_of_predict(tints, data, classifier):
+def test_an_exported_classifier_of_two_streams_gives_the_scores_of_predict(
+    onnxruntime, tints, data, classifier
+):
     run = vclcli.finetune(tints, classifier.run, target=data, settings={"batch_size": 4}, steps=12).run
     files, video = vclcli.export(run), manifest(tints)[0]["path"]
     frames = vclcli.load(run).clips(video)

@@ -4,7 +4,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import av
 from av.container import InputContainer
@@ -12,6 +12,8 @@ from av.container import InputContainer
 from vclcli.media.facts import UnreadableVideo
 
 _PLAYLIST_OPENINGS = (b"#EXTM3U", b"ffconcat", b"[playlist]", b"v=0", b"<?xml", b"<MPD")
+# A tag that is not UTF-8 stops PyAV 18 from opening the file. PyAV 19 reads it, and has no such option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 _TIMES_MAY_JUMP = cast(int, av.format.Flags.ts_discont.value)
 
 
@@ -37,7 +39,7 @@ def open_container(path: Path) -> Iterator[InputContainer]:
                 _Nameless(file, path),
                 mode="r",
                 container_options={"protocol_whitelist": "none"},
-                metadata_errors="ignore",
+                **_LENIENT_TAGS,
             )
         except av.FFmpegError as error:
             if opening[4:8] == b"ftyp":

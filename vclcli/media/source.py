@@ -112,13 +112,17 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
     if not streams:
         holds = "only sound and cover art" if container.streams.video else "no pictures"
         raise UnreadableVideo(f"it has no video stream: it holds {holds}")
-    decodable = [s for s in streams if s.codec_context is not None and s.name not in _TEXT_CODECS]
+    decodable = [s for s in streams if s.codec_context and s.codec_context.name not in _TEXT_CODECS]
     if not decodable:
         raise UnreadableVideo("it is not in a video format that FFmpeg can decode; convert it to H.264")
-    stream = max(decodable, key=lambda s: s.width * s.height)
-    if stream.width * stream.height > MAX_PIXELS:
+    stream = max(decodable, key=_pixels)
+    if _pixels(stream) > MAX_PIXELS:
         raise UnreadableVideo(_TOO_LARGE)
     return stream
+
+
+def _pixels(stream: av.VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height
 
 
 def _declared_seconds(container: InputContainer, stream: av.VideoStream) -> float:

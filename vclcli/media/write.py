@@ -28,7 +28,7 @@ def write_mp4(path: Path, frames: Iterable[Pixels], rate: int | Fraction, track:
         heard = 0.0
         for number, pixels in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             container.mux(stream.encode(frame.reformat(format="yuv420p", threads=1)))
             while heard < number / rate:  # in step, or the muxer would hold back one of them

@@ -56,7 +56,7 @@ def export(
         )
 
     if onnx:
-        log.info("Tracing the network, and checking it in ONNX Runtime.")
+        log.info("Tracing the network, and checking its ONNX form.")
         encoded = onnx_bytes(state)
         with atomic_write(onnx) as file:
             file.write(encoded)

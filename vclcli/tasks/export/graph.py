@@ -1,9 +1,11 @@
-"""A model as an ONNX graph, from frames to vectors, checked in ONNX Runtime before it is handed over."""
+"""A model as an ONNX graph, from frames to vectors, which is run and checked before it is handed over."""
 
 import logging
 import warnings
 from contextlib import redirect_stderr
+from importlib.util import find_spec
 from io import StringIO
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -95,14 +97,23 @@ def onnx_bytes(state: Checkpoint) -> bytes:
             f"{state.path}: ONNX cannot hold or run this network ({first_line(error)}). {_FIX}"
         ) from error
     if not agrees:
-        raise VclError(f"{state.path}: ONNX Runtime gives other results than torch for this network. {_FIX}")
+        raise VclError(f"{state.path}: ONNX gives other results than torch for this network. {_FIX}")
     return encoded
 
 
 @torch.no_grad()
 def _agrees(encoded: bytes, model: nn.Module, frames: Tensor) -> bool:
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(encoded, providers=["CPUExecutionProvider"])
+    session = _session(encoded)
     outputs = zip(session.run(None, {"frames": frames.numpy()}), model(frames), strict=True)
     return all((torch.from_numpy(theirs) - ours).norm() < _MOST_ERROR for theirs, ours in outputs)
+
+
+def _session(encoded: bytes) -> Any:
+    if find_spec("onnxruntime"):
+        import onnxruntime
+
+        return onnxruntime.InferenceSession(encoded, providers=["CPUExecutionProvider"])
+    # ONNX Runtime comes to a new Python months after torch does. ONNX's own evaluator is only slower.
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(encoded)

@@ -15,6 +15,7 @@ size: 32
 read_size: 40
 
 crop_aspect: 1.5
+flip_chance: 0  # left and right may be what tells the classes apart
 brightness: 0.4
 contrast: 0.4
 saturation: 0.4
@@ -34,6 +35,7 @@ paper.frames: 16
 paper.fps: 30
 paper.size: 224
 paper.read_size: 256
+paper.flip_chance: 0.5
 paper.label_smoothing: 0
 paper.balance: 0
 paper.optimizer: sgd

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from vclcli.tasks.localization.demo import demo_localize
     from vclcli.tasks.localization.localize import localize
     from vclcli.tasks.localization.scoring import score_localization
-    from vclcli.tasks.prepare import prepare
+    from vclcli.tasks.preparation.prepare import prepare
     from vclcli.tasks.pretrain import pretrain
     from vclcli.tasks.recipes import recipes
     from vclcli.tasks.retrieval.embed import embed
@@ -73,7 +73,7 @@ _MODULES = {
     "localize": "localization.localize",
     "score_localization": "localization.scoring",
     "predict": "classification.predict",
-    "prepare": "prepare",
+    "prepare": "preparation.prepare",
     "pretrain": "pretrain",
     "recipes": "recipes",
     "retrieve": "retrieval.recall",

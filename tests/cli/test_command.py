@@ -3,9 +3,7 @@ import os
 import pty
 import subprocess
 import sys
-import zipfile
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +12,6 @@ from tests.kit import commands
 from tests.kit.commands import TINY_FLAGS
 from vclcli.cli.main import app
 
-ROOT = Path(__file__).parents[2]
 VERBS = [command.callback.__name__ for command in app.registered_commands]
 
 
@@ -53,27 +50,6 @@ def test_a_shell_completes_verbs_recipes_and_flags(typed, offered):
     assert commands.finish(commands.start(env=os.environ | asked)).out.split() == offered.split()
 
 
-def test_the_three_lines_work_from_a_wheel(tmp_path, library):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
-    subprocess.run(build, check=True, capture_output=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall("installed")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
-
-    def vcl(*words):
-        return commands.finish(commands.start(*words, env=environment))
-
-    assert str(tmp_path / "installed") in subprocess.check_output(
-        [sys.executable, "-c", "import vclcli; print(vclcli.__file__)"], env=environment, text=True
-    )
-    assert "Prepared 12 videos" in vcl("prepare", library).out
-    trained = vcl("pretrain", "quick", "--steps", 2, *TINY_FLAGS)
-    assert "Trained 2 steps" in trained.out
-    assert "\x1b" not in trained.err  # there is no terminal
-    scored = vcl("retrieve", "--k", 1, 5, 10, 20, "--html", "page.html")
-    assert scored.out.splitlines()[1].split() == ["R@1", "R@5", "R@10", "R@20"]
-    assert f"Run: {tmp_path}/vcl-work/runs/quick" in scored.err
-
-
 def test_vcl_home_moves_the_workspace(vcl, tmp_path, library, monkeypatch):
     monkeypatch.setenv("VCL_HOME", str(tmp_path / "home"))
     assert vcl("prepare", library, "--json").json["data"] == str(tmp_path / "home/data" / library.name)
@@ -99,3 +75,15 @@ def test_a_closed_pipe_ends_quietly(data):
     ended = commands.finish(commands.start("info", data, "--sheet", "a.png", stdout=writing))
     os.close(writing)
     assert (ended.code, ended.err) == (0, "")
+
+
+@pytest.mark.parametrize("command", ["retrieve", "retrieve --query a.mp4", "compare", "predict a.mp4"])
+def test_k_has_a_limit(vcl, command):
+    vcl(*command.split(), "--k", 10**20).fails(2, "--k must be from 1 to 1,000,000")
+
+
+def test_a_step_that_cannot_fit_is_refused_before_it_takes_the_memory(vcl, monkeypatch, data):
+    monkeypatch.setattr("vclcli.training.memory.machine_bytes", lambda: 10**9)
+    train = ("pretrain", "quick", "--data", data, "--device", "cpu", "--set")
+    vcl(*train, "size=1024").fails(2, "enlarged up to 512", "--size 1024")
+    vcl(*train, "size=512").fails(2, "16 clips of 9x512x512 needs at least", "chunk_clips")

@@ -48,6 +48,10 @@ def test_no_room_in_pretrain(tmp_path, run):
     assert not list(tmp_path.glob("run/.*partial"))
 
 
+def test_no_temporary_room_in_dedupe(data):
+    with_little_room("dedupe", data).fails(1, "temporary folder has no room", "TMPDIR")
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_full_disk_under_the_standard_output():
     with open("/dev/full", "w") as full:

@@ -29,7 +29,10 @@ def reader_of(*samples):
 @pytest.mark.parametrize("name", MAKERS)
 @given(st.lists(st.floats(0.01, 1e5), min_size=1), st.integers(1, 5), st.integers(0, 99))
 def test_clips_lie_inside_their_sample(name, seconds, clips, seed):
-    reader, sampler = reader_of(*((n, 0, end, "") for n, end in enumerate(seconds))), MAKERS[name](clips)
+    reader, sampler = (
+        reader_of(*((n, 0, end, "") for n, end in enumerate([*seconds, 9, 9]))),
+        MAKERS[name](clips),
+    )
     picks = sampler.pick(sampler.bind(reader), np.random.default_rng(seed))
     assert picks.starts.shape == picks.samples.shape == (len(picks.starts), sampler.clips)
     assert ((picks.starts >= 0) & (picks.starts < reader.choices[picks.samples])).all()

@@ -39,9 +39,12 @@ def weights(run):
 
 
 def edited_copy(data, folder, change):
-    """A copy of a prepared set, with `change(row)` laid over each row of its manifest."""
-    shutil.copytree(data, folder)
-    rows = [row | change(row) for row in manifest(data)]
+    return edit_manifest(shutil.copytree(data, folder), change)
+
+
+def edit_manifest(folder, change):
+    """Lays `change(row)` over each row."""
+    rows = [row | change(row) for row in manifest(folder)]
     with open(folder / "manifest.csv", "w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()

@@ -94,6 +94,13 @@ def crossing(count=50, side=24):
         yield picture
 
 
+def drifting(seed, count=25, width=64, height=48):
+    """A texture that moves to the right, by a pixel a frame."""
+    coarse = np.random.default_rng(seed).integers(256, size=(6, 12, 3), dtype=np.uint8)
+    texture = np.asarray(Image.fromarray(coarse).resize((width + count, height), Image.Resampling.BICUBIC))
+    return (texture[:, count - number :][:, :width] for number in range(count))
+
+
 TINTS = {"red": (1, 0.3, 0.3), "green": (0.3, 1, 0.3), "blue": (0.3, 0.3, 1)}
 
 

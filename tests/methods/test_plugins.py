@@ -1,6 +1,7 @@
 """The package that the manual shows, installed as pip would leave it."""
 
 import re
+import shutil
 import sys
 import tomllib
 from pathlib import Path
@@ -43,6 +44,20 @@ def test_a_broken_package_harms_only_its_own_method(vcl, data, package):
     package.write_text("import no_such_module")
     vcl(*TRAIN, "--data", data).fails(1, "does not load", "no_such_module")
     assert vcl("pretrain", "--data", data, "--steps", 1, *TINY_FLAGS).code == 0
+
+
+def test_without_its_package_an_export_opens_and_the_other_runs_are_compared(
+    vcl, library, data, run, package
+):
+    own, video = vcl(*TRAIN, "--data", data).json["run"], library / "test/cat/cat4.mp4"
+    exported, vector = vclcli.export(own, "model.safetensors").safetensors, vclcli.load(own).embed(video)
+    shutil.copytree(run, "vcl-work/runs/other")
+    shutil.rmtree(package.with_name("mine-1.dist-info"))
+    for named in ([], [own, "vcl-work/runs/other"]):
+        compared = vcl("compare", *named, "--no-recall", "--json")
+        assert compared.json["name"] == "other"
+        assert "its method, arrow, is not installed" in compared.err
+    assert vclcli.load(exported).embed(video) @ vector > 0.9999
 
 
 def test_a_recipe_cannot_name_code(vcl, data, package):

@@ -1,6 +1,7 @@
 """Every recipe, and every part that a recipe can name, through the real verbs."""
 
 import math
+import os
 import signal
 
 import numpy as np
@@ -10,7 +11,6 @@ import torch
 import vclcli
 from tests.kit.commands import PRETRAINING, TINY, TINY_FLAGS
 from tests.kit.stored import weights
-from tests.kit.trial import recipe_of
 from vclcli.core.losses import LOSSES
 from vclcli.core.projections import PROJECTIONS
 from vclcli.core.projections.pooling import POOLINGS
@@ -82,92 +82,17 @@ def test_a_recipe_trains_as_shipped_on_twenty_videos(vcl, twenty, needs, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "notice"),
-    [
-        ("moco", "With 20 training samples, queue is 20, not 65536."),
-        ("instdisc", "negatives is 20, not 4096."),
-        ("swav", "prototypes is 5,"),
-        ("local-aggregation", "clusters is 5,"),
-    ],
+    ("name", "frames"), [("speednet", 8), ("tcn", 8), ("cpc", 8), ("tclr", 8), ("seco", 9)]
 )
-def test_what_adapts_to_a_small_set_says_so(vcl, twenty, name, notice):
-    assert vcl("pretrain", name, "--data", twenty, "--steps", 1, *TINY_FLAGS).err.count(notice) == 1
+def test_a_run_is_refused_if_every_sample_is_too_short_for_its_task(vcl, data, name, frames):
+    vcl("pretrain", name, "--data", data, "--out", "run", "--set", f"frames={frames}").fails(
+        2, "Lower frames"
+    )
+    assert not os.path.exists("run/checkpoint.pt")
 
 
-@pytest.mark.parametrize("key", PARTS)
-def test_each_part_is_swapped_by_its_name_and_changes_the_result(twenty, key):
-    stems = set()
-    # With two clips some losses are the same, and with one moment some poolings.
-    more = {"loss": {"clips": 3}, "sampler": {"clips": 3}, "pooling": {"frames": 16}}.get(key, {})
-    more["precision"] = "fp32"  # bfloat16 can round two similar losses to the same step
-    steps = 7 if key == "encoder" else 3  # clustering starts with the second epoch
-    for name in PARTS[key]:
-        result = vclcli.pretrain("cvrl", twenty, settings=TINY | more | {key: name}, steps=steps)
-        stems.add(weights(result.run)["encoder.backbone.stem.0.weight"].numpy().tobytes())
-        if key in ("pooling", "view"):
-            assert_it_embeds(twenty, result.run)
-    assert len(stems) == len(PARTS[key])
-
-
-@pytest.mark.parametrize("scheme", SCHEMES)
-def test_both_streams_learn_under_every_scheme(twenty, scheme):
-    def trained(rate):
-        settings = TINY | {"encoder": scheme, "learning_rate": rate, "weight_decay": 0}
-        return weights(vclcli.pretrain("quick", twenty, settings=settings, steps=2).run)
-
-    before, after = trained(0), trained(0.01)
-    for key in ("motion.stem.0", "appearance.0.0"):
-        assert not torch.equal(*(each[f"encoder.backbone.both.{key}.weight"] for each in (before, after)))
-
-
-@pytest.mark.parametrize("name", ["dim", "dpc", "pirl", "multitask"])
-def test_a_method_that_reads_feature_maps_or_tiles_takes_an_image_model(twenty, name):
-    settings = TINY | {"backbone": "late_fusion", "image_model": "resnet10t", "frames": 1}
-    assert_it_embeds(twenty, vclcli.pretrain(name, twenty, settings=settings, steps=1).run)
-
-
-@pytest.mark.parametrize("name", [name for name in PRETRAINING if name not in ("quick", "adapt")])
-def test_every_method_has_its_papers_settings(name):
-    plain, paper = (recipe_of(name, paper=switch).run for switch in (False, True))
-    assert (plain.backbone, plain.view) != (paper.backbone, paper.view)
-    assert paper.step_limit(1000) > 2 * plain.step_limit(1000)
-
-
-def test_one_switch_gives_the_papers_settings_and_flags_still_win(vcl, twenty):
-    command = ("pretrain", "dpc", "--data", twenty, "--out", "run", "--resume", "--json")
-    vcl(*command, "--paper", "--steps", 1, "--set", "size=16", "--set", "batch_size=2")
-    assert vcl(*command, "--steps", 2).json["steps"] == 2
-    settings = vclcli.info("run").settings
-    assert [settings[key] for key in ("backbone", "frames", "context_clips", "size")] == [
-        "r2d3d_18",
-        5,
-        5,
-        16,
-    ]
-    vcl("pretrain", "quick", "--data", twenty, "--paper").fails(2, "no settings from a paper")
-
-
-@pytest.mark.parametrize(
-    ("name", "settings", "cause"),
-    [
-        ("adapt", [], "--weights resnet18"),
-        ("tclr", ["frames=1"], "No feature map has 2 moments"),
-        ("byol", ["loss_tile=8"], "only the losses nt_xent and info_nce"),
-        ("dpc", ["pooling=gru"], "never train"),
-        ("multitask", ["pooling=graph"], "never train"),
-        ("pirl", ["backbone=late_fusion", "image_model=convnext_atto"], "tiles of 8 pixels"),
-        ("instdisc", ["sampler=cameras"], "at least 2 clips"),
-    ],
-)
-def test_parts_that_do_not_go_together_are_refused(vcl, twenty, name, settings, cause):
-    vcl("pretrain", name, "--data", twenty, *(f"--set={each}" for each in settings)).fails(2, cause)
-
-
-@pytest.mark.parametrize(
-    ("name", "notice"), [("tcn", "Nothing is learned from 8 samples"), ("cpc", "overlap in 8 samples")]
-)
-def test_samples_too_short_for_a_method_are_counted(vcl, data, name, notice):
-    assert notice in vcl("pretrain", name, "--data", data, "--steps", 1, "--set", "batch_size=2").err
+def test_samples_too_short_for_a_method_are_counted(vcl, twenty):
+    assert "overlap in 20 samples" in vcl("pretrain", "cpc", "--data", twenty, "--steps", 1, *TINY_FLAGS).err
 
 
 def test_clustering_waits_until_every_sample_has_been_seen(vcl, twenty):

@@ -61,7 +61,7 @@ def test_the_prepared_set_gives_the_same_vectors(expected):
 
 def test_the_prepared_set_is_brought_up_to_date_without_decoding(expected):
     before = stored.contents(Path("data/store"))
-    result = vclcli.prepare("videos", "data", size=32, seed=3)
+    result = vclcli.prepare("videos", "data")
     assert (result.decoded, result.unchanged, result.removed) == (0, 8, 0)
     assert stored.contents(Path("data/store")) == before
     tags = stored.tags(result.data, "videos")

@@ -8,7 +8,7 @@ import torch
 import vclcli
 from tests.kit.commands import TINY, TINY_FLAGS
 from tests.kit.sounds import PITCHES, silence, tone, write_wav
-from tests.kit.stored import weights
+from tests.kit.stored import edited_copy, weights
 from vclcli.tasks.retrieval.across import Items, cross_recall
 
 SETTINGS = TINY | {"batch_size": 18, "sound_seconds": 0.5, "jitter_chance": 0}
@@ -40,6 +40,7 @@ def test_recall_between_every_pair_of_senses(vcl, mmv):
         "chance": {"1": 33.33, "2": 66.67},
         "queries": 3,
         "gallery": 3,
+        "seen_in_training": None,
     }
     assert "audio to text" in vcl("retrieve", "--checkpoint", mmv).out
 
@@ -56,6 +57,31 @@ def test_recall_and_chance_with_a_sentence_that_two_samples_share():
 def test_disjoint_spaces_do_not_join_sound_and_text(voices, spaces, pairs):
     run = vclcli.pretrain("mmv", voices, settings=SETTINGS | {"spaces": spaces}, steps=2).run
     assert len(vclcli.retrieve(voices, run).across) == pairs
+
+
+def test_without_a_test_side_only_seen_videos_are_scored_and_they_stand_apart(vcl, tmp_path, voices, mmv):
+    seen = edited_copy(
+        voices, tmp_path / "seen", lambda row: {"split": row["split"].replace("test", "unused")}
+    )
+    command = ("retrieve", "--checkpoint", mmv, "--data", seen, "--k", 1)
+    found = vcl(*command, "--json").json["across"]["audio_to_video"]
+    assert (found["recall"], found["chance"], found["queries"]) == (None, None, 0)
+    assert found["seen_in_training"]["queries"] == 18
+    assert vcl(*command).out.startswith("Seen in training, so no true score")
+
+
+@pytest.mark.parametrize("made_by_the_release", [False, True])
+def test_words_that_the_model_never_saw_are_refused(vcl, mmv, made_by_the_release):
+    stored = torch.load(mmv / "checkpoint.pt")
+    if made_by_the_release:
+        stored = {key: value for key, value in stored.items() if key != "words"} | {"format": 1}
+    torch.save(stored, "run.pt")
+    command = ("retrieve", "--checkpoint", "run.pt", "--json", "--text")
+    for sentence in ("purple zebra", "?!"):
+        vcl(*command, sentence).fails(2, "no word of", sentence)
+    partly = vcl(*command, "RED zebra")
+    assert len(partly.rows) == 5
+    assert "mean nothing to it: zebra." in partly.err
 
 
 def test_a_page_shows_a_sentence_as_text(vcl, mmv):

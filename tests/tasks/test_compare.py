@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -27,10 +28,39 @@ def test_runs_of_one_recipe_show_their_differences_and_unequal_terms_are_named(v
         vclcli.pretrain("quick", twenty, settings=TINY | {"size": size}, steps=1)
     result = vcl("compare")
     assert "They differ in size." in result.err
-    heading, first, second, _ = result.out.splitlines()
+    heading, *_, first, second, _ = result.out.splitlines()
     assert "R@1" not in heading
-    assert first.endswith("size=24")
-    assert second.endswith("size=16")
+    assert [first.split(), second.split()] == [["quick", "size=24"], ["quick-2", "size=16"]]
+
+
+def test_every_real_difference_is_shown_and_no_other(vcl, data):
+    moco, simclr = (vclcli.pretrain(name, data, settings=TINY, steps=1).run for name in ("moco", "simclr"))
+    rows = vcl("compare", moco, simclr, "--no-recall", "--json").rows
+    assert [(row["settings"]["sampler"], row["settings"]["encoder"]) for row in rows] == [
+        ("anywhere", "momentum"),
+        ("same", "end_to_end"),
+    ]
+    assert not {"queue", "momentum", "size"} & {*rows[0]["settings"], *rows[1]["settings"]}
+
+    Path("idle.yaml").write_text(f"{vclcli.recipes('simclr')[0].text}\nmargin: 2\n")
+    idle = vclcli.pretrain("idle.yaml", data, settings=TINY, steps=1).run
+    twins = vcl("compare", simclr, idle, "--no-recall", "--json").rows
+    assert [row["settings"] for row in twins] == [{}, {}]
+    assert twins[0]["curves"] != rows[0]["curves"]
+
+    probe = vclcli.finetune(data, moco, linear=True).run
+    assert "equal terms" not in vcl("compare", moco, probe, "--no-recall").err
+
+
+def test_training_videos_are_compared_by_content(vcl, library, data, run):
+    def warnings_beside(source, out):
+        other = vclcli.pretrain("quick", vclcli.prepare(source, out).data, settings=TINY, steps=20).run
+        return vcl("compare", run, other, "--no-recall").err
+
+    copy = shutil.copytree(library, "copy", copy_function=shutil.copyfile)
+    assert "equal terms" not in warnings_beside(copy, "same")
+    Path("copy/train/cat/cat0.mp4").unlink()
+    assert "They differ in their training videos." in warnings_beside(copy, "fewer")
 
 
 def test_a_name_stays_text_and_a_lone_checkpoint_will_do(vcl, tmp_path, run):

@@ -72,6 +72,18 @@ def test_an_exported_classifier_of_two_streams_gives_the_scores_of_predict(
         assert found == pytest.approx(expected, abs=0.02)
 
 
+def test_a_torch_module_gives_the_vector_of_embed_from_the_frames_of_clips(data, run):
+    model, video = vclcli.load(run, device="cpu"), manifest(data)[0]["path"]
+    clips, vector = torch.from_numpy(model.clips(video)), model.embed(video)
+    with torch.no_grad():
+        for frames in (clips, clips / 255):
+            assert model.network(frames).numpy() @ vector > 0.9999
+        features = model.encoder(clips.permute(0, 4, 1, 2, 3) / 255)
+    assert cosine(torch.nn.functional.normalize(features).numpy(), vector) > 0.9999
+    with pytest.raises(vclcli.UsageError, match="height, width, 3"):
+        model.network(clips.permute(0, 4, 1, 2, 3))
+
+
 def test_a_torchvision_backbone_loads_into_its_own_class(data):
     run = vclcli.pretrain("quick", data, settings=TINY | {"backbone": "mc3_18", "view": "rgb"}, steps=1).run
     files, net = vclcli.export(run, "net.safetensors"), get_model("mc3_18")

@@ -7,10 +7,11 @@ import torch
 from PIL import Image
 
 import vclcli
+from tests.kit import videos
 from tests.kit.commands import BY_COLOUR, TINY, TINY_FLAGS
 from tests.kit.stored import edited_copy, weights
 from vclcli.data.prepared import PreparedData
-from vclcli.tasks.classification.accuracy import accuracy_of
+from vclcli.tasks.classification.accuracy import accuracy_of, judge
 from vclcli.tasks.classification.labels import labelled_material
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.monitor import Monitor
@@ -29,7 +30,7 @@ def test_few_uneven_classes_are_learned_and_scored(classifier):
 
 def test_accuracy_worked_by_hand():
     scores = np.tile(np.arange(7.0)[::-1], (4, 1))  # every video is named a, then b, and so on
-    found = accuracy_of(scores, np.array([0, 0, 4, 5]), "abcdefg", None)
+    found = accuracy_of(scores, np.array([0, 0, 4, 5]), "abcdefg")
     assert (found.top1, found.top5, found.mean_class, found.majority) == (50, 75, 33.33, 50)
     assert found.per_class == {"a": 100, "e": 0, "f": 0}
 
@@ -64,6 +65,7 @@ def test_test_labels_change_the_score_and_no_weight(vcl, tmp_path, tints, classi
     )
     assert "1 test class has no training video" in outcome.err
     assert "trained   50.0" in outcome.out
+    assert "3 of 6 right; the 95% interval is 12 to 88.\nIt is no better than always naming" in outcome.out
     torch.testing.assert_close(weights(tmp_path / "run"), weights(classifier.run), atol=0, rtol=0)
 
 
@@ -103,11 +105,27 @@ def test_several_splits_give_their_mean(vcl, tmp_path, tints, classifier):
     assert (tmp_path / "runs/split-2/confusion.png").exists()
 
 
-def test_a_run_that_saw_the_test_videos_is_called_out(vcl, tmp_path, tints, classifier):
-    swapped = {"train": "test", "test": "train"}
-    other = edited_copy(tints, tmp_path / "other", lambda row: {"split": swapped[row["split"]]})
-    outcome = vcl("finetune", "--data", other, "--checkpoint", classifier.run, "--linear")
-    assert "trained on 12 test videos, so its accuracy is too high" in outcome.err
+@pytest.mark.parametrize(
+    ("correct", "tested", "interval", "verdict"),
+    [
+        (4, 4, (100 * 0.025 ** (1 / 4), 100), "4 test videos cannot show that it is better"),
+        (0, 10, (0, 100 - 100 * 0.025 ** (1 / 10)), "It is no better"),
+        (40, 40, (100 * 0.025 ** (1 / 40), 100), "It is better"),
+    ],
+)
+def test_a_score_comes_with_its_interval_and_a_verdict(correct, tested, interval, verdict):
+    found = judge(correct, tested, majority=50)
+    assert found[0] == pytest.approx(interval, abs=0.005)
+    assert found[1].startswith(verdict)
+
+
+def test_left_is_told_from_right(tmp_path):
+    for seed, side in enumerate(["train"] * 8 + ["test"] * 4):
+        frames = list(videos.drifting(seed))
+        videos.write(tmp_path / f"videos/{side}/right/{seed}.mp4", frames)
+        videos.write(tmp_path / f"videos/{side}/left/{seed}.mp4", [frame[:, ::-1] for frame in frames])
+    data, settings = vclcli.prepare("videos").data, TINY | {"batch_size": 16}
+    assert vclcli.finetune(data, from_scratch=True, settings=settings, steps=100).top1 == 100
 
 
 @pytest.mark.parametrize("adapting", [False, True])
@@ -147,7 +165,7 @@ def test_wrong_calls_are_explained(vcl, data, twenty, run):
     start = ("finetune", "--checkpoint", run, "--steps", 1, "--data")
     vcl(*start, twenty).fails(2, twenty, "0 classes", "label")
     vcl(*start, data, "--set", "backbone=mc3_18").fails(2, "do not fit another backbone")
-    vcl(*start, data, "--out", run, "--overwrite").fails(2, "starts from it")
+    vcl(*start, data, "--out", run, "--overwrite").fails(2, "is an input")
     vcl(*start, data, "--target", data).fails(2, "the source too")
     vcl(*start, data, "--labels-per-class", 0).fails(2, "labels_per_class")
     vcl("finetune", "mm-sada", *start[1:], data).fails(2, "--target")

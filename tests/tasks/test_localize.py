@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import av
@@ -14,7 +15,7 @@ import vclcli
 from tests.kit import videos
 from tests.kit.commands import TINY
 from tests.kit.sounds import PITCHES, Sound, heard_between, silence, tone, write_wav
-from tests.kit.stored import weights
+from tests.kit.stored import manifest, weights
 from vclcli.tasks.localization import ciou
 from vclcli.tasks.localization.spot import spot_of
 from vclcli.tasks.localization.truth import read_truth
@@ -94,6 +95,16 @@ def test_scores_stand_beside_both_baselines(vcl, lvs, turns):
     assert score["whole_picture"] == {"ciou": 100, "auc": 52.5}  # an overlap of 1/2
     assert score["centre_prior"] == {"ciou": 0, "auc": 32.5}  # of 1/3
     assert "median" in score["rule"]
+
+
+def test_boxes_of_a_training_video_are_scored_apart(vcl, lvs):
+    trained_on = next(row for row in manifest(Path(vclcli.info(lvs).data)) if row["split"] == "train")
+    shutil.copyfile(trained_on["path"], "copy.mp4")
+    Path("truth.json").write_text(json.dumps([{"file": "copy", "bbox": [[0, 0, 0.5, 1]]}]))
+    command = ("localize", "copy.mp4", "--checkpoint", lvs, "--truth", "truth.json")
+    score = vcl(*command, "--json").json
+    assert (score["ciou"], score["present"], score["seen_in_training"]["present"]) == (None, 0, 1)
+    assert vcl(*command).out.startswith("Seen in training, so no true score")
 
 
 @pytest.mark.parametrize(

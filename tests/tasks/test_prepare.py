@@ -64,8 +64,8 @@ def test_a_wrong_call(vcl, words, code, cause):
 
 
 def test_long_footage_is_many_samples_on_one_side(tmp_path):
-    for name in ("cat/a.mp4", "cat/b.mp4", "dog/c.mp4", "dog/d.mp4"):
-        videos.write(tmp_path / "videos" / name, videos.numbered(80), rate=2)
+    for seed, name in enumerate(["cat/a.mp4", "cat/b.mp4", "dog/c.mp4", "dog/d.mp4"]):
+        videos.write(tmp_path / "videos" / name, videos.footage(seed, 80), rate=2)
     result = vclcli.prepare("videos")
     assert (result.videos, result.segments) == (4, 16)
     train, test = (PreparedData.open(result.data).samples(side) for side in ("train", "test"))

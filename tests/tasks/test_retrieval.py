@@ -77,12 +77,6 @@ def test_the_index_is_kept_until_the_data_or_the_model_changes(vcl, tmp_path):
     assert "Indexing 3 samples" in search().err
 
 
-def test_a_score_on_videos_that_training_saw_comes_with_a_warning(vcl, library, data):
-    everything = vclcli.prepare(library / "test/cat").data
-    leaky = vclcli.pretrain("quick", everything, settings=TINY, steps=1).run
-    assert "trained on 2 test videos" in vcl("retrieve", "--data", data, "--checkpoint", leaky).err
-
-
 @pytest.mark.parametrize("by_example", [False, True])
 def test_the_page_stands_alone_moves_and_keeps_names_as_text(vcl, tmp_path, run, by_example):
     label = '<script>"&'

@@ -66,7 +66,7 @@ def test_several_checkpoints_stand_side_by_side_and_the_video_is_never_replaced(
     assert two.shape[2] / one.shape[2] == pytest.approx(3 / 2, abs=0.02)
     onto_it = ("--checkpoint", run, "--out", video)
     vcl("visualize", "kernels", *onto_it).fails(2, "--overwrite")
-    vcl("visualize", "activations", video, *onto_it, "--overwrite").fails(2, "the video itself")
+    vcl("visualize", "activations", video, *onto_it, "--overwrite").fails(2, "is an input")
 
 
 @pytest.mark.parametrize(("name", "panels"), [("slic", 9 + 3), ("moco", 6), ("pirl", 3 + 27), ("cmc", 6)])

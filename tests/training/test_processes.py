@@ -3,14 +3,17 @@
 import os
 import shutil
 import signal
+from datetime import timedelta
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 import vclcli
 from tests.kit import commands, stored, team
 from tests.kit.commands import BY_COLOUR, PRETRAINING, TINY, TINY_FLAGS
+from vclcli.support import rendezvous
 
 # Five samples divide unevenly. SGD's momentum is the sum of the gradients, and a checkpoint holds it.
 EXACT = TINY | {"batch_size": 5, "optimizer": "sgd", "learning_rate": 1e-4, "precision": "fp32"}
@@ -99,11 +102,19 @@ def test_prepare_finetune_and_embed_span_nodes(tmp_path, library, data, run, tin
         ).read_text()
 
 
+def assert_listens_on_loopback_alone(process):
+    family = [psutil.Process(process.pid), *commands.children(process)]
+    addresses = [each.laddr.ip for one in family for each in one.net_connections() if each.status == "LISTEN"]
+    assert addresses
+    assert set(addresses) <= {"127.0.0.1", "::1"}
+
+
 def test_a_killed_process_restarts_from_the_checkpoint_and_ctrl_c_saves(tmp_path, data):
     words = ("--data", data, "--devices", 2, "--steps", 10**6, *TINY_FLAGS, "--set", "save_seconds=0")
     process, run = commands.start("pretrain", "cvrl", *words), tmp_path / "vcl-work/runs/cvrl"
     commands.wait_for(lambda: (run / "checkpoint.pt").exists() and vclcli.info(run).steps > 2)
     first = commands.children(process)
+    assert_listens_on_loopback_alone(process)
     first[-1].kill()
     commands.assert_all_end(first)
     reached = vclcli.info(run).steps
@@ -132,10 +143,26 @@ def test_srun_is_understood(data):
     job = {"SLURM_STEP_NUM_TASKS": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(team.free_port())}
     words = ("pretrain", "cvrl", "--data", data, "--steps", 2, *TINY_FLAGS, "--json")
     tasks = [commands.start(*words, env=os.environ | job | {"SLURM_PROCID": str(rank)}) for rank in range(2)]
+    commands.wait_for(
+        lambda: any(each.status == "LISTEN" for each in psutil.Process(tasks[0].pid).net_connections())
+    )
+    assert_listens_on_loopback_alone(tasks[0])
     first, second = map(commands.finish, tasks)
     assert first.json["steps"] == 2
     assert "2 processes" in first.err
     assert (second.code, second.out, second.err) == (0, "", "")
+
+
+def test_a_lone_task_of_a_slurm_step_says_whom_it_waits_for_and_gives_up(vcl, monkeypatch, library):
+    step = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "MASTER_ADDR": "127.0.0.1"}
+    monkeypatch.setattr(os, "environ", os.environ | step | {"MASTER_PORT": str(team.free_port())})
+    monkeypatch.setattr(rendezvous, "_TO_ARRIVE_ON_ONE_MACHINE", timedelta(seconds=1))
+    monkeypatch.setattr(rendezvous, "_SILENT_SECONDS", 0)
+    vcl("prepare", library).fails(
+        1, "for 3 other processes", "never came: 1, 2, 3", "unset SLURM_STEP_NUM_TASKS"
+    )
+    os.environ["SLURM_PTY_PORT"] = "1"  # the shell of `srun --pty`
+    assert vcl("prepare", library, "--json").json["videos"] == 12
 
 
 def test_a_restart_that_torchrun_does_not_count_resumes_too(monkeypatch, tmp_path, data):

@@ -1,5 +1,7 @@
 import argparse
+import json
 import os
+from pathlib import Path
 
 import pytest
 import timm
@@ -63,6 +65,25 @@ def test_an_image_model_gives_the_mean_of_timms_features(tmp_path, backbone):
     first = next(model.encoder.parameters())
     gradient = torch.autograd.grad(pooled.sum(), first)[0]
     assert (first.ndim == 5 and bool(gradient[:, :, 0].any())) == (backbone == "inflated")
+
+
+def test_a_file_is_normalised_as_its_own_tag_says_or_refused():
+    def mean_of(name, model):
+        return Model(None, "cpu", name, {"image_model": model}).encoder.view.mean.flatten().tolist()
+
+    save_file(timm.create_model("mobilenetv4_conv_small").state_dict(), "net.safetensors")
+    tags = timm.list_pretrained("mobilenetv4_conv_small.*")
+    usual = timm.get_pretrained_cfg("mobilenetv4_conv_small")
+    other = next(each for each in map(timm.get_pretrained_cfg, tags) if each.mean != usual.mean)
+    tagged = f"{other.architecture}.{other.tag}"
+    with pytest.raises(vclcli.UsageError, match=other.tag):
+        mean_of("net.safetensors", other.architecture)
+    assert mean_of("net.safetensors", tagged) == pytest.approx(other.mean)
+    os.link("net.safetensors", f"{tagged}.safetensors")
+    assert mean_of(f"{tagged}.safetensors", other.architecture) == pytest.approx(other.mean)
+    config = {"architecture": other.architecture, "pretrained_cfg": {"mean": [0, 0.25, 1], "std": [1, 1, 1]}}
+    Path("config.json").write_text(json.dumps(config))
+    assert mean_of("net.safetensors", other.architecture) == [0, 0.25, 1]
 
 
 def test_a_timm_model_comes_by_name(data):

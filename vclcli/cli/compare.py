@@ -6,8 +6,8 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Device, Json, paths_from
-from vclcli.support.report import clock
+from vclcli.cli.options import Device, Json, Overwrite, paths_from
+from vclcli.support.report import clock, counted
 
 if TYPE_CHECKING:
     from vclcli.tasks.comparison.compare import ComparedRun
@@ -24,33 +24,50 @@ def compare(
         Path | None, Option(help="The curves: PNG, SVG or PDF.", show_default="in the workspace")
     ] = None,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Set runs side by side in one table, and draw their curves."""
     rows = vclcli.compare(
-        paths_from(runs or []), data, k=k or (1, 5, 10, 20), recall=recall, out=out, device=device
+        paths_from(runs or []),
+        data,
+        k=k or (1, 5, 10, 20),
+        recall=recall,
+        out=out,
+        device=device,
+        overwrite=overwrite,
     )
     if json:
         for row in rows:
             output.as_json(row)
         return
-    table = [_cells(row) for row in rows]
+    ks = next(([*row.recall] for row in rows if row.recall), [])
+    table = [_cells(row, ks) for row in rows]
     heading = [name for name in table[0] if any(cells[name] for cells in table)]
     align = "".join("<" if name in ("run", "recipe", "notes") else ">" for name in heading)
     output.table(heading, ([cells[name] for name in heading] for cells in table), align)
+    if differing := [(f"  {row.name}", _words(row.settings)) for row in rows if row.settings]:
+        output.line("They differ in these settings:")
+        output.table(None, differing, "<<")
     output.line(f"The curves are in {output.shortened(rows[0].curves)}")
 
 
-def _cells(row: "ComparedRun") -> dict[str, str]:
+def _words(settings: dict[str, object]) -> str:
+    return " ".join(f"{key}={output.shortened(str(value))}" for key, value in settings.items())
+
+
+def _cells(row: "ComparedRun", ks: list[int]) -> dict[str, str]:
     def figure(value: float | None, digits: int) -> str:
         return "" if value is None else f"{value:,.{digits}f}"
 
     notes = ["collapsed"] * row.collapsed + ["unfinished"] * (not row.finished)
+    if row.seen_in_training:
+        notes.append(f"saw {counted(row.seen_in_training.queries, 'test video')} in training")
     return {
         "run": row.name,
         "recipe": "" if row.name.startswith(row.recipe) else row.recipe,
-        **{f"R@{k}": figure(value, 1) for k, value in (row.recall or {}).items()},
-        **{f"untrained R@{k}": figure(value, 1) for k, value in list((row.untrained or {}).items())[:1]},
+        **{f"R@{k}": figure((row.recall or {}).get(k), 1) for k in ks},
+        **{f"untrained R@{k}": figure((row.untrained or {}).get(k), 1) for k in ks[:1]},
         "NN": figure(row.neighbour_score, 0),
         "rank": figure(row.effective_rank, 0),
         "spread": figure(row.feature_spread, 2),
@@ -58,5 +75,5 @@ def _cells(row: "ComparedRun") -> dict[str, str]:
         "steps": figure(row.steps, 0),
         "time": clock(row.seconds),
         "clips/s": figure(row.clips_per_second, 0),
-        "notes": " ".join(notes + [f"{key}={value}" for key, value in row.settings.items()]),
+        "notes": ", ".join(notes),
     }

@@ -79,9 +79,12 @@ def finetune(
         return
     classes = counted(len(result.classes), "class", "classes")
     output.line(f"Learned {classes} in {clock(result.seconds)} ({counted(result.steps, 'step')})")
-    if result.top1 is not None:
+    if result.tested:
         _show_scores(result)
     for each in result.splits or [result]:
+        if seen := each.seen_in_training:
+            right = f"{seen.correct:,} of {counted(seen.tested, 'test video')} right"
+            output.line(f"Seen in training, so no true score: {right}")
         picture = f", with {each.confusion.name}" if each.confusion else ""
         output.line(f"The run is in {output.shortened(each.run)}{picture}")
 
@@ -94,9 +97,17 @@ def _show_scores(result: "FinetuneResult") -> None:
         del columns["top-5"]
     output.line(f"{counted(result.tested, 'test video')}; accuracy in per cent")
     rows = [
-        [name, *(f"{getattr(each, key):.1f}" for key in columns.values())] for name, each in named.items()
+        [name, *(f"{getattr(each, key):.1f}" for key in columns.values())]
+        for name, each in named.items()
+        if each.top1 is not None
     ]
     output.table(["", *columns], rows, "<" + ">" * len(columns))
+    if result.interval:
+        low, high = result.interval
+        output.line(
+            f"{result.correct:,} of {result.tested:,} right; the 95% interval is {low:.0f} to {high:.0f}."
+        )
+        output.line(result.verdict or "")
     worst = dict(sorted(result.per_class.items(), key=lambda item: item[1])[:_MOST_CLASSES])
     title = "Class" if len(worst) == len(result.per_class) else f"The {len(worst)} hardest classes"
     for heading, scores in ((title, worst), ("Adaptation", result.ablation)):

@@ -7,7 +7,7 @@ from rich.filesize import decimal
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Json
+from vclcli.cli.options import Json, Overwrite
 from vclcli.support.report import clock, counted, first_few
 
 if TYPE_CHECKING:
@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 def info(
     path: Annotated[Path, typer.Argument(help="A video, prepared data or a run.")],
     sheet: Annotated[Path | None, typer.Option(help="Write the contact sheet to this .png or .jpg.")] = None,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Describe a video, prepared data or a run."""
-    found = vclcli.info(path, sheet=sheet)
+    found = vclcli.info(path, sheet=sheet, overwrite=overwrite)
     if json:
         output.as_json(found)
     elif found.kind == "video":

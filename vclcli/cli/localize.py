@@ -7,10 +7,11 @@ import vclcli
 from vclcli.cli import output
 from vclcli.cli.options import Device, Json, Overwrite, Run, paths_from
 from vclcli.support.errors import require
+from vclcli.support.report import counted
 
 if TYPE_CHECKING:
     from vclcli.tasks.localization.localize import SoundSource
-    from vclcli.tasks.localization.scoring import LocalizationScore
+    from vclcli.tasks.localization.scoring import LocalizationScore, Scores
 
 _FEW = 100
 
@@ -74,13 +75,21 @@ class _Table:
 
 
 def _show_score(score: "LocalizationScore") -> None:
-    silent = f", {score.silent:,} of them silent" if score.silent else ""
-    output.line(
-        f"{score.present:,} of {score.annotated:,} annotated videos are present{silent}; scores in per cent"
-    )
+    if score.present:
+        silent = f", {score.silent:,} of them silent" if score.silent else ""
+        output.line(
+            f"{score.present:,} of {score.annotated:,} annotated videos are scored{silent}; in per cent"
+        )
+        _show_figures(score)
+    if 0 < score.present < _FEW:
+        output.line(f"That is few: one video moves cIoU by {100 / score.present:.0f} points.")
+    if seen := score.seen_in_training:
+        output.line(f"Seen in training, so no true score: {counted(seen.present, 'annotated video')}")
+        _show_figures(seen)
+    output.line(f"Scored {score.rule}.")
+
+
+def _show_figures(score: "LocalizationScore | Scores") -> None:
     named = {"whole picture": score.whole_picture, "centre prior": score.centre_prior, "trained": score}
     rows = [(name, *(f"{getattr(each, key):.1f}" for key in ("ciou", "auc"))) for name, each in named.items()]
     output.table(["", "cIoU", "AUC"], rows, "<>>")
-    output.line(f"Scored {score.rule}.")
-    if score.present < _FEW:
-        output.line(f"That is few: one video moves cIoU by {100 / score.present:.0f} points.")

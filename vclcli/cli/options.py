@@ -51,7 +51,7 @@ Seed = Annotated[int | None, Option(help="Seeds the weights and the batches.", s
 TrainingDevice = Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.", show_default="auto")]
 Paper = Annotated[bool, Option("--paper", help="Use the paper's backbone, clip and schedule.")]
 Resume = Annotated[bool, Option("--resume", help="Carry on from the last checkpoint.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in --out.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that is there already.")]
 
 
 class ManyValues(TyperCommand):

@@ -1,6 +1,6 @@
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -12,7 +12,10 @@ from vclcli.data.pool import STALL_SECONDS
 from vclcli.data.store import StoreSettings
 from vclcli.support.report import counted, first_few, log
 
-_MOST_NAMED = 50
+if TYPE_CHECKING:
+    from vclcli.tasks.preparation.prepare import PrepareResult
+
+_MOST_NAMED, _MOST_CLASSES = 50, 12
 
 
 def prepare(
@@ -24,31 +27,40 @@ def prepare(
         Path | None, Option(help="A list, or a folder of UCF101 or HMDB51 split files.")
     ] = None,
     split: Annotated[int | None, Option(help="Which of those splits.", show_default="1")] = None,
-    labels: Annotated[bool, Option(help="Take labels from folders and lists.")] = True,
+    labels: Annotated[
+        bool | None, Option(help="Take labels from folders and lists.", show_default="labels")
+    ] = None,
     test_share: Annotated[
         float | None,
         Option(help="The test side of a split that vcl draws.", show_default="0.25 with classes, else 0"),
     ] = None,
-    seed: Annotated[int, Option(help="Seeds that split.")] = 0,
-    size: Annotated[int, Option(help="Short side of the stored frames.")] = StoreSettings.size,
-    frame_rate: Annotated[float, Option(help="Of folders of frames.")] = StoreSettings.frame_rate,
+    seed: Annotated[int | None, Option(help="Seeds that split.", show_default="0")] = None,
+    size: Annotated[
+        int | None, Option(help="Short side of the stored frames.", show_default=str(StoreSettings.size))
+    ] = None,
+    frame_rate: Annotated[
+        float | None,
+        Option(help="The frame rate of folders of pictures.", show_default=f"{StoreSettings.frame_rate:g}"),
+    ] = None,
     segment: Annotated[
         float | None,
         Option(
             help="Cut videos into samples of this many seconds; 0 for never.", show_default="10, if over 30 s"
         ),
     ] = None,
-    shots: Annotated[bool, Option("--shots", help="Also cut at shot changes.")] = False,
+    shots: Annotated[bool | None, Option(help="Also cut at shot changes.", show_default="no-shots")] = None,
     workers: Annotated[int | None, Option(help="Decoding processes.", show_default="all cores")] = None,
     devices: Devices = None,
     timeout: Annotated[
         float, Option(help="Skip a file after this many seconds with no frame.")
     ] = STALL_SECONDS,
     retry: Annotated[bool, Option("--retry", help="Try skipped files again.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace data made from another source.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Forget the set's source, options and edits.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Decode videos once, into a store. Run it again to take in changes."""
+    """Decode videos once, into a store. Run it again to take in changes: the set remembers its options."""
     result = vclcli.prepare(
         source[0] if len(source) == 1 and source != ["-"] else paths_from(source),
         out,
@@ -77,15 +89,25 @@ def prepare(
         absent = counted(len(result.missing), "listed video is", "listed videos are")
         log.warning("%s missing: %s. See %s.", absent, first_few(result.missing), listed)
     if json:
-        return output.as_json(result)
+        output.as_json(result)
+    else:
+        _show(result)
+
+
+def _show(result: "PrepareResult") -> None:
     cut = f" ({counted(result.segments, 'segment')})" if result.segments != result.videos else ""
     classes = counted(result.classes, "class", "classes") if result.classes else "no labels"
     counts = {"sound": result.with_sound, "text": result.with_text}
     senses = "".join(f", {count:,} with {sense}" for sense, count in counts.items() if count)
     output.line(f"Prepared {counted(result.videos, 'video')}{cut} in {output.shortened(result.data)}")
     output.line(f"{result.train:,} train, {result.test:,} test, {classes}{senses}")
+    if result.classes:
+        output.line(f"Classes: {first_few(result.class_names, _MOST_CLASSES)}")
+    if result.classes_from_folders:
+        output.line("These are the folders' names. If the folders are not classes, add --no-labels.")
+    if result.between:
+        output.line(f"{result.between:,} of the videos are the unlabelled time between the listed stretches.")
     output.line(
         f"{result.decoded:,} decoded, {result.unchanged:,} unchanged, {result.removed:,} removed, "
         f"{len(result.skipped):,} skipped, {counted(result.ignored, 'other file')} ignored"
     )
-    return None

@@ -6,11 +6,12 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Changes, Data, Device, Json, Run, Weights, changes_from, paths_from
+from vclcli.cli.options import Changes, Data, Device, Json, Overwrite, Run, Weights, changes_from, paths_from
 from vclcli.support.errors import require
 from vclcli.support.report import counted, log, span
 
 if TYPE_CHECKING:
+    from vclcli.tasks.retrieval.across import CrossRecall
     from vclcli.tasks.retrieval.recall import RecallResult
     from vclcli.tasks.retrieval.search import Match
 
@@ -41,6 +42,7 @@ def retrieve(
     weights: Weights = None,
     settings: Changes = None,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Measure recall at k on labelled data and across senses, or search with --query, --text or --audio."""
@@ -58,6 +60,7 @@ def retrieve(
             weights=weights,
             settings=changes_from(settings),
             device=device,
+            overwrite=overwrite,
         )
         _show_matches(matches, json)
     else:
@@ -69,6 +72,7 @@ def retrieve(
             weights=weights,
             settings=changes_from(settings),
             device=device,
+            overwrite=overwrite,
         )
         (output.as_json if json else _show_recall)(result)
     if html:
@@ -76,18 +80,34 @@ def retrieve(
 
 
 def _show_recall(result: "RecallResult") -> None:
-    if result.recall:
-        sides = f"{counted(result.queries, 'test video')} against {result.gallery:,} training videos"
-        output.line(f"{sides} in {counted(result.classes, 'class', 'classes')}; recall in per cent")
+    gallery = f"against {result.gallery:,} training videos in {counted(result.classes, 'class', 'classes')}"
+    if result.recall and result.untrained:
+        output.line(f"{counted(result.queries, 'test video')} {gallery}; recall in per cent")
         output.recall_table(result.recall, result.untrained)
-    if result.across:
-        output.line("Each sense finds the other senses of its own sample; recall in per cent, and by chance")
-        rows = [
-            [name.replace("_", " "), f"{each.queries:,}"]
-            + [f"{value:.1f} ({each.chance[k]:.1f})" for k, value in each.recall.items()]
-            for name, each in result.across.items()
-        ]
-        ks = next(iter(result.across.values())).recall
+    if seen := result.seen_in_training:
+        output.line(f"Seen in training, so no true score: {counted(seen.queries, 'test video')} {gallery}")
+        output.recall_table(seen.recall, seen.untrained)
+    title = "Each sense finds the other senses of its own sample; recall in per cent, and by chance"
+    _show_across(title, result.across)
+    seen_across = {
+        name: each.seen_in_training for name, each in result.across.items() if each.seen_in_training
+    }
+    _show_across(
+        "Seen in training, so no true score: recall across senses in per cent, and by chance", seen_across
+    )
+
+
+def _show_across(title: str, across: "dict[str, CrossRecall]") -> None:
+    rows, ks = [], []
+    for name, each in across.items():
+        if each.recall and each.chance:
+            figures, ks = (
+                (f"{value:.1f} ({each.chance[k]:.1f})" for k, value in each.recall.items()),
+                [*each.recall],
+            )
+            rows.append([name.replace("_", " "), f"{each.queries:,}", *figures])
+    if rows:
+        output.line(title)
         output.table(["", "Queries", *(f"R@{k}" for k in ks)], rows, "<>" + ">" * len(ks))
 
 

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import Changes, Device, Json, Minutes, Seed, Steps, changes_from
+from vclcli.cli.options import Changes, Device, Json, Minutes, Overwrite, Seed, Steps, changes_from
 from vclcli.support.report import counted, log
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def track(
     minutes: Minutes = None,
     seed: Seed = None,
     film: Annotated[Path | None, Option(help="Draw the tracks into this .mp4, or folder.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace what is in --film.")] = False,
+    overwrite: Overwrite = False,
     rows: Annotated[
         bool, Option("--rows", help="Print each tracked box as JSON, in place of the summary.")
     ] = False,

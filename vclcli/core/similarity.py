@@ -19,7 +19,8 @@ class Metric(Similarity):
 
 class L1(Metric):
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
-        return -torch.cdist(left, right, p=1)
+        place = "cpu" if left.device.type == "mps" else left.device  # MPS lacks the gradient of cdist
+        return -torch.cdist(left.to(place), right.to(place), p=1).to(left.device)
 
 
 class L2(Metric):

@@ -1,7 +1,7 @@
 """Brings a store up to date with a list of sources, decoding only those it does not hold."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -13,6 +13,7 @@ from vclcli.support import team
 from vclcli.support.files import write_text
 from vclcli.support.machine import core_count
 from vclcli.support.report import progress
+from vclcli.support.temporary import clear_abandoned
 
 
 @dataclass
@@ -20,7 +21,17 @@ class Ingested:
     keys: dict[Path, str] = field(default_factory=dict)
     headers: dict[Path, EntryHeader] = field(default_factory=dict)  # of the sources that were stored
     failures: dict[Path, str] = field(default_factory=dict)  # why the others were not
+    out_of_reach: list[Path] = field(default_factory=list)  # their earlier entries stand for them
     decoded: int = 0
+
+    def keep_earlier(self, store: Path, entries: Mapping[Path, str]) -> None:
+        """A source that has failed only because it cannot be opened keeps its entry of the last time."""
+        for source in [each for each in self.failures if each in entries and not os.access(each, os.R_OK)]:
+            with suppress(DamagedEntry):
+                self.headers[source] = read_header(entry_path(store, entries[source]))
+                self.keys[source] = entries[source]
+                self.out_of_reach.append(source)
+                del self.failures[source]
 
 
 def ingest(
@@ -79,8 +90,15 @@ def _decode(dealt: list[list[Job]], settings: StoreSettings, workers: int | None
     return result
 
 
-def sweep(store: Path, keys: Iterable[str]) -> None:
-    """Delete all that was stored for sources that have gone or changed, and half-written entries."""
+def sweep(store: Path, keys: Iterable[str], *, in_use: bool) -> None:
+    """Delete half-written entries, and all that was stored for sources that have gone or changed.
+
+    While another command reads the store, the latter wait for a later sweep.
+    """
+    if in_use:
+        for folder in store.glob("??"):
+            clear_abandoned(folder)
+        return
     wanted = set(keys)
     for path in store.glob("??/*"):
         if path.name.partition(".")[0] not in wanted:

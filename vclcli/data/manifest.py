@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # only reading needs it, and it loads more slowly than a few 
 
 SPLITS = ("train", "test", "val", "unused")
 _NEEDED = ["path", "label", "split", "frames", "width", "height", "seconds", "start", "end", "cuts", "entry"]
-_OPTIONAL = ["group", "sound"]
+_OPTIONAL = ["group", "sound", "content"]
 COLUMNS = _NEEDED + _OPTIONAL
 _NUMBERS = {"frames": int, "width": int, "height": int, "seconds": float, "start": float, "end": float}
 
@@ -41,7 +41,7 @@ def read_table(path: Path, columns: list[str]) -> "pd.DataFrame":
     """Every cell as text."""
     import pandas as pd
 
-    fix = "Run `vcl prepare` again to rewrite it."
+    fix = "Correct it, or delete it and run `vcl prepare` again."
     try:
         raw = path.read_bytes()
         table = pd.read_csv(
@@ -80,11 +80,11 @@ def read_manifest(path: Path) -> "pd.DataFrame":
             row = int(good.index[~good][0])
             raise VclError(
                 f"{path}, row {row + 2}: {column} is '{table[column][row]}', but must be {wanted}. "
-                "Correct it, or run `vcl prepare` again."
+                "Correct it."
             )
 
     if table.empty:
-        raise VclError(f"{path}: it lists no videos. Run `vcl prepare` again.")
+        raise VclError(f"{path}: it lists no videos. Delete it, and run `vcl prepare` again.")
     table["split"] = table["split"].str.strip().str.lower()
     require(table["split"].isin(SPLITS), "split", f"one of {', '.join(SPLITS)}")
     require(table["entry"].str.fullmatch("[0-9a-z]{2,64}"), "entry", "the name of a stored video")

@@ -1,14 +1,17 @@
 """A prepared set, as the other commands open it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vclcli.data.content import content_of
+from vclcli.data.in_use import StoreHold
 from vclcli.data.manifest import read_manifest
 from vclcli.data.samples import Samples, segments
-from vclcli.data.store import StoreSettings, entry_file
+from vclcli.data.store import StoreSettings, entry_file, entry_path
 from vclcli.data.texts import TEXT, read_texts
 from vclcli.media.facts import Cue
 from vclcli.support.errors import UsageError, VclError, check_format
@@ -35,9 +38,12 @@ def read_description(folder: Path) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class PreparedData:
+    """While it is open, `prepare` deletes none of its entries."""
+
     folder: Path
     description: dict[str, Any]
     manifest: "pd.DataFrame"
+    hold: StoreHold
 
     @classmethod
     def open(cls, folder: Path) -> "PreparedData":
@@ -49,7 +55,8 @@ class PreparedData:
             )
         if not (folder / DATA_MARKER).is_file():
             raise UsageError(f"{folder}: this is not prepared data. Run `vcl prepare` on the videos first.")
-        return cls(folder, read_description(folder), read_manifest(folder / MANIFEST))
+        hold = StoreHold(folder)  # before the manifest is read, so that all it names stays
+        return cls(folder, read_description(folder), read_manifest(folder / MANIFEST), hold)
 
     @property
     def store_settings(self) -> StoreSettings:
@@ -70,6 +77,24 @@ class PreparedData:
     @cached_property
     def texts(self) -> dict[str, list[Cue]]:
         return read_texts(self.folder / TEXT)
+
+    @cached_property
+    def entries(self) -> list[str]:
+        return list(self.manifest["entry"])
+
+    def contents(self, rows: Iterable[int]) -> list[str]:
+        """Of these manifest rows. Those of a set from vcl 0.1 are read from its files, once."""
+        wanted, known = list(rows), self._contents
+        for row in wanted:
+            if not known[row]:
+                known[row] = content_of(
+                    Path(self.paths[row]), entry_path(self.folder / STORE, self.entries[row])
+                )
+        return [known[row] for row in wanted]
+
+    @cached_property
+    def _contents(self) -> list[str]:
+        return list(self.manifest["content"])
 
     def labelled(self, split: str) -> list[int]:
         """The manifest rows of this split that have a label."""

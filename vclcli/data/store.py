@@ -54,17 +54,21 @@ class DamagedEntry(VclError):
 
 def entry_key(source: Path, settings: StoreSettings, root: Path | None) -> str:
     """A name that changes whenever the source or the settings do, but not when `root` is moved whole."""
-    folder = source.is_dir()
-    files = sorted(path for path in source.iterdir() if path.name[0] != ".") if folder else [source]
+    place = str(source).removeprefix(os.path.join(root, "") if root else "")
+    use = [place, settings.size, settings.shots, float(settings.frame_rate) if source.is_dir() else None]
+    return source_key(source) + _digest(use)[:8]
+
+
+def source_key(source: Path) -> str:
+    """From the name, size and time of change of each of the source's files."""
+    files = sorted(path for path in source.iterdir() if path.name[0] != ".") if source.is_dir() else [source]
     files += filter(None, [sound_beside(source)])
     states = [(path.name, (state := path.stat()).st_size, state.st_mtime_ns) for path in files]
-    place = str(source).removeprefix(os.path.join(root, "") if root else "")
-    use = [place, settings.size, settings.shots, float(settings.frame_rate) if folder else None]
-    return _digest(states)[:_FILE_DIGITS] + _digest(use)[:8]
+    return _digest(states)[:_FILE_DIGITS]
 
 
 def file_key(name: str) -> str:
-    """The part of an entry's name that one file has in every prepared set."""
+    """The part of an entry's name that one file has in every prepared set: its `source_key`."""
     return name[:_FILE_DIGITS]
 
 

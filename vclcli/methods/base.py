@@ -15,6 +15,11 @@ from vclcli.data.sampling import Integers
 from vclcli.support.report import counted, log
 from vclcli.support.settings import Settings
 
+# The recipe keys that decide an encoder's shape, and the clips that it takes.
+ENCODER_KEYS = (
+    *("backbone", "image_model", "pooling", "norm", "view"),
+    *("frames", "fps", "size", "read_size", "test_clips", "second_look"),
+)
 # Gives the mean (N, D) of a function over a few plain clips of each of the training samples (N,).
 Survey = Callable[[Callable[[Tensor], Tensor], Integers], Tensor]
 

@@ -12,7 +12,7 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import View
 from vclcli.data.batches import Batch
 from vclcli.data.samplers.moments import Anywhere
-from vclcli.methods.base import Method, Run, StepResult
+from vclcli.methods.base import ENCODER_KEYS, Method, Run, StepResult
 from vclcli.methods.options import Count
 from vclcli.support.settings import Settings, Share
 
@@ -36,6 +36,11 @@ class ClassifyOptions(LabelOptions):
     linear: bool = False
     linear_penalty: float = Field(0.01, gt=0, le=1e6)
 
+    def unused_keys(self) -> dict[str, str]:
+        if self.linear:
+            return dict.fromkeys(["dropout", "label_smoothing"], "a linear probe has none")
+        return {"linear_penalty": "it is for --linear"}
+
 
 class ClassHead(nn.Module):
     """Pooled features (N, width) to logits (N, classes)."""
@@ -58,10 +63,7 @@ class Classify(Method):
 
     Options: ClassVar[type[Settings]] = ClassifyOptions
     # What a run takes over from the run that it starts from.
-    inherited: ClassVar[tuple[str, ...]] = (
-        *("backbone", "image_model", "pooling", "norm", "view"),
-        *("frames", "fps", "size", "read_size", "test_clips", "second_look"),
-    )
+    inherited: ClassVar[tuple[str, ...]] = ENCODER_KEYS
     options: LabelOptions
     labels: Tensor
     class_weights: Tensor

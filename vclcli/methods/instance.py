@@ -29,6 +29,12 @@ class InstanceOptions(SchemeOptions, ContrastOptions, ClipOptions):
             raise ValueError(f"with encoder {scheme} it must be at least 2")
         return clips
 
+    def unused_keys(self) -> dict[str, str]:
+        others = {key for scheme in SCHEMES.values() for key in scheme.recipe_keys} - {
+            *SCHEMES[self.encoder].recipe_keys
+        }
+        return super().unused_keys() | dict.fromkeys(others, f"encoder is {self.encoder}")
+
 
 class InstanceDiscrimination(Method):
     """Any sampler, encoder scheme, head and loss. `quick` and these recipes are settings of it, on clips.

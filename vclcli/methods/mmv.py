@@ -32,6 +32,14 @@ class MmvOptions(SoundOptions, TextOptions, ContrastOptions):
     text_loss: Annotated[str, one_of(LOSSES)] = "mil_nce"
     text_weight: Weight = 1.0
 
+    def unused_keys(self) -> dict[str, str]:
+        return super().unused_keys() | (
+            {"coarse_size": "spaces is shared"} if self.spaces == "shared" else {}
+        )
+
+    def loss_keys(self) -> set[str]:
+        return super().loss_keys() | set(LOSSES[self.text_loss].recipe_keys)
+
 
 class Avc(CrossModal):
     """Audio-visual correspondence (Arandjelovic and Zisserman 2017): a clip and its sound find each other.

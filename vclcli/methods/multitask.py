@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import (
-    adaptive_avg_pool3d,
     binary_cross_entropy_with_logits,
     cross_entropy,
     normalize,
 )
 
+from vclcli.core.averaging import averaged_to
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.norms import statistics_kept
 from vclcli.core.pairing import Pairing
@@ -30,6 +30,11 @@ _MASK_SIDE = 4  # of the piece of the motion mask that one cell predicts
 class MultitaskOptions(ContrastOptions, ClipOptions):
     lasso: Weight = 0.01
     exemplar_weight: Weight = 1.0
+
+    def unused_keys(self) -> dict[str, str]:
+        unused = super().unused_keys()
+        unused.pop("projection_width", None)  # the position head has it, whatever the projection
+        return unused
 
 
 class Lasso(nn.Module):
@@ -124,7 +129,7 @@ class Multitask(Method):
     def motion_loss(self, stages: Tensor, flow: Batch) -> Tensor:
         logits = self.motion(self.lassos["motion"](stages)).float().mean(dim=2)
         logits = nn.functional.pixel_shuffle(logits, _MASK_SIDE)
-        codes = adaptive_avg_pool3d(flow.clips[:, 0, :2], (None, logits.shape[2], logits.shape[3]))
+        codes = averaged_to(flow.clips[:, 0, :2], logits.shape[2:])
         steps = steps_of(flow.share.gathered(codes)).flatten(3)
         moving = (steps - steps.median(dim=3, keepdim=True).values).square().sum(dim=1) > MOVING**2
         return binary_cross_entropy_with_logits(logits.flatten(1), moving.float().mean(dim=1))
@@ -140,5 +145,4 @@ class Multitask(Method):
 
 def _shrunk(maps: Tensor, like: Tensor) -> Tensor:
     """(N, C, T, H, W), averaged down to the grid of `like`."""
-    _, _, frames, height, width = like.shape
-    return adaptive_avg_pool3d(maps, (frames, height, width))
+    return averaged_to(maps, like.shape[2:])

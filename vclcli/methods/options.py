@@ -30,6 +30,12 @@ class HeadOptions(Settings):
     projection_width: Width = 512
     projection_size: Width = 128
 
+    def unused_keys(self) -> dict[str, str]:
+        unused = super().unused_keys()
+        if self.projection == "linear":
+            return unused | dict.fromkeys(["projection_layers", "projection_width"], "projection is linear")
+        return unused | ({} if self.projection_layers else {"projection_width": "projection_layers is 0"})
+
     def build_head(self, inputs: int) -> nn.Module:
         """(N, inputs) to (N, projection_size)."""
         build = PROJECTIONS[self.projection]
@@ -65,6 +71,15 @@ class ContrastOptions(HeadOptions):
         if side and not issubclass(LOSSES[known.data.get("loss", "nt_xent")], TiledLoss):
             raise ValueError("only the losses nt_xent and info_nce are tiled. Set it to 0")
         return side
+
+    def loss_keys(self) -> set[str]:
+        """Those of the similarity and of `Tuning` that the method reads."""
+        return set(LOSSES[self.loss].recipe_keys)
+
+    def unused_keys(self) -> dict[str, str]:
+        # A loss that is not tiled takes only a loss_tile of 0, which says just that.
+        keys = {"similarity", *(field.name for field in fields(Tuning))} - {"loss_tile"} - self.loss_keys()
+        return super().unused_keys() | dict.fromkeys(keys, f"loss is {self.loss}")
 
     def build_loss(self, **changes: Any) -> Loss:
         """Call it on a `Pairing` of projections."""

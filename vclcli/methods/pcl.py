@@ -20,7 +20,8 @@ from vclcli.methods.schemes import Momentum, Online
 
 
 class PclOptions(ClusterOptions, MomentumOptions, ContrastOptions, ClipOptions):
-    pass
+    def loss_keys(self) -> set[str]:
+        return super().loss_keys() | {"temperature"}  # of the centroids too
 
 
 class Pcl(Method):

@@ -15,6 +15,9 @@ class Methods(Mapping[str, type[Method]]):
     def __init__(self, ours: Mapping[str, type[Method]]) -> None:
         self._ours = ours
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._ours
+
     def __getitem__(self, name: str) -> type[Method]:
         return self._ours[name] if name in self._ours else _load(_installed()[name])
 

@@ -1,6 +1,6 @@
 """Encoder schemes: where a clip's positives and negatives come from."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -47,6 +47,7 @@ class Paired(NamedTuple):
 
 class Scheme(nn.Module):
     least_clips = 2
+    recipe_keys: ClassVar[tuple[str, ...]] = ()  # those of `SchemeOptions` that it reads
 
     def __init__(self, online: Online, options: HeadOptions, run: Run) -> None:
         super().__init__()
@@ -71,6 +72,7 @@ class EndToEnd(Scheme):
 class Bank(Scheme):
     """A clip against its sample's row in a memory bank, and random other rows."""
 
+    recipe_keys: ClassVar[tuple[str, ...]] = ("negatives", "bank_momentum")
     least_clips = 1
 
     def __init__(self, online: Online, options: BankOptions, run: Run) -> None:
@@ -92,6 +94,8 @@ class Cluster(Bank):
 
     Until `cluster_after`, it is the plain bank.
     """
+
+    recipe_keys: ClassVar[tuple[str, ...]] = (*Bank.recipe_keys, *ClusterOptions.model_fields, "neighbours")
 
     def __init__(self, online: Online, options: SchemeOptions, run: Run) -> None:
         super().__init__(online, options, run)
@@ -116,6 +120,8 @@ class Momentum(Scheme):
 
     A sample's first clip is the query and the others are keys; if `symmetric`, every clip is both.
     """
+
+    recipe_keys: ClassVar[tuple[str, ...]] = ("momentum", "final_momentum", "queue", "symmetric")
 
     def __init__(self, online: Online, options: MomentumOptions, run: Run) -> None:
         super().__init__(online, options, run)

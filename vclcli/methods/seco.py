@@ -9,7 +9,9 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.losses.base import mean_over
 from vclcli.core.pairing import Pairing
 from vclcli.data.batches import Batch
+from vclcli.data.clips import ClipReader
 from vclcli.data.samplers import Sampler
+from vclcli.data.samplers.base import long_enough
 from vclcli.data.sampling import Integers
 from vclcli.methods.base import Method, Run, StepResult
 from vclcli.methods.options import ContrastOptions, MomentumOptions
@@ -22,6 +24,10 @@ class SecoOptions(MomentumOptions, ContrastOptions):
 
 class Halves(Sampler):
     """Four clips: one moment twice, from either half of the sample, then two from the other half."""
+
+    def bind(self, reader: ClipReader) -> Integers:
+        long_enough(reader, reader.frames + 1, "Telling two moments apart")
+        return super().bind(reader)
 
     def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:
         late = rng.integers(2, size=(len(choices), 1)) ^ np.array([0, 1, 1])

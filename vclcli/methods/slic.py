@@ -29,6 +29,10 @@ class SlicOptions(ContrastOptions):
     cluster_after: Share = 0.0
     cluster_epochs: int = Field(5, ge=1, le=10**6)
 
+    def unused_keys(self) -> dict[str, str]:
+        has_margin = "margin" in self.loss_keys()
+        return super().unused_keys() | ({} if has_margin else {"temporal_margin": f"loss is {self.loss}"})
+
 
 class TwiceThenElsewhere(Sampler):
     def starts(self, choices: Integers, rng: np.random.Generator) -> Integers:

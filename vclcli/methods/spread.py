@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.neighbours import top_neighbours
 from vclcli.methods.base import Run, Survey
 from vclcli.methods.classify import Classify, LabelOptions
 
@@ -23,11 +24,10 @@ def spread_labels(vectors: Tensor, labels: Tensor, classes: int, neighbours: int
 
     Classes get the shares that they have among the labels. A sample that no label reaches gets zeros.
     """
-    import faiss
     from scipy.sparse import coo_array, diags_array
 
-    points, known = vectors.cpu().nan_to_num(0, 0, 0).numpy(), labels.cpu().numpy()
-    cosines, found = faiss.knn(points, points, neighbours + 1, faiss.METRIC_INNER_PRODUCT)
+    points, known = vectors.nan_to_num(0, 0, 0), labels.cpu().numpy()
+    cosines, found = (each.cpu().numpy() for each in top_neighbours(points, points, neighbours + 1))
     own = np.indices(found.shape)[0]
     weights = cosines.clip(0) ** 2 * (found != own)
     graph = coo_array((weights.ravel(), (own.ravel(), found.ravel())), shape=(len(own), len(own))).tocsr()

@@ -23,6 +23,9 @@ class SwavOptions(HeadOptions, ClipOptions):
     queue: int = Field(3840, ge=0, le=10**7)
     queue_after: Share = 0.075
 
+    def unused_keys(self) -> dict[str, str]:
+        return super().unused_keys() | ({} if self.queue else {"queue_after": "queue is 0"})
+
 
 class Swav(Method):
     """Clips predict each other's balanced codes over learned prototypes, which are frozen for one epoch.

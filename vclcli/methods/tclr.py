@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool1d
 
+from vclcli.core.averaging import averaged_to
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.pairing import Pairing
 from vclcli.data.batches import Batch
@@ -71,9 +71,7 @@ class Tclr(Method):
         count, encoded = self.options.segments, self.encoder.encode(batch.flat_clips, [self.stage])
         projected = self.head(encoded.features).unflatten(0, batch.shape)
         sparse = encoded.maps[0][:: self.sampler.clips].float().mean(dim=(3, 4))
-        slices = self.slice_head(adaptive_avg_pool1d(sparse, count).mT.flatten(0, 1)).unflatten(
-            0, (-1, count)
-        )
+        slices = self.slice_head(averaged_to(sparse, [count]).mT.flatten(0, 1)).unflatten(0, (-1, count))
         first, second = projected[:, 1:].chunk(2, dim=1)
         moments = torch.stack([projected[:, 0], first[:, 0], second[:, -1]], dim=1).flatten(0, 1)
         loss = self.instance_loss(Pairing.within(moments, batch.samples.repeat_interleave(3)))

@@ -1,5 +1,6 @@
 """Time-contrastive networks (Sermanet et al. 2018)."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -11,6 +12,7 @@ from vclcli.core.pairing import Pairing
 from vclcli.data.batches import Batch
 from vclcli.data.clips import ClipReader
 from vclcli.data.samplers import Sampler
+from vclcli.data.samplers.base import long_enough
 from vclcli.data.samplers.cameras import Cameras
 from vclcli.data.sampling import Integers
 from vclcli.methods.base import Method, Run, StepResult
@@ -25,6 +27,26 @@ class TcnOptions(ContrastOptions):
     positive_seconds: float = Field(0.2, ge=0, le=3600)
     negative_seconds: float = Field(0.4, ge=0, le=3600)
 
+    def unused_keys(self) -> dict[str, str]:
+        several = self.cameras == "several"
+        return super().unused_keys() | ({"positive_seconds": "cameras is several"} if several else {})
+
+
+def _require_distant_moments(reader: ClipReader, seconds: float) -> None:
+    frames = reader.frames + math.floor(seconds * reader.fps) + 1
+    long_enough(reader, frames, "Telling distant moments apart", " or negative_seconds")
+
+
+class SameMoment(Cameras):
+    def __init__(self, moments: int, distant: float) -> None:
+        super().__init__(2, moments)
+        self.distant = distant
+
+    def bind(self, reader: ClipReader) -> Integers:
+        usable = super().bind(reader)
+        _require_distant_moments(reader, self.distant)
+        return usable
+
 
 class Nearby(Sampler):
     """Pairs of clips that begin at most `seconds` apart."""
@@ -34,6 +56,7 @@ class Nearby(Sampler):
         self.seconds, self.distant = seconds, distant
 
     def bind(self, reader: ClipReader) -> Integers:
+        _require_distant_moments(reader, self.distant)
         if short := int(((reader.choices - 1) / reader.fps <= self.distant).sum()):
             log.warning(
                 "Nothing is learned from %s too short for two clips %g s apart. Lower negative_seconds or "
@@ -64,7 +87,7 @@ class Tcn(Method):
         super().__init__(encoder, options, run)
         several = options.cameras == "several"
         self.sampler = (
-            Cameras(2, options.moments)
+            SameMoment(options.moments, options.negative_seconds)
             if several
             else Nearby(options.moments, options.positive_seconds, options.negative_seconds)
         )

@@ -11,6 +11,10 @@ from vclcli.support.settings import Share
 class WangGuptaOptions(ContrastOptions, ClipOptions):
     mine_after: Share = 0.1
 
+    def unused_keys(self) -> dict[str, str]:
+        mines = "mining" in self.loss_keys() and self.mining != "random"
+        return super().unused_keys() | ({} if mines else {"mine_after": "no negatives are mined"})
+
 
 class WangGupta(Method):
     """The two ends of a track, against other videos' patches: random ones at first, then half of them mined.

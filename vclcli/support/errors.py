@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FIXES = {
     errno.ENOSPC: "Free some space and run the command again.",
     errno.EDQUOT: "Free some space and run the command again.",
@@ -26,6 +27,14 @@ class VclError(Exception):
 
 class UsageError(VclError):
     """A wrong call: an unknown name, a bad value, or arguments that do not go together."""
+
+
+class MissingMethod(UsageError):
+    """A run's method is from a package that is not installed."""
+
+
+class NewerFormat(VclError):
+    """A stored file is from a later vcl, and must be left as it is."""
 
 
 class ToldElsewhere(VclError):
@@ -78,7 +87,7 @@ def check_format(path: Path, found: object, supported: int) -> None:
     if not isinstance(found, int) or found < 1:
         raise VclError(f"{path}: it has no valid format version, so vcl did not write it. Check the path.")
     if found > supported:
-        raise VclError(
+        raise NewerFormat(
             f"{path}: it was written by a newer vcl (format {found}; this version reads up to "
             f"{supported}). Upgrade vcl."
         )

@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from vclcli.support.errors import UsageError, VclError, explain_os_error
+from vclcli.support.errors import VclError, explain_os_error
+from vclcli.support.temporary import PARTIAL_SUFFIX, partial_beside
 
 StrPath = str | os.PathLike[str]
-PARTIAL_SUFFIX = ".vcl-partial"
 
 
 def absolute(path: StrPath) -> Path:
@@ -20,15 +20,6 @@ def absolute(path: StrPath) -> Path:
 
 def several(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
-
-
-def output_file(path: StrPath | None, *suffixes: str) -> Path | None:
-    """Check an output's name before the work starts. Its suffix keeps a slip from replacing a video."""
-    if path is None:
-        return None
-    if absolute(path).suffix.lower() not in suffixes or absolute(path).is_dir():
-        raise UsageError(f"{path}: this output must be a file whose name ends in {' or '.join(suffixes)}.")
-    return absolute(path)
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -48,7 +39,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 @contextmanager
 def atomic_write(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
     """Write under a temporary name, and rename to `path` only on success."""
-    partial = path.with_name(f".{os.urandom(6).hex()}{PARTIAL_SUFFIX}")
+    partial = partial_beside(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -89,7 +80,7 @@ def exclusive(folder: Path, verb: str) -> Iterator[None]:
     except OSError as error:
         raise explain_os_error(error, folder) from error
     try:
-        for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        for partial in filter(Path.is_file, folder.glob(f".*{PARTIAL_SUFFIX}")):
             partial.unlink()
         yield
     finally:

@@ -9,14 +9,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from vclcli.support.errors import VclError
+from vclcli.support.errors import VclError, require
 from vclcli.support.report import log
+from vclcli.support.temporary import scratch_folder
 
 RESTARTS = 3
-JOB, OUTCOME, CRASH = "job", "outcome", "crash"  # files in a folder that only this user can open
+JOB, OUTCOME, CRASH, STORE = "job", "outcome", "crash", "store"  # in a folder that only this user can open
 
 
 class Job(NamedTuple):
@@ -30,13 +30,18 @@ class Job(NamedTuple):
 def launch(
     verb: Callable[..., Any], arguments: tuple[object, ...], options: Mapping[str, object], count: int
 ) -> Any:
+    require(
+        sys.platform != "win32",
+        "--devices needs Linux or macOS, since torch cannot start and watch processes on Windows. Leave it "
+        "out, or run vcl in WSL.",
+    )
     job = Job(verb, arguments, options, time.monotonic(), log.getEffectiveLevel())
     from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
-    with TemporaryDirectory(prefix="vcl-") as name, _undisturbed():
-        folder = Path(name)
+    with scratch_folder() as folder, _undisturbed():
+        name = str(folder)
         (folder / JOB).write_bytes(pickle.dumps(job))
         config = LaunchConfig(
             min_nodes=1,
@@ -45,10 +50,12 @@ def launch(
             logs_specs=DefaultLogsSpecs(name),
             run_id=folder.name,
             rdzv_backend="c10d",
-            rdzv_endpoint="localhost:0",
+            rdzv_endpoint=str(folder / "agent"),
+            rdzv_configs={"store_type": "file"},  # torch's TCP store would listen on every interface
             local_addr="localhost",
             max_restarts=RESTARTS,
         )
+        os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
         try:
             elastic_launch(config, sys.executable)("-P", "-m", "vclcli.support.launched", name)
         except SignalException as error:

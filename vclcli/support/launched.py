@@ -8,10 +8,10 @@ import threading
 import time
 from pathlib import Path
 
-from vclcli.support import team
+from vclcli.support import rendezvous, team
 from vclcli.support.errors import PeerLost, ToldElsewhere, VclError, first_line
 from vclcli.support.files import atomic_write, write_text
-from vclcli.support.launch import CRASH, JOB, OUTCOME, Job
+from vclcli.support.launch import CRASH, JOB, OUTCOME, STORE, Job
 from vclcli.support.machine import core_count, place
 from vclcli.support.report import log, show_notices
 
@@ -24,6 +24,7 @@ def main(folder: Path) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", str(core_count()))
     job: Job = pickle.loads((folder / JOB).read_bytes())
     show_notices(job.log_level)
+    rendezvous.meet_in_file(folder / f"{STORE}-{place().restarts}")
     if place().restarts:
         log.warning("A process has died, so all start again.")
     else:

@@ -28,8 +28,9 @@ def place() -> Place:
         host = socket.gethostname()
         launch = f"{host}:{agent or os.getppid()}"
         return Place(rank, size, local_rank, local_size, launch, number("TORCHELASTIC_RESTART_COUNT"), host)
-    # Only srun sets this. A batch script has SLURM_NTASKS too, but is one process.
-    if "SLURM_STEP_NUM_TASKS" in os.environ:
+    # Only srun sets this. A batch script has SLURM_NTASKS too, but is one process. So is the shell of
+    # `srun --pty`, in which the step's other tasks never run our command.
+    if "SLURM_STEP_NUM_TASKS" in os.environ and "SLURM_PTY_PORT" not in os.environ:
         rank, size, local_rank = map(number, ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"))
         launch = f"slurm:{number('SLURM_JOB_ID')}.{number('SLURM_STEP_ID')}"
         return Place(rank, size, local_rank, 1, launch, host=socket.gethostname())

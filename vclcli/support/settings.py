@@ -15,6 +15,10 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    def unused_keys(self) -> dict[str, str]:
+        """The keys that do nothing beside the other values, each with the reason, such as `loss is byol`."""
+        return {}
+
 
 def one_of(known: Collection[str]) -> AfterValidator:
     """Accept a name from a registry, in any letter case."""

@@ -66,9 +66,12 @@ def count_from(moment: float) -> None:
     _state.began = moment
 
 
-def next_run_marks() -> frozenset[str]:
-    """What tells this launch's next run from any other."""
+def begin_run() -> None:
     _state.runs += 1
+
+
+def run_marks() -> frozenset[str]:
+    """What tells this launch's present run from any other."""
     command = zlib.crc32(ascii(sys.argv[1:]).encode())  # one launch may run a script of several
     return frozenset(f"{each.launch}:{command}#{_state.runs}" for each in _state.places if each.launch)
 

@@ -3,13 +3,21 @@
 import itertools
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from vclcli.support.files import absolute
+from vclcli.support.files import absolute, has_visible_files
+from vclcli.support.temporary import clear_abandoned
 
 DATA_MARKER = "vcl-data.json"
+DATA_FILES = (DATA_MARKER, "manifest.csv", "text.csv", "left-out.csv", "store")
 RUN_MARKER = "checkpoint.pt"
 RUN_RECIPE = "recipe.yaml"
+RUN_FILES = (
+    *(RUN_MARKER, RUN_RECIPE, "metrics.jsonl", "events.out.tfevents.vcl"),
+    *("scores.json", "confusion.png", "indexes"),
+)
+_RESERVATIONS = ".reserved"
 
 
 def home() -> Path:
@@ -35,8 +43,35 @@ def new_folder(path: Path) -> Path:
     return candidate
 
 
-def new_file(stem: str, suffix: str) -> Path:
-    return next(path for each in numbered(home() / stem) if not (path := each.with_suffix(suffix)).exists())
+@contextmanager
+def reserved(stem: str, suffix: str = "") -> Iterator[Path]:
+    """The workspace's first free name for a file or a folder, which no parallel command takes meanwhile."""
+    from filelock import FileLock, Timeout
+
+    (home() / _RESERVATIONS).mkdir(parents=True, exist_ok=True)
+    for candidate in numbered(home() / stem):
+        path = candidate.with_name(candidate.name + suffix)
+        if _is_taken(path):
+            continue
+        with ExitStack() as held:
+            try:
+                held.enter_context(FileLock(home() / _RESERVATIONS / path.name, timeout=0))
+            except Timeout:
+                continue
+            if not _is_taken(path):
+                clear_abandoned(path.parent)
+                yield path
+                return
+
+
+def named_or_reserved(named: Path | None, stem: str, suffix: str = "") -> AbstractContextManager[Path]:
+    return nullcontext(named) if named else reserved(stem, suffix)
+
+
+def _is_taken(path: Path) -> bool:
+    """A folder that a killed command left holds only its half-written files."""
+    clear_abandoned(path)
+    return has_visible_files(path) if path.is_dir() else os.path.lexists(path)
 
 
 def newest_first(marker: str) -> list[Path]:

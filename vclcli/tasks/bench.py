@@ -14,7 +14,7 @@ from vclcli.data.batches import Batch, TrainingBatches
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath
 from vclcli.support.machine import core_count
-from vclcli.tasks.course import OUT_OF_MEMORY, Course, set_up
+from vclcli.tasks.course import OUT_OF_MEMORY, Course, check_settings, set_up
 from vclcli.tasks.inputs import open_data
 from vclcli.training.device import choose_device, choose_precision, explained_out_of_memory
 from vclcli.training.model import build_method
@@ -59,8 +59,10 @@ def bench(
     overrides = with_flags(settings, device=device, paper=paper, weights=weights)
     chosen = course.begin(file, file.values(), overrides).recipe
     place = choose_device(chosen.run.device)
-    samples = course.material(open_data(data), chosen, "").samples
+    prepared = open_data(data)
+    samples = course.material(prepared, chosen, "").samples
     chosen = course.fitted(chosen, file, overrides, len(samples))
+    check_settings(chosen, overrides, prepared)
     with explained_out_of_memory(OUT_OF_MEMORY):
         method = build_method(chosen, len(samples), place)
         batches = set_up(chosen, method, samples, place)

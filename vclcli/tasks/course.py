@@ -1,7 +1,7 @@
 """What a verb decides about its runs: their settings, first weights and samples. This one is `pretrain`'s."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from vclcli.data.batches import TrainingBatches
-from vclcli.data.layouts.split import footage_group
+from vclcli.data.layouts.groups import footage_group
 from vclcli.data.prepared import PreparedData
 from vclcli.data.samples import Samples
 from vclcli.methods import METHODS
@@ -22,16 +22,18 @@ from vclcli.support.report import counted, log
 from vclcli.tasks.survey import let_study
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
-from vclcli.training.device import choose_device, explained_out_of_memory
+from vclcli.training.device import choose_device, choose_precision, explained_out_of_memory
 from vclcli.training.feed import training_batches
 from vclcli.training.health import MOST_CLIPS, Probe, Tag
 from vclcli.training.loop import train
+from vclcli.training.memory import check_step_fits
 from vclcli.training.model import Filler
 from vclcli.training.recipe import NO_VALUE, Recipe, resolve
 from vclcli.training.recipe_file import RecipeFile, verb_for
 from vclcli.training.sizing import sized
 from vclcli.training.weights.sources import Weights
 
+MOST_ENLARGED_SIZE = 512
 OUT_OF_MEMORY = (
     "Hold fewer activations with --set chunk_clips=16, or lower workers or memory_gb. A large batch of "
     "nt_xent or info_nce gains from loss_tile=1024. A run carries on with these if you add --resume, and "
@@ -56,7 +58,7 @@ class Material:
 class Beginning:
     recipe: Recipe
     fill: Filler | None = None
-    trained_on: str = ""  # the file keys that the first weights have seen
+    trained_on: Sequence[str] = ()  # the contents that the first weights have learned from
     origin: str = ""
 
 
@@ -127,6 +129,17 @@ class Course:
         team.on_all(_train, state, material, budget)
 
 
+def check_settings(recipe: Recipe, overrides: Mapping[str, Any], data: PreparedData) -> None:
+    """Of a new run. One that is resumed keeps whatever it began with."""
+    recipe.refuse_unused(overrides)
+    size, stored = recipe.run.size, data.store_settings.size
+    require(
+        size <= max(MOST_ENLARGED_SIZE, stored),
+        f"size is {size}, and {data.folder} holds frames of at most {stored} pixels, which are enlarged up "
+        f"to {MOST_ENLARGED_SIZE}. Lower size, or run `vcl prepare` again with --size {size}.",
+    )
+
+
 def _train(state: Checkpoint, material: Material, budget: Budget) -> None:
     device = choose_device(state.recipe.run.device)
     with explained_out_of_memory(OUT_OF_MEMORY):
@@ -139,7 +152,11 @@ def _train(state: Checkpoint, material: Material, budget: Budget) -> None:
 
 def set_up(recipe: Recipe, method: Method, samples: Samples, device: torch.device) -> TrainingBatches:
     recipe = replace(recipe, run=recipe.run.model_copy(update=method.training_clips))
-    return training_batches(recipe, samples, method.sampler, method.views(), device)
+    batches = training_batches(recipe, samples, method.sampler, method.views(), device)
+    if device.type != "cuda":
+        dtype = choose_precision(recipe.run.precision, device)
+        check_step_fits(method.watched(), batches, recipe.run.chunk_clips, dtype)
+    return batches
 
 
 def tags_of(data: PreparedData, samples: Samples) -> dict[int, Tag]:

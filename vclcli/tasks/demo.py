@@ -10,7 +10,7 @@ from vclcli.support import workspace
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, has_visible_files
 from vclcli.support.report import log, progress
-from vclcli.tasks.prepare import prepare
+from vclcli.tasks.preparation.prepare import prepare
 from vclcli.tasks.pretrain import pretrain
 from vclcli.tasks.retrieval.recall import retrieve
 from vclcli.tasks.scenes import MOTIONS, RATE, scene
@@ -59,6 +59,8 @@ def demo(out: StrPath | None = None, *, seed: int = 0, device: str = "auto") -> 
     pretrain("quick", data, run, settings=_TRAINING, seed=seed, device=device)
     log.info("Step 3 of 3: retrieve")
     scored = retrieve(data, run, k=(1, 5), html=page, device=device)
+    assert scored.recall
+    assert scored.untrained
     return DemoResult(
         recall=scored.recall,
         untrained=scored.untrained,

@@ -4,7 +4,6 @@ import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -16,10 +15,12 @@ from vclcli.data.store import StoreSettings
 from vclcli.media.names import numbered_frames
 from vclcli.support import workspace
 from vclcli.support.errors import VclError, explained, require
-from vclcli.support.files import StrPath, absolute, output_file
+from vclcli.support.files import StrPath, absolute
+from vclcli.support.outputs import guard_files, output_file, record_output
 from vclcli.support.report import log
+from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.loose import store_loose
-from vclcli.tasks.prepare import Problem
+from vclcli.tasks.preparation.prepare import Problem
 from vclcli.tasks.sheet import MOST_TILES, Tile, write_sheet
 
 _SHEET = "contact-sheet.png"
@@ -74,11 +75,14 @@ class RunInfo:
 
 
 @explained
-def info(path: StrPath, *, sheet: StrPath | None = None) -> VideoInfo | DataInfo | RunInfo:
+def info(
+    path: StrPath, *, sheet: StrPath | None = None, overwrite: bool = False
+) -> VideoInfo | DataInfo | RunInfo:
     """`sheet` names a picture to write. A prepared set gets one in its own folder otherwise."""
     target, picture = absolute(path), output_file(sheet, ".png", ".jpg", ".jpeg")
     require(os.path.lexists(target), f"{target}: no such file or folder. Check the path.")
     if target.name == MANIFEST or (target / workspace.DATA_MARKER).exists():
+        guard_files([picture], overwrite=overwrite or picture == target / _SHEET)
         return _of_data(PreparedData.open(target), picture)
     if target.suffix == ".pt" or (target / workspace.RUN_MARKER).exists():
         require(picture is None, f"{target}: a run has no contact sheet. Leave out --sheet.")
@@ -87,17 +91,19 @@ def info(path: StrPath, *, sheet: StrPath | None = None) -> VideoInfo | DataInfo
         not target.is_dir() or bool(numbered_frames(os.listdir(target))),
         f"{target}: it is no video, prepared set or run. For a folder of videos, run `vcl prepare` first.",
     )
+    guard_files([picture], [target], overwrite=overwrite)
     return _of_video(target, picture)
 
 
 def _of_video(path: Path, sheet: Path | None) -> VideoInfo:
-    with TemporaryDirectory(prefix="vcl-") as store:
-        video = store_loose([path], Path(store), StoreSettings())[0]
+    with scratch_folder() as store:
+        video = store_loose([path], store, StoreSettings())[0]
         facts = video.header.source
         if sheet:
             count = min(_VIDEO_TILES, facts.frames)
             times = (np.arange(count) + 0.5) * facts.seconds / count
             write_sheet(sheet, [Tile(video.entry, time, f"{time:.2f} s", "") for time in times])
+            record_output(sheet)
     return VideoInfo(
         "video", video.path, fps=round(facts.frames / facts.seconds, 2), sheet=sheet, **vars(facts)
     )
@@ -150,6 +156,8 @@ def _sheet_of_data(data: PreparedData, named: Path | None) -> Path | None:
             raise
         log.warning("No contact sheet. %s", error)
         return None
+    if named:
+        record_output(named)
     return named or data.folder / _SHEET
 
 

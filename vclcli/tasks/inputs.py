@@ -10,7 +10,7 @@ from vclcli.data.prepared import MANIFEST, PreparedData
 from vclcli.support import workspace
 from vclcli.support.errors import UsageError, VclError
 from vclcli.support.files import StrPath, absolute
-from vclcli.support.report import log
+from vclcli.support.report import first_few, log
 from vclcli.training.recipe_file import find_recipe, verb_for
 
 _PRETRAIN = "Run `vcl pretrain quick`, or give --checkpoint."
@@ -38,23 +38,38 @@ def find_run(named: StrPath | None, *verbs: str, fix: str = _PRETRAIN) -> Path:
     if named is not None:
         return absolute(named)
     runs = workspace.newest_first(workspace.RUN_MARKER)
-    suited = (
-        (run for verb in verbs for run in runs if verb_for(_method_of(run)) == verb) if verbs else iter(runs)
-    )
-    if not (run := next(suited, None)):
+    suited = [run for verb in verbs for run in runs if verb_for(_method_of(run)) == verb] if verbs else runs
+    if not suited:
         kind = f" of `vcl {verbs[0]}`" if runs else ""
         raise UsageError(f"{workspace.home()}: no run{kind} here. {fix}")
-    log.info("Run: %s", run)
-    return run
+    return _first_healthy(suited)
 
 
 def find_run_of(methods: Collection[str], fix: str) -> Path:
     """The newest run of any of these methods."""
-    runs = workspace.newest_first(workspace.RUN_MARKER)
-    if not (run := next((run for run in runs if _method_of(run) in methods), None)):
+    runs = [run for run in workspace.newest_first(workspace.RUN_MARKER) if _method_of(run) in methods]
+    if not runs:
         raise UsageError(f"{workspace.home()}: no run here suits this. {fix}")
-    log.info("Run: %s", run)
-    return run
+    return _first_healthy(runs)
+
+
+def _first_healthy(runs: list[Path]) -> Path:
+    """If none is, the first is taken, and opening it says what is wrong."""
+    chosen = next((run for run in runs if _is_healthy(run)), runs[0]) if len(runs) > 1 else runs[0]
+    if passed := [run.name for run in runs[: runs.index(chosen)]]:
+        log.info("Passed over as unfinished, collapsed or unreadable: %s.", first_few(passed))
+    log.info("Run: %s", chosen)
+    return chosen
+
+
+def _is_healthy(run: Path) -> bool:
+    from vclcli.training.checkpoint import Checkpoint
+    from vclcli.training.monitor import has_collapsed
+
+    with suppress(VclError):
+        state = Checkpoint.load(run)
+        return state.finished and not has_collapsed(run, state.step)
+    return False
 
 
 def run_names(checkpoints: list[Path]) -> list[str]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -12,6 +10,8 @@ from vclcli.data.sampling import evenly_spread
 from vclcli.media.packets import Pixels
 from vclcli.support.errors import explained
 from vclcli.support.files import StrPath, absolute
+from vclcli.support.temporary import scratch_folder
+from vclcli.tasks.frames_in import VideoNetwork, crop_before
 from vclcli.tasks.loose import store_one
 from vclcli.tasks.plain_clips import PlainClips
 from vclcli.tasks.retrieval.model import Model
@@ -21,7 +21,10 @@ from vclcli.tasks.retrieval.neighbours import Vectors, unit
 class LoadedModel:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.encoder = model.encoder  # a torch module, from clips in [0, 1] (N, 3, T, size, size) to (N, D)
+        self.encoder = model.encoder  # a torch module, from clips in [0, 1] (N, 3, T, H, W) to (N, D)
+        crop_before(self.encoder, model.settings.size)
+        frames = model.settings.frames + self.encoder.view.extra_frames
+        self.network = VideoNetwork(self.encoder, frames, model.settings.size)
         self.classes = model.checkpoint.classes
 
     @explained
@@ -44,8 +47,8 @@ class LoadedModel:
 
     @contextmanager
     def _samples(self, video: StrPath) -> Iterator[list[Sample]]:
-        with TemporaryDirectory(prefix="vcl-") as store:
-            yield store_one(absolute(video), Path(store), self._model.checkpoint.store_settings).samples()
+        with scratch_folder() as store:
+            yield store_one(absolute(video), store, self._model.checkpoint.store_settings).samples()
 
 
 @explained

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from vclcli.data.store import file_key
+from vclcli.data.prepared import PreparedData
 from vclcli.support import team, workspace
 from vclcli.support.errors import UsageError, VclError, require
 from vclcli.support.files import StrPath, absolute, exclusive
 from vclcli.support.report import counted, hushed, log
-from vclcli.tasks.course import Course, Material
+from vclcli.tasks.course import Course, Material, check_settings
 from vclcli.tasks.inputs import open_data
+from vclcli.tasks.senses import vocabulary
 from vclcli.training import run_folder
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
@@ -31,7 +33,6 @@ class RunRequest:
     out: StrPath | None
     resume: bool
     overwrite: bool
-    marks: frozenset[str] = frozenset()  # of the launch, which resumes its own run after a restart
 
 
 def carry_out(request: RunRequest, began: float) -> Checkpoint:
@@ -40,8 +41,9 @@ def carry_out(request: RunRequest, began: float) -> Checkpoint:
         "--resume keeps a run and --overwrite replaces it. Give only one.",
     )
     folder = absolute(request.out) if request.out else None
-    request = replace(request, marks=team.next_run_marks())
-    if request.marks and (own := run_folder.marked_with(request.marks, folder)):
+    team.begin_run()
+    # After a restart, a launch resumes its own run.
+    if (marks := team.run_marks()) and (own := run_folder.marked_with(marks, folder)):
         folder, request = own, replace(request, resume=True, overwrite=False)
     if request.resume:
         if (
@@ -65,16 +67,20 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
     data = open_data(request.data, suits=course.suits)
     material = course.material(data, recipe, course.target)
     recipe = course.fitted(recipe, request.file, request.overrides, len(material.samples))
+    check_settings(recipe, request.overrides, data)
     weights = {}
     if beginning.fill:
         count, classes, cpu = len(material.samples), len(material.classes), torch.device("cpu")
         with hushed():  # the method is built again for training, and says then what it adapts
             weights = build_method(recipe, count, cpu, classes, material.labels, beginning.fill).state_dict()
     folder = folder or workspace.new_folder(workspace.home() / "runs" / recipe.name)
+    inputs = [beginning.origin, recipe.run.weights]
+    guard = partial(run_folder.guard_run, folder, request.file.path, inputs, overwrite=request.overwrite)
+    guard()  # before the lock makes the folder, and again once no other run can be starting there
     with exclusive(folder, course.verb):
-        if not request.overwrite:
-            run_folder.check_free(folder)
-        seen = [*beginning.trained_on.split(), *map(file_key, material.samples.names())]
+        guard()
+        sets = [data, *([PreparedData.open(Path(course.target))] if course.target else [])]
+        seen = [*beginning.trained_on, *(content for each in sets for content in _contents(each, material))]
         state = Checkpoint(
             folder / workspace.RUN_MARKER,
             recipe,
@@ -87,11 +93,16 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
             course.target,
             beginning.origin,
             course.from_scratch,
+            words=vocabulary(recipe, material.samples),
             weights=weights,
         )
-        state.path.unlink(missing_ok=True)
         _train(request, state, material, began)
     return state
+
+
+def _contents(data: PreparedData, material: Material) -> list[str]:
+    entries = set(material.samples.names())
+    return data.contents(row for row, entry in enumerate(data.entries) if entry in entries)
 
 
 def _resume(request: RunRequest, folder: Path, began: float) -> Checkpoint:
@@ -159,9 +170,5 @@ def _budget(state: Checkpoint, material: Material, began: float) -> Budget:
 def _train(request: RunRequest, state: Checkpoint, material: Material, began: float) -> None:
     folder = state.path.parent
     choose_device(state.recipe.run.device)
-    run_folder.mark(folder, request.marks)
-    run_folder.write_recipe(folder, state.recipe)
-    if state.classes or not state.step:
-        run_folder.drop_scores(folder)
     log.info("Recipe %s, %s, into %s", state.recipe.name, counted(len(material.samples), "sample"), folder)
     request.course.train(state, material, _budget(state, material, began))

@@ -1,13 +1,20 @@
 """Opens a run that has learned from sound or text."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
+from vclcli.core.senses.text import words_of
+from vclcli.data.prepared import PreparedData
+from vclcli.data.samples import Sample
 from vclcli.methods import METHODS
-from vclcli.methods.senses import CrossModal
-from vclcli.support.errors import require
+from vclcli.methods.senses import CrossModal, TextOptions
+from vclcli.support.errors import VclError, require
+from vclcli.support.report import first_few, log
 from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.recipe import Recipe
 
 # Of the shipped methods, to choose among a workspace's runs without loading them.
 LOCALIZING = ("lvs", "ez_vsl")
@@ -31,3 +38,38 @@ def open_cross_modal(state: Checkpoint, device: torch.device, fix: str) -> Cross
 def train_one_of(methods: Collection[str]) -> str:
     names = " or ".join(f"`vcl pretrain {name.replace('_', '-')}`" for name in list(methods)[:2])
     return f"Run {names}, or give such a run as --checkpoint."
+
+
+def vocabulary(recipe: Recipe, samples: Iterable[Sample]) -> list[str] | None:
+    """The words that a run on these samples learns. None if it learns none, or takes any wording."""
+    if not (isinstance(recipe.options, TextOptions) and recipe.options.text_model.lower() == "words"):
+        return None
+    return sorted({word for sample in samples for cue in sample.cues for word in words_of(cue.text)})
+
+
+def check_words(state: Checkpoint, sentences: Iterable[str], searched: PreparedData) -> None:
+    """A word that training never saw has a random vector."""
+    words = _earlier_vocabulary(state, searched) if state.words is None else state.words
+    if words is None:
+        return
+    known = set(words)
+    for sentence in sentences:
+        require(
+            not known.isdisjoint(words_of(sentence)),
+            f"{state.path.parent}: its training text has no word of '{sentence}'. Use words of that text, or "
+            "train with --set text_model=sentence-transformers/all-MiniLM-L6-v2 for free wording.",
+        )
+        if unknown := [word for word in words_of(sentence) if word not in known]:
+            log.warning(
+                "The model never saw these words, so they mean nothing to it: %s.", first_few(unknown, 10)
+            )
+
+
+def _earlier_vocabulary(state: Checkpoint, searched: PreparedData) -> list[str] | None:
+    """A run of vcl 0.1 lists no words. Its training set does, if that is at hand."""
+    samples = searched.samples("train")
+    if samples.fingerprint() == state.fingerprint:
+        return vocabulary(state.recipe, samples)
+    with suppress(VclError):
+        return vocabulary(state.recipe, PreparedData.open(Path(state.data)).samples("train"))
+    return None

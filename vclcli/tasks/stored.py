@@ -5,12 +5,15 @@ from pathlib import Path
 
 import torch
 
+from vclcli.methods.base import ENCODER_KEYS
 from vclcli.support.files import StrPath
 from vclcli.support.report import log
 from vclcli.tasks.course import Course
 from vclcli.tasks.export.bundle import find_bundle, read_bundle
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.model import build_encoder
+from vclcli.training.monitor import has_collapsed
+from vclcli.training.recipe import MACHINE_KEYS
 from vclcli.training.recipe_file import find_recipe, with_flags
 
 
@@ -18,6 +21,8 @@ def open_checkpoint(path: Path) -> Checkpoint:
     state = read_bundle(bundle) if (bundle := find_bundle(path)) else Checkpoint.load(path)
     if not state.finished:
         log.warning("%s has not finished: it is at step %d.", state.path.parent, state.step)
+    elif not bundle and has_collapsed(state.path.parent, state.step):
+        log.warning("%s has collapsed: all clips give nearly the same vector.", state.path.parent)
     return state
 
 
@@ -25,6 +30,10 @@ def frozen(weights: StrPath, settings: Mapping[str, object] | None) -> Checkpoin
     """A run of no steps, which is never saved."""
     file = find_recipe("quick")
     beginning = Course().begin(file, file.values(), with_flags(settings, weights=weights))
+    training_keys = beginning.recipe.flat().keys() - {*ENCODER_KEYS, *MACHINE_KEYS, "weights", "seed"}
+    beginning.recipe.refuse_unused(
+        settings or {}, dict.fromkeys(training_keys, "the weights are not trained")
+    )
     encoder = build_encoder(beginning.recipe.run, torch.device("cpu"), beginning.fill)
     tensors = encoder.state_dict(prefix="encoder.")
     return Checkpoint(Path(weights), beginning.recipe, "", "", "", {}, finished=True, weights=tensors)

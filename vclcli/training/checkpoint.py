@@ -14,15 +14,17 @@ from torch import Tensor, nn
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import VIEWS, View
 from vclcli.data.store import StoreSettings
+from vclcli.methods import METHODS
 from vclcli.methods.base import Method
-from vclcli.support.errors import UsageError, VclError, check_format
+from vclcli.support.errors import MissingMethod, UsageError, VclError, check_format
 from vclcli.support.files import atomic_write
 from vclcli.support.version import __version__
 from vclcli.support.workspace import RUN_MARKER
 from vclcli.training.model import build_encoder, build_method
 from vclcli.training.recipe import Recipe, resolve
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2  # 1 lacks `words`, and has file keys in `trained_on`
+UNRECORDED = "unrecorded"  # in `trained_on`, for weights whose training videos are not known
 
 
 @dataclass
@@ -31,13 +33,14 @@ class Checkpoint:
     recipe: Recipe
     data: str  # the prepared set's folder
     fingerprint: str  # of the training samples
-    trained_on: str  # their file keys, with spaces between
+    trained_on: str  # the contents of all videos that the weights have learned from, with spaces between
     file_values: dict[str, str]  # what the recipe's file said, so that a resumed run sees edits
     store: dict[str, Any] = field(default_factory=dict)  # how the data was prepared
     classes: list[str] = field(default_factory=list)  # of a classifier, in the order of its outputs
     target: str = ""  # the prepared set that it is adapted to
     origin: str = ""  # the checkpoint that it started from
     from_scratch: bool = False  # the origin lent only its shape
+    words: list[str] | None = None  # of its training text, if it learns a vector for each
     step: int = 0
     seconds: float = 0.0
     loss: float = 0.0
@@ -85,6 +88,8 @@ class Checkpoint:
         check_format(path, stored.pop("format", None), CHECKPOINT_FORMAT)
         try:
             del stored["vcl"]
+            if (method := stored["recipe"]["method"]) not in METHODS:
+                raise MissingMethod(f"{path}: its method, {method}, is not installed. Install its package.")
             return cls(path, resolve(stored.pop("name"), stored.pop("recipe"), path, {}), **stored)
         except (KeyError, TypeError, AttributeError) as error:
             raise damaged from error

@@ -13,9 +13,9 @@ from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.feed import Feed
 from vclcli.training.guard import Guard
 from vclcli.training.health import Measures
-from vclcli.training.metrics import MetricsLog
 from vclcli.training.monitor import LOG_EVERY, Monitor
 from vclcli.training.optimizers import rate_factor
+from vclcli.training.run_folder import RunWriter
 from vclcli.training.signals import deferred_signals
 from vclcli.training.step import Stepper
 
@@ -37,19 +37,19 @@ def train(
     log.info("Training on %s in %s.", where, str(stepper.dtype).removeprefix("torch."))
     stepper.restore(state.optimizer)
     guard = Guard(folder, method)
-    metrics = MetricsLog(folder, state.step, budget.seconds) if leads else None
-    monitor = Monitor(metrics, probe, method.watched(), state.loss)
+    writer = RunWriter(state, budget.seconds) if leads else None
+    monitor = Monitor(writer.metrics if writer else None, probe, method.watched(), state.loss)
 
     def save(last: bool) -> float:
         """Returns when the next save is due."""
         began = time.monotonic()
         monitor.add_losses(guard.check(state.step, last=last))
-        if not (leads and guard.worth_saving()):  # the last sound checkpoint stays
+        if not (writer and guard.worth_saving()):  # the last sound checkpoint stays
             return began
         state.weights, state.optimizer = method.state_dict(), stepper.optimizer.state_dict()
         state.loss, state.clips_per_second = monitor.loss, monitor.clips_per_second
         state.seconds = budget.seconds
-        state.save()
+        writer.save()
         pause = max(settings.save_seconds, _WORK_PER_SAVE * (time.monotonic() - began))
         return time.monotonic() + (pause if settings.save_seconds else 0)
 

@@ -22,6 +22,11 @@ def read_metrics(folder: Path) -> list[Row]:
     return [row for row in map(_parse, lines) if "step" in row]
 
 
+def latest_measures(folder: Path, step: int) -> Row:
+    """The last value of each, up to the checkpoint at `step`."""
+    return {key: value for row in read_metrics(folder) if row["step"] <= step for key, value in row.items()}
+
+
 def _parse(line: str) -> Row:
     try:
         return {key: value for key, value in json.loads(line).items() if isinstance(value, int | float)}
@@ -30,17 +35,25 @@ def _parse(line: str) -> Row:
 
 
 class MetricsLog:
+    """It holds its rows in memory, and touches no file, until it is opened."""
+
     def __init__(self, folder: Path, step: int, seconds: float) -> None:
         """Drops what a killed run logged after its checkpoint, which is at `step` and `seconds`."""
         self._formats = {folder / METRICS: _line, folder / EVENTS: self._event}
         self._began = time.time() - seconds
-        kept = [row for row in read_metrics(folder) if row["step"] <= step]
+        self._held: list[Row] | None = [row for row in read_metrics(folder) if row["step"] <= step]
+
+    def open(self) -> None:
         for path, encode in self._formats.items():
             with atomic_write(path, sync=False) as file:
-                file.writelines(map(encode, kept))
+                file.writelines(map(encode, self._held or ()))
+        self._held = None
 
     def append(self, row: Row) -> None:
         row = {key: value for key, value in row.items() if math.isfinite(value)}
+        if self._held is not None:
+            self._held.append(row)
+            return
         for path, encode in self._formats.items():
             try:
                 with path.open("ab") as file:

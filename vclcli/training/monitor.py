@@ -1,13 +1,14 @@
 """Watches a run: logs its measures, words them for the progress bar, and warns of a collapse."""
 
 import time
+from pathlib import Path
 from statistics import fmean
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.methods.base import StepResult
 from vclcli.support.report import log
 from vclcli.training.health import Measures, feature_spread
-from vclcli.training.metrics import MetricsLog, Row
+from vclcli.training.metrics import MetricsLog, Row, latest_measures
 
 LOG_EVERY = 10
 COLLAPSED_SPREAD = 0.03
@@ -18,6 +19,11 @@ _SHOWN = {"feature_spread": "spread {:.2f}", "effective_rank": "rank {:.0f}", "n
 
 def collapsed(row: Row) -> bool:
     return min(row.get("feature_spread", 1), row.get("projection_spread", 1)) < COLLAPSED_SPREAD
+
+
+def has_collapsed(run: Path, step: int) -> bool:
+    """By the run's log, at its checkpoint's `step`."""
+    return collapsed(latest_measures(run, step))
 
 
 class Monitor:

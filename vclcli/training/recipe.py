@@ -6,14 +6,15 @@ from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import Field, ValidationError, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from vclcli.core.backbones import BACKBONES, IMAGE_BACKBONES
 from vclcli.core.backbones.frames import image_model_names
 from vclcli.core.projections.pooling import POOLINGS
 from vclcli.core.views import VIEWS
-from vclcli.data.augment.draw import AugmentSettings
+from vclcli.data.augment.draw import COLOUR_KEYS, AugmentSettings
 from vclcli.methods import METHODS
+from vclcli.methods.classify import ClassifyOptions
 from vclcli.support.errors import UsageError
 from vclcli.support.settings import Settings, Share, one_of
 from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
@@ -33,6 +34,8 @@ MACHINE_KEYS = (
     "chunk_clips",
     "loss_tile",
 )
+_OPTIMIZER_KEYS = ("optimizer", "learning_rate", "weight_decay", "warmup", "schedule", "batch_size")
+_BUDGET_KEYS = ("steps", "minutes", "batch_size")  # upper limits, which work that needs less also keeps
 _PAPER = "paper."  # before a key whose value holds only with the paper switch
 
 
@@ -78,7 +81,9 @@ class RunSettings(Settings):
     @classmethod
     def _known_to_timm(cls, name: str, known: ValidationInfo) -> str:
         name = name.lower()
-        if known.data.get("backbone") in IMAGE_BACKBONES and name not in (names := image_model_names()):
+        if known.data.get("backbone") in IMAGE_BACKBONES and name not in (
+            names := image_model_names(tagged=True)
+        ):
             close = ", ".join(get_close_matches(name, names)) or "resnet18"
             raise ValueError(f"timm has no such model. Give a name from timm.list_models(), such as {close}")
         return name
@@ -89,6 +94,10 @@ class RunSettings(Settings):
         if norm == "group" and known.data.get("weights"):
             raise ValueError("existing weights need their own norms. Set it to batch or frozen")
         return norm
+
+    def unused_keys(self) -> dict[str, str]:
+        unused = {} if self.backbone in IMAGE_BACKBONES else {"image_model": f"backbone is {self.backbone}"}
+        return unused | ({"second_look": "view is flow"} if self.view == "flow" else {})
 
     def step_limit(self, samples: int) -> int | None:
         """Of `steps` and `epochs`, the one that ends first."""
@@ -109,6 +118,30 @@ class Recipe:
 
     def flat(self) -> dict[str, Any]:
         return self.run.model_dump() | self.augmentation.model_dump() | self.options.model_dump()
+
+    def unused_keys(self) -> dict[str, str]:
+        """Each with the reason."""
+        flat, unused = self.flat(), self.run.unused_keys() | self.augmentation.unused_keys()
+        if self.run.view == flat.get("second_view", "flow") == "flow":
+            unused |= dict.fromkeys(COLOUR_KEYS, "view is flow")
+        if isinstance(self.options, ClassifyOptions) and self.options.linear:
+            # Mirror images are among its features, if flip_chance allows them.
+            of_steps = [
+                *_OPTIMIZER_KEYS,
+                *LENGTH_KEYS,
+                *AugmentSettings.model_fields.keys() - {"flip_chance"},
+            ]
+            unused |= dict.fromkeys(of_steps, "a linear probe takes no steps")
+        return unused | self.options.unused_keys()
+
+    def refuse_unused(
+        self, overrides: Mapping[str, Any], also_unused: Mapping[str, str] | None = None
+    ) -> None:
+        """For the keys of `--set`. A recipe's file may hold keys for parts that it does not choose."""
+        unused = self.unused_keys() | dict(also_unused or {})
+        for key in map(normal_key, overrides):
+            if key in unused and key not in _BUDGET_KEYS:
+                raise UsageError(f"--set {key} would change nothing, since {unused[key]}. Leave it out.")
 
     def as_yaml(self) -> str:
         return yaml.safe_dump({"format": RECIPE_FORMAT} | self.flat(), sort_keys=False)
@@ -139,6 +172,19 @@ def resolve(name: str, values: Mapping[str, Any], origin: object, overrides: Map
     if all(getattr(run, key) is None for key in LENGTH_KEYS):
         raise UsageError(f"{origin}: it does not say how long to train. Give --steps or --minutes.")
     return recipe
+
+
+def resolve_without_method(name: str, values: Mapping[str, Any], origin: object) -> Recipe:
+    """Enough to build the encoder. The method's own keys go unchecked, so it need not be installed."""
+    given = _Given({**values, "method": "instance"}, origin, ())
+    run = given.section(RunSettings).model_copy(update={"method": str(values["method"])})
+    common = {*RunSettings.model_fields, *AugmentSettings.model_fields}
+    own = {key: value for key, value in values.items() if key not in common}
+    return Recipe(name, run, given.section(AugmentSettings), _Unchecked.model_validate(own))
+
+
+class _Unchecked(Settings):
+    model_config = ConfigDict(extra="allow")
 
 
 class _Switch(Settings):

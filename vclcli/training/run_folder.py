@@ -3,17 +3,45 @@
 from collections.abc import Set
 from pathlib import Path
 
-from vclcli.support import workspace
+from vclcli.support import team, workspace
 from vclcli.support.errors import UsageError
 from vclcli.support.files import write_json, write_text
-from vclcli.training.metrics import METRICS
-from vclcli.training.recipe import Recipe
+from vclcli.support.outputs import Inputs, guard_folder
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.metrics import METRICS, MetricsLog
 
-SCORES, CONFUSION = "scores.json", "confusion.png"
+SCORES, CONFUSION, ABLATION = "scores.json", "confusion.png", "ablation"
 SCORES_FORMAT = 1
 _LAUNCH = ".launch"
 _OURS = "# Every setting of this run."
 _HEADING = f"{_OURS} Give this file as the recipe to repeat it.\n"
+
+
+class RunWriter:
+    """Writes a run's files. A run that it replaces stays whole until this one has a checkpoint."""
+
+    def __init__(self, state: Checkpoint, seconds: float) -> None:
+        self._state, self._folder = state, state.path.parent
+        self.metrics = MetricsLog(self._folder, state.step, seconds)
+        self._is_replacing = not state.step and state.path.exists()
+        if not self._is_replacing:
+            self._take_folder()
+
+    def save(self) -> None:
+        self._state.save()
+        for name in (SCORES, CONFUSION) if self._is_replacing or self._state.classes else ():
+            (self._folder / name).unlink(missing_ok=True)  # they are of the earlier weights
+        if self._is_replacing:
+            self._is_replacing = False
+            self._take_folder()
+
+    def _take_folder(self) -> None:
+        if marks := team.run_marks():
+            write_text(self._folder / _LAUNCH, "\n".join(sorted(marks)))
+        else:
+            (self._folder / _LAUNCH).unlink(missing_ok=True)
+        write_text(self._folder / workspace.RUN_RECIPE, _HEADING + self._state.recipe.as_yaml())
+        self.metrics.open()
 
 
 def latest_run_of(recipe_name: str) -> Path | None:
@@ -23,13 +51,6 @@ def latest_run_of(recipe_name: str) -> Path | None:
         if folder.name == recipe_name or (stem == recipe_name and number.isdecimal()):
             return folder
     return None
-
-
-def mark(folder: Path, marks: Set[str]) -> None:
-    if marks:
-        write_text(folder / _LAUNCH, "\n".join(sorted(marks)))
-    else:
-        (folder / _LAUNCH).unlink(missing_ok=True)
 
 
 def marked_with(marks: Set[str], folder: Path | None) -> Path | None:
@@ -42,29 +63,29 @@ def marked_with(marks: Set[str], folder: Path | None) -> Path | None:
     return None
 
 
-def check_free(folder: Path) -> None:
+def guard_run(folder: Path, recipe_file: Path, inputs: Inputs, *, overwrite: bool) -> None:
+    """For a new run. It may be given the very `recipe.yaml` that it replaces, if a run wrote that."""
+    own_recipe = None if _was_written_by_a_run(recipe_file) else recipe_file
+    guard_folder(folder, (*workspace.RUN_FILES, ABLATION), [own_recipe, *inputs])
     if folder.is_file():
         raise UsageError(f"{folder}: it is a file, and a run is a folder. Choose another --out.")
+    if overwrite:
+        return
     if (folder / workspace.RUN_MARKER).exists():
         raise UsageError(
             f"{folder}: it holds a run already. Carry on with --resume, replace it with --overwrite, or "
             "choose another --out."
         )
     recipe = folder / workspace.RUN_RECIPE
-    ours = recipe.exists() and recipe.read_bytes().startswith(_OURS.encode())
+    ours = _was_written_by_a_run(recipe)
     for path in (recipe, *(folder / name for name in (METRICS, SCORES, CONFUSION))):
         if path.exists() and not ours:
             raise UsageError(f"{path}: the run would replace this file. Choose another --out.")
 
 
-def write_recipe(folder: Path, recipe: Recipe) -> None:
-    write_text(folder / workspace.RUN_RECIPE, _HEADING + recipe.as_yaml())
+def _was_written_by_a_run(recipe: Path) -> bool:
+    return recipe.is_file() and recipe.read_bytes().startswith(_OURS.encode())
 
 
 def write_scores(folder: Path, scores: dict[str, object]) -> None:
     write_json(folder / SCORES, {"format": SCORES_FORMAT} | scores)
-
-
-def drop_scores(folder: Path) -> None:
-    for name in (SCORES, CONFUSION):
-        (folder / name).unlink(missing_ok=True)

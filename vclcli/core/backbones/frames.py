@@ -9,10 +9,11 @@ from torch.nn.functional import interpolate
 from vclcli.core.backbones.base import Backbone, BackboneSpec
 
 
-def image_model_names() -> list[str]:
+def image_model_names(*, tagged: bool = False) -> list[str]:
+    """If `tagged`, also those of their published weights, such as `resnet18.a1_in1k`."""
     import timm
 
-    return timm.list_models()
+    return timm.list_models() + (timm.list_pretrained() if tagged else [])
 
 
 def timm_model(name: str, size: int, stacked: int, *, pretrained: bool = False) -> nn.Module:

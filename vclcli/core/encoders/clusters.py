@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
+from vclcli.core.neighbours import spherical_k_means
 from vclcli.core.sharing import Share, Shared, from_first_process
 
 _ITERATIONS = 10
@@ -24,17 +24,8 @@ class Clustering(nn.Module):
 
     def fit(self, rows: Tensor, share: Share) -> None:
         """To unit vectors (samples, D)."""
-        import faiss
-
-        points = rows.detach().cpu().nan_to_num(0, 0, 0).numpy()
-        count, size = self.centroids.shape
-        seed = int(torch.randint(2**31, ()))
-        means = faiss.Kmeans(
-            size, count, niter=_ITERATIONS, spherical=True, seed=seed, min_points_per_centroid=1
-        )
-        means.train(points)
-        self.centroids = normalize(torch.from_numpy(means.centroids)).to(rows.device)
-        self.members = torch.from_numpy(means.assign(points)[1]).to(rows.device)
+        points, seed = rows.detach().nan_to_num(0, 0, 0), int(torch.randint(2**31, ()))
+        self.centroids, self.members = spherical_k_means(points, len(self.centroids), _ITERATIONS, seed)
         from_first_process(self.centroids, share)
         from_first_process(self.members, share)
         self.looseness = self._looseness(rows)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vclcli.core.neighbours import top_neighbours
 from vclcli.core.sharing import Shared, from_first_process
 
 
@@ -25,12 +26,11 @@ class Finch(Shared):
 
     def fit(self, rows: Tensor) -> None:
         """To unit vectors (samples, D)."""
-        import faiss
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        points, own = rows.detach().cpu().nan_to_num(0, 0, 0).numpy(), np.arange(len(rows))
-        found = faiss.knn(points, points, 2, faiss.METRIC_INNER_PRODUCT)[1]
+        points, own = rows.detach().nan_to_num(0, 0, 0), np.arange(len(rows))
+        found = top_neighbours(points, points, 2)[1].cpu().numpy()
         nearest = np.where(found[:, 0] == own, found[:, 1], found[:, 0])
         links = coo_array((np.ones(len(own)), (own, nearest)), shape=(len(own), len(own)))
         members = torch.from_numpy(connected_components(links, directed=False)[1]).long().to(rows.device)

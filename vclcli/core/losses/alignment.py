@@ -1,5 +1,7 @@
 """Losses without negatives. Each has its own measure of distance, so none reads the similarity."""
 
+from typing import ClassVar
+
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -9,6 +11,8 @@ from vclcli.core.pairing import Pairing
 
 class SimSiam(Loss):
     """Chen and He 2021: minus the cosine to a target that gets no gradient, averaged over both directions."""
+
+    recipe_keys: ClassVar[tuple[str, ...]] = ()
 
     def measure(self, pairing: Pairing) -> Tensor:
         cosines = normalize(pairing.anchors) @ normalize(pairing.candidates.detach()).T
@@ -24,6 +28,8 @@ class Byol(SimSiam):
 
 class VicReg(Loss):
     """Bardes et al. 2022: pairs agree, every feature varies, and no two features go together."""
+
+    recipe_keys: ClassVar[tuple[str, ...]] = ("invariance_weight", "variance_weight", "covariance_weight")
 
     def measure(self, pairing: Pairing) -> Tensor:
         pairing, tuning = pairing.one_way(), self.tuning

@@ -1,6 +1,7 @@
 """What all losses have in common."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +29,8 @@ class Tuning:
 
 class Loss(nn.Module):
     """Turns a pairing into one number."""
+
+    recipe_keys: ClassVar[tuple[str, ...]] = ("similarity", "temperature")  # that it reads
 
     def __init__(self, similarity: Similarity, tuning: Tuning) -> None:
         super().__init__()

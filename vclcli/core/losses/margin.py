@@ -1,6 +1,7 @@
 """Losses that keep negatives a margin away. They need a similarity that is a distance."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -33,6 +34,7 @@ MINING: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
 
 
 class MarginLoss(Loss):
+    recipe_keys: ClassVar[tuple[str, ...]] = ("similarity", "margin")
     similarity: Metric
 
     def distances(self, pairing: Pairing) -> Tensor:
@@ -50,6 +52,8 @@ class Pair(MarginLoss):
 
 class Triplet(MarginLoss):
     """Schroff et al. 2015, on squared distances, with one mined negative for each positive pair."""
+
+    recipe_keys: ClassVar[tuple[str, ...]] = (*MarginLoss.recipe_keys, "mining")
 
     def measure(self, pairing: Pairing) -> Tensor:
         squares = self.distances(pairing).square()

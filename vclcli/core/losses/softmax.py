@@ -1,6 +1,7 @@
 """Losses that pick the positive from among the negatives."""
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -65,6 +66,8 @@ class Decoupled(Loss):
 class Debiased(Loss):
     """Chuang et al. 2020: discounts the share `class_prior` of negatives that are positives in truth."""
 
+    recipe_keys: ClassVar[tuple[str, ...]] = (*Loss.recipe_keys, "class_prior")
+
     def measure(self, pairing: Pairing) -> Tensor:
         scores, negative = self.scores(pairing), pairing.negative
         temperature, prior = self.tuning.temperature, self.tuning.class_prior
@@ -84,6 +87,8 @@ class Debiased(Loss):
 
 class HardNegative(Debiased):
     """Robinson et al. 2021: as debiased, with each negative weighted by its own term to the `hardness`."""
+
+    recipe_keys: ClassVar[tuple[str, ...]] = (*Debiased.recipe_keys, "hardness")
 
     def log_mean_negative(self, logits: Tensor, negative: Tensor, count: Tensor) -> Tensor:
         weights = self.tuning.hardness * logits

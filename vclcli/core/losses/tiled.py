@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,7 @@ class RowSums(NamedTuple):
 class TiledLoss(Loss):
     """With `loss_tile`, only that many anchors and candidates meet at once, forward and backward."""
 
+    recipe_keys: ClassVar[tuple[str, ...]] = (*Loss.recipe_keys, "loss_tile")
     positives_inside_log: bool
 
     def row_sums(self, pairing: Pairing) -> RowSums:

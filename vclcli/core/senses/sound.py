@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from vclcli.core.averaging import AveragedTo
 from vclcli.core.backbones.frames import timm_model
 from vclcli.core.sharing import Share, Shared
 
@@ -75,7 +76,7 @@ class _Small(nn.Module):
         layers: list[nn.Module] = []
         for inputs, outputs in zip((1, *_SMALL_WIDTHS), _SMALL_WIDTHS, strict=False):
             layers += [nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
-        self.layers = nn.Sequential(*layers, nn.AdaptiveAvgPool2d((4, 1)), nn.Flatten())
+        self.layers = nn.Sequential(*layers, AveragedTo(4, 1), nn.Flatten())
 
     def forward(self, spectrograms: Tensor) -> Tensor:
         features: Tensor = self.layers(spectrograms)

@@ -20,10 +20,13 @@ _BUCKETS, _WORD_WIDTH, _WIDTH = 2**15, 64, 512
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 
 
+def words_of(sentence: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", sentence).casefold())[:MOST_WORDS]
+
+
 def word_numbers(sentence: str) -> list[int]:
-    """Words are hashed, so there is no vocabulary to store."""
-    words = _WORD.findall(unicodedata.normalize("NFKC", sentence).casefold())[:MOST_WORDS] or [""]
-    return [zlib.crc32(word.encode()) % _BUCKETS for word in words]
+    """Words are hashed, so the network's size does not depend on the text."""
+    return [zlib.crc32(word.encode()) % _BUCKETS for word in words_of(sentence) or [""]]
 
 
 class Words(nn.Module):

@@ -14,6 +14,8 @@ from vclcli.support.settings import Settings, Share
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 _NEUTRAL = np.array([1.0, 1.0, 1.0, 0.0])
 _MIN_SIGMA = 0.1
+_JITTER_KEYS = ("brightness", "contrast", "saturation", "hue")
+COLOUR_KEYS = (*_JITTER_KEYS, "jitter_chance", "grey_chance", "blur_chance", "blur_sigma")  # flow has none
 
 
 class AugmentSettings(Settings):
@@ -28,6 +30,10 @@ class AugmentSettings(Settings):
     grey_chance: Share = 0.2
     blur_chance: Share = 0.5
     blur_sigma: float = Field(2.0, ge=_MIN_SIGMA, le=100)
+
+    def unused_keys(self) -> dict[str, str]:
+        unused = {} if self.jitter_chance else dict.fromkeys(_JITTER_KEYS, "jitter_chance is 0")
+        return unused | ({} if self.blur_chance else {"blur_sigma": "blur_chance is 0"})
 
 
 class Draw(NamedTuple):

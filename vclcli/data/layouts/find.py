@@ -1,7 +1,7 @@
 """From what the user named to a listing of videos."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from vclcli.data.layouts.folders import tags_from_folders
@@ -18,21 +18,26 @@ from vclcli.support.report import first_few, log
 _SPREADSHEETS = {".xls", ".xlsx", ".ods", ".numbers"}
 
 
-def find_videos(source: Path | Sequence[Path], splits: Path | None, number: int | None) -> Listing:
-    """`source` is a folder, a list file, one video, or many paths."""
+def find_videos(
+    source: Path | Sequence[Path], splits: Path | None, number: int | None, offline: Set[Path] = frozenset()
+) -> Listing:
+    """`source` is a folder, a list file, one video, or many paths. `offline` videos count as present."""
     for path in (source, splits):
         if isinstance(path, Path):
             _check_named(path)
     if isinstance(source, Path) and source.is_file() and suffix(source.name) in LIST_SUFFIXES:
         if splits:
             raise UsageError(f"{source}: this is a list already. With --splits, name the folder of videos.")
-        return _from_list(source, number)
+        return _from_list(source, number, offline)
     missing: list[str]
     if isinstance(source, Path) and source.is_dir():
         root, found, missing = source, scan(source), []
+        found.videos = [*{*found.videos, *(path for path in offline if path.is_relative_to(root))}]
     else:
         found, missing = gather([source] if isinstance(source, Path) else source)
-        root = _common_folder(found.videos)
+        found.videos += [Path(name) for name in dict.fromkeys(missing) if Path(name) in offline]
+        missing = [name for name in missing if Path(name) not in offline]
+        root = common_folder(found.videos)
 
     videos = _tagged_by_folders(found, root)
     listing = Listing(videos, missing, found.ignored, found.unreadable)
@@ -69,7 +74,7 @@ def gather(paths: Iterable[Path]) -> tuple[Scan, list[str]]:
     return found, missing
 
 
-def _common_folder(paths: list[Path]) -> Path:
+def common_folder(paths: list[Path]) -> Path:
     return Path(os.path.commonpath([str(path.parent) for path in paths] or ["/"]))
 
 
@@ -88,19 +93,23 @@ def _tagged_by_folders(found: Scan, root: Path) -> list[Video]:
     return [Video(path, tags[path], path in found.doubtful) for path in sorted(found.videos, key=str)]
 
 
-def _from_list(source: Path, number: int | None) -> Listing:
+def _from_list(source: Path, number: int | None, offline: Set[Path]) -> Listing:
     def locate(name: str) -> Path | None:
         spellings = (os.path.expanduser(name), name.replace("\\", "/"))
         places = (absolute(base / spelling) for base in (source.parent, Path.cwd()) for spelling in spellings)
-        return next(filter(os.path.lexists, places), None)
+        return next((place for place in places if place in offline or os.path.lexists(place)), None)
 
     rows = read_splits(source, number, lambda name: locate(name) is not None)
     places = [locate(row.name) for row in rows]
     if not all(places):
-        matcher = Matcher(source.parent, scan(source.parent).videos)
-        places = [place or matcher.find(row) for row, place in zip(rows, places, strict=True)]
+        for candidates in (
+            scan(source.parent).videos,
+            [each for each in offline if each.is_relative_to(source.parent)],
+        ):
+            matcher = Matcher(source.parent, candidates)
+            places = [place or matcher.find(row) for row, place in zip(rows, places, strict=True)]
     paths = list(dict.fromkeys(filter(None, places)))
-    listing = Listing(_tagged_by_folders(Scan(paths), _common_folder(paths)))
+    listing = Listing(_tagged_by_folders(Scan(paths), common_folder(paths)))
     # The folders give only what the list is silent on.
     has_labels, has_splits = any(row.tags.label for row in rows), any(row.tags.split for row in rows)
     for video in listing.videos:

@@ -35,9 +35,10 @@ def apply_rows(rows: list[Row], paths: list[Path | None], listing: Listing) -> N
         video = Video(path, tags, trim_if_longer=row.is_youtube_id)
         earlier, twin = chosen.setdefault((path, tags.start, tags.end), (row, video))
         twin.tags.captions = tuple(dict.fromkeys(twin.tags.captions + tags.captions))
+        twin.tags.split = twin.tags.split or tags.split
         if twin.tags.label != label:
             raise _conflict(row, earlier, "has two labels. Keep one")
-        if tags.split != "unused" and sides.setdefault(path, row).tags.split != row.tags.split:
+        if row.tags.split not in ("", "unused") and sides.setdefault(path, row).tags.split != row.tags.split:
             raise _conflict(row, sides[path], "is on two sides of the split. Put all of a video on one")
     listed = {path for path, _, _ in chosen}
     unlisted = [video for path, video in scanned.items() if path not in listed]
@@ -47,6 +48,7 @@ def apply_rows(rows: list[Row], paths: list[Path | None], listing: Listing) -> N
         log.warning("Not in the lists, so unused: %s (%s)", counted(len(named), "video"), first_few(named))
     videos = [video for _, video in chosen.values()] + unlisted
     listing.videos = sorted(videos, key=lambda video: (str(video.path), video.tags.start or 0))
+    listing.from_lists = any(row.tags.label for row in rows)
     listing.missing += dict.fromkeys(missing)
     _warn_of_spellings({video.tags.label for _, video in chosen.values()})
 

@@ -41,6 +41,10 @@ class Video:
     tags: Tags
     doubtful: bool = False  # an unknown kind of file: tried, and only ignored if it is no video
     trim_if_longer: bool = False  # the range applies unless the file is already cut to it
+    between: bool = False  # it is the time between the stretches that a list names
+    content: str = ""  # known once it is stored
+    earlier_side: str = ""  # in the set that is being brought up to date
+    edited_side: str = ""  # set by hand in that set's manifest
 
 
 @dataclass
@@ -49,3 +53,4 @@ class Listing:
     missing: list[str] = field(default_factory=list)  # listed, but absent
     ignored: list[Path] = field(default_factory=list)  # plainly no videos
     unreadable: dict[Path, str] = field(default_factory=dict)  # folders, with the cause
+    from_lists: bool = False  # the labels are a list's, not the folders' names

@@ -2,86 +2,102 @@
 
 import hashlib
 import os
-import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from vclcli.data.layouts.groups import groups
 from vclcli.data.layouts.listing import Video
 
 USUAL_TEST_SHARE = 0.25
-_UCF_GROUP = re.compile(r"(v_.+_g[0-9]+)_c[0-9]+", re.IGNORECASE)
+_HELD_OUT_FIRST = ("test", "val", "train")
 
 
-def settle_splits(
-    videos: Sequence[Video], seed: int, test_share: float | None, earlier: Mapping[str, str]
-) -> bool:
-    """Give every video a split; true if it was drawn. `earlier` holds the last draw, by path.
+class Draw(NamedTuple):
+    seed: int
+    test_share: float
 
-    Without classes, a test side is drawn only if `test_share` is given.
-    """
+
+def draw_for(videos: Sequence[Video], seed: int, test_share: float | None) -> Draw | None:
+    """None where the source gives sides. Without classes, there is a draw only if `test_share` is given."""
     used = [video for video in videos if video.tags.split != "unused"]
-    given = {video.tags.split for video in used} - {""}
     if test_share is None:
         test_share = USUAL_TEST_SHARE * (len({video.tags.label for video in used} - {""}) > 1)
-    drawn = not given and test_share > 0
-    if drawn:
-        _draw(used, seed, test_share, earlier)
+    return Draw(seed, test_share) if test_share and not any(video.tags.split for video in used) else None
+
+
+def settle_splits(videos: Sequence[Video], draw: Draw | None, *, drawn_before: bool) -> None:
+    """Give each video a side: as set by hand, else its source's, its earlier one, its group's or by lot.
+
+    `drawn_before` says that the earlier sides were drawn, so that a group found on both is made whole.
+    """
+    listed = [video for video in videos if not video.between]
+    used = [video for video in listed if video.tags.split != "unused"]
+    given = {video.tags.split for video in used} - {""}
     for video in used:
         if video.tags.split == "val" and "test" not in given:
             video.tags.split = "test"
-        video.tags.split = video.tags.split or "train"
-    return drawn
 
-
-def footage_group(path: Path, listed: str) -> str:
-    """Names the videos that show one scene: a list's group, or a UCF101 group. Empty if there is none."""
-    ucf = _UCF_GROUP.match(path.name)
-    return listed or (ucf[1].lower() if ucf else "")
-
-
-def _groups(videos: Sequence[Video]) -> list[list[Video]]:
-    """Videos that must stay together: ranges of one file, a list's group, a UCF101 group."""
-    leaders: dict[object, object] = {}
-
-    def leader(key: object) -> object:
-        while leaders.setdefault(key, key) != key:
-            leaders[key] = key = leaders[leaders[key]]
-        return key
-
-    for video in videos:
-        if name := footage_group(video.path, video.tags.group):
-            leaders[leader(video.path)] = leader(name)
-    groups: dict[object, list[Video]] = defaultdict(list)
-    for video in videos:
-        groups[leader(video.path)].append(video)
-    return list(groups.values())
-
-
-def _draw(videos: Sequence[Video], seed: int, test_share: float, earlier: Mapping[str, str]) -> None:
-    """Bring each class near `test_share`. A video keeps its side, so old models stay clear of the test."""
-    wanted = {label: test_share * size for label, size in Counter(v.tags.label for v in videos).items()}
-    placed: Counter[tuple[str, str]] = Counter()
-
-    def place(group: list[Video], side: str) -> None:
-        for video in group:
-            video.tags.split = side
-            placed[video.tags.label, side] += 1
-
-    fresh = []
-    for group in _groups(videos):
-        sides = {earlier.get(str(video.path)) for video in group}
-        if side := next((side for side in ("train", "test") if side in sides), None):
-            place(group, side)
+    together = groups(used)
+    for group in together:
+        if given:
+            _fill(
+                group, _first_of(_HELD_OUT_FIRST, (video.edited_side or video.tags.split for video in group))
+            )
         else:
-            fresh.append(group)
-    for group in sorted(fresh, key=lambda group: _lot(group[0].path, seed)):
-        label = Counter(video.tags.label for video in group).most_common(1)[0][0]
-        size = sum(video.tags.label == label for video in group)
+            _keep_earlier_sides(group, drawn_before)
+    for video in listed:
+        video.tags.split = video.edited_side or video.tags.split
+    if draw:
+        _draw(together, draw)
+    _fill(listed, "train")
+    _follow_their_files(videos)
+
+
+def _keep_earlier_sides(group: list[Video], drawn_before: bool) -> None:
+    """A video keeps its side, so that old models stay clear of the test."""
+    earlier = [video.earlier_side for video in group if not video.edited_side]
+    side = _first_of(reversed(_HELD_OUT_FIRST), earlier)  # what was trained on can never be a test
+    for video in group:
+        video.tags.split = "" if drawn_before else video.earlier_side
+    _fill(group, side or _first_of(_HELD_OUT_FIRST, (video.edited_side for video in group)))
+
+
+def _first_of(sides: Iterable[str], present: Iterable[str]) -> str:
+    found = set(present)
+    return next((side for side in sides if side in found), "")
+
+
+def _fill(videos: Iterable[Video], side: str) -> None:
+    for video in videos:
+        video.tags.split = video.tags.split or side
+
+
+def _follow_their_files(videos: Sequence[Video]) -> None:
+    """The time between listed stretches trains only if all of those do."""
+    sides: dict[Path, set[str]] = defaultdict(set)
+    for video in videos:
+        if not video.between:
+            sides[video.path].add(video.tags.split)
+    for video in videos:
+        if video.between:
+            video.tags.split = video.edited_side or ("train" if sides[video.path] == {"train"} else "unused")
+
+
+def _draw(together: list[list[Video]], draw: Draw) -> None:
+    """Place the groups that have no side yet, so as to bring each class near the share."""
+    videos = [video for group in together for video in group]
+    sizes = Counter(video.tags.label for video in videos)
+    placed = Counter((video.tags.label, video.tags.split) for video in videos)
+    fresh = filter(None, ([video for video in group if not video.tags.split] for group in together))
+    for group in sorted(fresh, key=lambda group: _lot(group[0].path, draw.seed)):
+        label, size = Counter(video.tags.label for video in group).most_common(1)[0]
         tested = placed[label, "test"]
-        scorable = label or len(wanted) == 1
-        has_room = not tested or tested + size / 2 <= wanted[label]
-        place(group, "test" if scorable and placed[label, "train"] and has_room else "train")
+        scorable = label or len(sizes) == 1
+        has_room = not tested or tested + size / 2 <= draw.test_share * sizes[label]
+        _fill(group, "test" if scorable and placed[label, "train"] and has_room else "train")
+        placed.update((video.tags.label, video.tags.split) for video in group)
 
 
 def _lot(path: Path, seed: int) -> bytes:

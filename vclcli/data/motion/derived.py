@@ -7,6 +7,7 @@ from pathlib import Path
 from vclcli.support import team
 from vclcli.support.machine import core_count
 from vclcli.support.report import counted, log, progress
+from vclcli.support.temporary import clear_abandoned
 
 
 def derive(
@@ -17,6 +18,8 @@ def derive(
     missing = [entry for entry in list(paths)[team.rank() :: team.size()] if not paths[entry].exists()]
     if missing:
         log.info("%s of %s. This is done once, and stored.", title, counted(len(missing), "video"))
+        for folder in {entry.parent for entry in missing}:
+            clear_abandoned(folder)
         pool = ThreadPoolExecutor(core_count())
         try:
             with progress(title) as show:

@@ -6,6 +6,7 @@ import numpy as np
 
 from vclcli.data.clips import ClipReader
 from vclcli.data.sampling import Integers, Reals
+from vclcli.support.errors import require
 
 
 class Picks(NamedTuple):
@@ -16,6 +17,18 @@ class Picks(NamedTuple):
     speeds: Reals | None = None  # (B, V)
     boxes: Reals | None = None  # (B, V, 3): squares to crop within, as `draw_in_boxes` takes them
     texts: list[list[str]] | None = None  # for each sample
+
+
+def long_enough(reader: ClipReader, frames: int, task: str, fix: str = "") -> Integers:
+    """The samples that have this many frames at the recipe's rate. Without two, `task` cannot be learned."""
+    found = np.flatnonzero(reader.lengths >= frames)
+    require(
+        len(found) >= 2,
+        f"{task} takes at least 2 samples of {frames / reader.fps:.1f} s, and half of them last at most "
+        f"{np.median(reader.lengths) / reader.fps:.1f} s. Lower frames{fix}, raise fps, or prepare "
+        "longer samples.",
+    )
+    return found
 
 
 class Sampler:

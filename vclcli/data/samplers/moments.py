@@ -3,7 +3,7 @@
 import numpy as np
 
 from vclcli.data.clips import ClipReader
-from vclcli.data.samplers.base import Sampler
+from vclcli.data.samplers.base import Sampler, long_enough
 from vclcli.data.sampling import Integers
 from vclcli.support.report import counted, log
 
@@ -38,6 +38,8 @@ class Consecutive(Sampler):
     same_crop = True
 
     def bind(self, reader: ClipReader) -> Integers:
+        # In a shorter sample, all its clips would be the very same one.
+        long_enough(reader, reader.frames + self.clips - 1, f"A run of {self.clips} different clips")
         needed = self.clips * reader.frames
         if short := int((reader.lengths < needed).sum()):
             log.info(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vclcli.data.clips import ClipReader
-from vclcli.data.samplers.base import Picks, Sampler
+from vclcli.data.samplers.base import Picks, Sampler, long_enough
 from vclcli.data.sampling import Integers
 from vclcli.support.report import counted, log
 
@@ -19,15 +19,7 @@ class Speed(Sampler):
     def bind(self, reader: ClipReader) -> Integers:
         everything = super().bind(reader)
         needed = math.ceil(FAST[1] * (reader.frames - 1)) + 1
-        usable = np.flatnonzero(reader.lengths >= needed)
-        seconds = needed / reader.fps
-        if len(usable) < 2:
-            log.warning(
-                "A sped-up clip spans %.1f s, and the samples are shorter, so it will end on a still frame. "
-                "Lower frames, or raise fps.",
-                seconds,
-            )
-            return everything
+        usable, seconds = long_enough(reader, needed, "A sped-up clip"), needed / reader.fps
         if short := len(everything) - len(usable):
             log.info("Left out: %s shorter than a sped-up clip (%.1f s).", counted(short, "sample"), seconds)
         return usable

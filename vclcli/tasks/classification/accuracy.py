@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import binomtest
 
 from vclcli.data.prepared import PreparedData
 from vclcli.data.samples import Samples
@@ -14,66 +15,89 @@ from vclcli.support import team
 from vclcli.support.report import counted, first_few, log
 from vclcli.tasks.classification.classifier import Classifier
 from vclcli.tasks.classification.confusion import draw_confusion
-from vclcli.tasks.retrieval.scoring import scored_rows, warn_of_leak
+from vclcli.tasks.evaluation import Evaluation, scored_rows
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """In per cent. Without labelled test videos there is none."""
+    """In per cent. Without labelled test videos that the model has never seen, there is none."""
 
     tested: int = 0
+    correct: int = 0
     top1: float | None = None
+    interval: tuple[float, float] | None = None  # of top1, at 95%
+    verdict: str | None = None  # of top1 against `majority`
     top5: float | None = None
     mean_class: float | None = None
     majority: float | None = None  # of always naming the largest test class
     per_class: dict[str, float] = field(default_factory=dict)
-    confusion: Path | None = None
 
 
-def score(state: Checkpoint, data: PreparedData, picture: Path) -> Accuracy:
+def score(state: Checkpoint, data: PreparedData, picture: Path) -> tuple[Accuracy | None, Accuracy | None]:
+    """On the test videos that the model has not seen, and on the others. The former's picture is drawn."""
     rows = scored_rows(data)
     if not rows:
         log.info("No accuracy, since %s holds no labelled test videos.", data.folder)
-        return Accuracy()
+        return None, None
     if not data.labelled("test"):
         log.info("There are no labelled test videos, so the val videos are scored.")
     places = {row: place for place, row in enumerate(rows)}
     samples = data.samples().of_videos(places)
-    warn_of_leak(state, samples, "accuracy")
     by_video = np.zeros((len(rows), len(state.classes)))
     probabilities = np.concatenate(team.in_parts(_probabilities, samples, state))
     np.add.at(by_video, [places[video] for video in samples.videos.tolist()], probabilities)
 
     names, truth = list(state.classes), [data.labels[row] for row in rows]
-    if unseen := sorted(set(truth) - set(names)):
+    if untaught := sorted(set(truth) - set(names)):
         log.warning(
             "%s no training video, and can only be wrong: %s.",
-            counted(len(unseen), "test class has", "test classes have"),
-            first_few(unseen),
+            counted(len(untaught), "test class has", "test classes have"),
+            first_few(untaught),
         )
-    numbers = {name: number for number, name in enumerate(names + unseen)}
+    numbers = {name: number for number, name in enumerate(names + untaught)}
     wanted = np.array([numbers[name] for name in truth])
-    accuracy = accuracy_of(by_video, wanted, list(numbers), picture)
-    draw_confusion(picture, list(numbers), wanted, by_video.argmax(axis=1), f"Top-1 {accuracy.top1:.1f}%")
-    return accuracy
+    evaluation = Evaluation.of_rows(state, data, rows)
+    accuracy, of_seen = evaluation.scores(
+        lambda some: accuracy_of(by_video[some], wanted[some], list(numbers))
+    )
+    if accuracy:
+        named, title = by_video[evaluation.unseen].argmax(axis=1), f"Top-1 {accuracy.top1:.1f}%"
+        draw_confusion(picture, list(numbers), wanted[evaluation.unseen], named, title)
+    return accuracy, of_seen
 
 
 def _probabilities(samples: Samples, state: Checkpoint) -> Reals:
     return Classifier(state, choose_device(state.recipe.run.device)).probabilities(samples)
 
 
-def accuracy_of(scores: Reals, wanted: Integers, names: Sequence[str], picture: Path | None) -> Accuracy:
+def accuracy_of(scores: Reals, wanted: Integers, names: Sequence[str]) -> Accuracy:
     """From each video's scores (N, classes) and its true class (N,)."""
     hits = np.argsort(-scores, axis=1, kind="stable")[:, :5] == wanted[:, None]
     per_class = {names[number]: 100 * float(hits[wanted == number, 0].mean()) for number in np.unique(wanted)}
+    tested, correct = len(wanted), int(hits[:, 0].sum())
+    majority = round(100 * max(Counter(wanted.tolist()).values()) / tested, 2)
+    interval, verdict = judge(correct, tested, majority)
     return Accuracy(
-        tested=len(wanted),
-        top1=round(100 * float(hits[:, 0].mean()), 2),
+        tested=tested,
+        correct=correct,
+        top1=round(100 * correct / tested, 2),
+        interval=interval,
+        verdict=verdict,
         top5=round(100 * float(hits.any(axis=1).mean()), 2),
         mean_class=round(float(np.mean(list(per_class.values()))), 2),
-        majority=round(100 * max(Counter(wanted.tolist()).values()) / len(wanted), 2),
+        majority=majority,
         per_class={name: round(value, 2) for name, value in per_class.items()},
-        confusion=picture,
     )
+
+
+def judge(correct: int, tested: int, majority: float) -> tuple[tuple[float, float], str]:
+    """Clopper and Pearson's 95% interval of the accuracy, in per cent, and what it says beside `majority`."""
+    low, high = (round(100 * float(edge), 2) for edge in binomtest(correct, tested).proportion_ci())
+    baseline = "always naming the largest class"
+    if low > majority:
+        return (low, high), f"It is better than {baseline}."
+    if round(100 * correct / tested, 2) <= majority:
+        return (low, high), f"It is no better than {baseline}."
+    return (low, high), f"{counted(tested, 'test video')} cannot show that it is better than {baseline}."

@@ -19,6 +19,7 @@ from vclcli.support.report import log
 from vclcli.tasks.classification.labels import labelled_material, with_target, with_the_rest
 from vclcli.tasks.classification.linear import fit_linear
 from vclcli.tasks.course import Beginning, Course, Material
+from vclcli.tasks.evaluation import training_contents
 from vclcli.tasks.inputs import find_run
 from vclcli.tasks.stored import open_checkpoint
 from vclcli.training.budget import Budget
@@ -30,7 +31,6 @@ from vclcli.training.recipe_file import RecipeFile
 @dataclass
 class Finetuning(Course):
     checkpoint: StrPath | None
-    out: Path | None
     from_scratch: bool = False
     target: str = ""
     verb = "finetune"
@@ -46,7 +46,6 @@ class Finetuning(Course):
             return own
         fix = "Run `vcl pretrain quick`, or give --checkpoint, --weights or --from-scratch."
         earlier = open_checkpoint(find_run(self.checkpoint, "pretrain", fix=fix))
-        require(earlier.path.parent != self.out, f"{self.out}: the run starts from it. Choose another --out.")
         method = METHODS[own.recipe.run.method]
         assert issubclass(method, Classify)
         inherited = earlier.recipe.run.model_dump(include=set(method.inherited))
@@ -83,7 +82,7 @@ class Finetuning(Course):
                     "it is, or add --from-scratch."
                 ) from error
 
-        return Beginning(recipe, fill, earlier.trained_on, str(earlier.path))
+        return Beginning(recipe, fill, training_contents(earlier), str(earlier.path))
 
     def check_resumed(self, state: Checkpoint) -> None:
         super().check_resumed(state)

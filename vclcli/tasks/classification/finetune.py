@@ -2,18 +2,20 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from vclcli.support import team
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath, absolute, several
-from vclcli.support.report import log
 from vclcli.support.workspace import RUN_RECIPE
 from vclcli.training.recipe_file import RecipeFile, find_recipe, with_flags
 
-_ABLATION = "ablation"
+if TYPE_CHECKING:
+    from vclcli.tasks.classification.accuracy import Accuracy
+
 _NO_DOMAIN, _NO_CORRESPONDENCE = {"domain_weight": 0}, {"correspondence_weight": 0}
 _PARTS: dict[str, Mapping[str, object]] = {
     "source-only": _NO_DOMAIN | _NO_CORRESPONDENCE | {"target_statistics": False},
@@ -25,7 +27,10 @@ _PARTS: dict[str, Mapping[str, object]] = {
 
 @dataclass(frozen=True)
 class FinetuneResult:
-    """Scores are per cent, or None without labelled test videos. With several splits they are means."""
+    """Scores are per cent, or None without labelled test videos that the model has never seen.
+
+    With several splits they are means, and the counts are sums.
+    """
 
     run: Path
     checkpoint: Path
@@ -34,12 +39,16 @@ class FinetuneResult:
     steps: int
     seconds: float
     tested: int
+    correct: int
     top1: float | None
+    interval: tuple[float, float] | None
+    verdict: str | None
     top5: float | None
     mean_class: float | None
     majority: float | None
     per_class: dict[str, float]
     confusion: Path | None
+    seen_in_training: "Accuracy | None" = None
     ablation: dict[str, float] = field(default_factory=dict)  # top-1, by the parts that were used
     splits: list["FinetuneResult"] = field(default_factory=list)
 
@@ -90,7 +99,7 @@ def finetune(
     overrides = with_flags(settings, steps=steps, minutes=minutes, seed=seed, device=device, paper=paper)
     overrides = with_flags(overrides, linear=linear, labels_per_class=labels_per_class, weights=weights)
     if len(sets) > 1:
-        _check_splits(sets, runs, from_scratch or bool(weights))
+        _check_splits(sets, runs)
     results = []
     for number, (each, run) in enumerate(zip(sets, runs * len(sets), strict=False), 1):
         folder = absolute(out) / (f"split-{number}" if len(sets) > 1 else "") if out else None
@@ -99,14 +108,10 @@ def finetune(
     return results[0] if len(results) == 1 else _mean(results)
 
 
-def _check_splits(sets: Sequence[StrPath | None], runs: Sequence[StrPath | None], unseen: bool) -> None:
+def _check_splits(sets: Sequence[StrPath | None], runs: Sequence[StrPath | None]) -> None:
     """Before hours go into the first of them."""
     for path in filter(None, (*sets, *runs)):
         require(absolute(path).exists(), f"{path}: no such file or folder. Check the path.")
-    if len(runs) == 1 and not unseen:
-        log.warning(
-            "All splits start from one run, which may have seen their test videos. Name one for each."
-        )
 
 
 def _run(job: _Job) -> FinetuneResult:
@@ -114,34 +119,35 @@ def _run(job: _Job) -> FinetuneResult:
 
     # Imported after the clock has started, since --minutes includes loading torch.
     from vclcli.data.prepared import PreparedData
-    from vclcli.tasks.classification.accuracy import score
+    from vclcli.tasks.classification.accuracy import Accuracy, score
     from vclcli.tasks.classification.course import Finetuning
     from vclcli.tasks.runs import RunRequest, carry_out
     from vclcli.training import run_folder
 
-    course = Finetuning(
-        job.checkpoint, job.out, job.from_scratch, str(absolute(job.target)) if job.target else ""
-    )
+    course = Finetuning(job.checkpoint, job.from_scratch, str(absolute(job.target)) if job.target else "")
     state = carry_out(
         RunRequest(course, job.file, job.overrides, job.data, job.out, job.resume, job.overwrite), began
     )
     folder, scored = state.path.parent, PreparedData.open(Path(state.target or state.data))
     for name in _PARTS if job.overwrite else ():
-        shutil.rmtree(folder / _ABLATION / name, ignore_errors=True)
-    accuracy = score(state, scored, folder / run_folder.CONFUSION)
-    run_folder.write_scores(
-        folder, {key: value for key, value in vars(accuracy).items() if key != "confusion"}
-    )
-    seconds = round(state.seconds, 1)
+        shutil.rmtree(folder / run_folder.ABLATION / name, ignore_errors=True)
+    picture = folder / run_folder.CONFUSION
+    accuracy, seen = score(state, scored, picture)
+    scores = asdict(accuracy or Accuracy())
+    run_folder.write_scores(folder, scores | {"seen_in_training": asdict(seen) if seen else None})
     return FinetuneResult(
-        folder, state.path, state.recipe.name, state.classes, state.step, seconds, **vars(accuracy)
+        *(folder, state.path, state.recipe.name, state.classes, state.step, round(state.seconds, 1)),
+        **scores,
+        confusion=picture if accuracy else None,
+        seen_in_training=seen,
     )
 
 
 def _with_parts(job: _Job) -> FinetuneResult:
     from vclcli.data.prepared import PreparedData
-    from vclcli.tasks.retrieval.scoring import scored_rows
+    from vclcli.tasks.evaluation import scored_rows
     from vclcli.training.checkpoint import Checkpoint
+    from vclcli.training.run_folder import ABLATION
 
     target = PreparedData.open(absolute(job.target or ""))
     require(bool(scored_rows(target)), f"{target.folder}: --ablate needs labelled test videos in the target.")
@@ -156,16 +162,16 @@ def _with_parts(job: _Job) -> FinetuneResult:
         from_scratch=state.from_scratch,
     )
     results = {
-        name: _run(replace(same, overrides=dict(changes), out=whole.run / _ABLATION / name))
+        name: _run(replace(same, overrides=dict(changes), out=whole.run / ABLATION / name))
         for name, changes in _PARTS.items()
     }
-    return replace(
-        whole, ablation={name: each.top1 or 0.0 for name, each in (results | {"whole": whole}).items()}
-    )
+    scores = {name: each.top1 for name, each in (results | {"whole": whole}).items() if each.top1 is not None}
+    return replace(whole, ablation=scores)
 
 
 def _mean(results: list[FinetuneResult]) -> FinetuneResult:
     """The run is the first split's."""
+    from vclcli.tasks.classification.accuracy import judge
 
     def mean(values: list[float | None]) -> float | None:
         return None if None in values else round(fmean(value or 0 for value in values), 2)
@@ -174,13 +180,20 @@ def _mean(results: list[FinetuneResult]) -> FinetuneResult:
         keys = dict.fromkeys(key for table in tables for key in table)
         return {key: round(fmean(table[key] for table in tables if key in table), 2) for key in keys}
 
+    tested, correct = sum(each.tested for each in results), sum(each.correct for each in results)
+    majority = mean([each.majority for each in results])
+    interval, verdict = (None, None) if majority is None else judge(correct, tested, majority)
     return replace(
         results[0],
-        tested=sum(each.tested for each in results),
+        tested=tested,
+        correct=correct,
+        interval=interval,
+        verdict=verdict,
+        seen_in_training=None,
         top1=mean([each.top1 for each in results]),
         top5=mean([each.top5 for each in results]),
         mean_class=mean([each.mean_class for each in results]),
-        majority=mean([each.majority for each in results]),
+        majority=majority,
         per_class=means([each.per_class for each in results]),
         ablation=means([each.ablation for each in results]),
         splits=results,

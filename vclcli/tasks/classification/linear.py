@@ -16,7 +16,7 @@ from vclcli.tasks.retrieval.embedder import Embedder
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, explained_out_of_memory
-from vclcli.training.metrics import MetricsLog
+from vclcli.training.run_folder import RunWriter
 
 _MOST_ROWS = 300_000  # beyond these, a sample gives one clip and one crop
 _CLIPS = 3
@@ -29,6 +29,7 @@ def fit_linear(state: Checkpoint, material: Material, penalty: float, budget: Bu
 
 
 def _fit(state: Checkpoint, material: Material, penalty: float, budget: Budget, device: torch.device) -> None:
+    writer = RunWriter(state, budget.seconds)
     method = state.method(len(material.samples), device, material.labels)
     assert isinstance(method, Classify)
     if not state.weights:  # random weights have no statistics to freeze
@@ -48,8 +49,8 @@ def _fit(state: Checkpoint, material: Material, penalty: float, budget: Budget, 
     state.weights, state.seconds, state.finished = method.state_dict(), budget.seconds, True
     state.clips_per_second = len(features) / state.seconds
     row = {"step": state.step, "seconds": round(state.seconds, 2), "loss": state.loss}
-    MetricsLog(state.path.parent, 0, state.seconds).append(row)
-    state.save()
+    writer.metrics.append(row)
+    writer.save()
 
 
 @torch.no_grad()

@@ -5,18 +5,18 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from vclcli.data.segments import LONG_SECONDS, MIN_SEGMENT
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.classification.classifier import Classifier
 from vclcli.tasks.classification.timeline import stretches
 from vclcli.tasks.inputs import find_run
 from vclcli.tasks.loose import store_loose
+from vclcli.tasks.retrieval.neighbours import check_ks
 from vclcli.tasks.stored import open_checkpoint
 from vclcli.training.device import choose_device
 
@@ -43,7 +43,7 @@ def predict(
     device: str = "auto",
 ) -> list[Prediction]:
     """The `k` likeliest classes. Long videos get a timeline; with a `window` all do, and with 0 none."""
-    require(k >= 1, "--k must be at least 1.")
+    check_ks([k])
     require(
         not window or MIN_SEGMENT <= window < math.inf, f"--window must be 0, or {MIN_SEGMENT} s or more."
     )
@@ -51,8 +51,8 @@ def predict(
     state = open_checkpoint(find_run(checkpoint, "finetune", fix="Run `vcl finetune`, or give --checkpoint."))
     classifier, settings = Classifier(state, choose_device(device)), state.recipe.run
     usual = max(_LEAST_WINDOW, round(settings.frames / settings.fps))
-    with TemporaryDirectory(prefix="vcl-") as store:
-        stored = store_loose([*map(absolute, named)], Path(store), state.store_settings)
+    with scratch_folder() as store:
+        stored = store_loose([*map(absolute, named)], store, state.store_settings)
         samples = []
         for number, video in enumerate(stored):
             unasked = usual * (video.header.source.seconds > LONG_SECONDS)

@@ -7,30 +7,22 @@ from typing import Any
 
 from vclcli.data.prepared import PreparedData
 from vclcli.support import workspace
-from vclcli.support.errors import explained, require
-from vclcli.support.files import StrPath, absolute, output_file, several
+from vclcli.support.errors import MissingMethod, VclError, explained, require
+from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.outputs import guard_files, output_file, record_output
 from vclcli.support.report import log
 from vclcli.tasks.comparison.curves import draw_curves
+from vclcli.tasks.comparison.differences import differing_settings, unequal_terms
 from vclcli.tasks.inputs import open_data, run_names
 from vclcli.tasks.retrieval.model import Model
-from vclcli.tasks.retrieval.scoring import USUAL_KS, Scoring, can_be_scored
-from vclcli.training.metrics import Row, read_metrics
+from vclcli.tasks.retrieval.neighbours import check_ks
+from vclcli.tasks.retrieval.scoring import USUAL_KS, Recall, Scoring, can_be_scored
+from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.device import choose_device
+from vclcli.training.metrics import latest_measures, read_metrics
 from vclcli.training.monitor import collapsed
-from vclcli.training.recipe import LENGTH_KEYS, MACHINE_KEYS
 
 MOST_RUNS = 100
-_TERMS = (
-    "backbone",
-    "image_model",
-    "view",
-    "frames",
-    "fps",
-    "size",
-    "test_clips",
-    "second_look",
-    *LENGTH_KEYS,
-)
-
 _Recall = dict[int, float]
 
 
@@ -48,9 +40,11 @@ class ComparedRun:
     effective_rank: float | None
     neighbour_score: float | None
     collapsed: bool
-    recall: _Recall | None
+    recall: _Recall | None  # on the test videos that this run has never seen
     untrained: _Recall | None
-    settings: dict[str, Any]  # those in which runs of its recipe differ
+    queries: int
+    seen_in_training: Recall | None
+    settings: dict[str, Any]  # those in which the runs differ
     curves: Path
 
 
@@ -63,20 +57,32 @@ def compare(
     recall: bool = True,
     out: StrPath | None = None,
     device: str = "auto",
+    overwrite: bool = False,
 ) -> list[ComparedRun]:
     """Compare these runs, or all in the workspace. Recall is on `data`, or on the first run's own set."""
-    require(len(k) > 0 and min(k) >= 1, "--k must be at least 1.")
+    check_ks(k)
     require(recall or data is None, "--data is for measuring recall. Leave out --no-recall.")
-    picture = output_file(out, ".png", ".svg", ".pdf") or workspace.home() / "compare.png"
-    models = [Model(path, device) for path in _paths(runs)]
-    names = run_names([model.checkpoint.path for model in models])
-    _warn_of_unequal_terms(models)
-    logs = [read_metrics(model.checkpoint.path.parent) for model in models]
+    named_picture = output_file(out, ".png", ".svg", ".pdf")
+    guard_files([named_picture], overwrite=overwrite)
+    models = _open(_paths(runs), device, named=bool(several(runs)))
+    states = [model.checkpoint for model in models]
+    names = run_names([state.path for state in states])
     scores = _scores(models, _labelled_data(data, models[0]) if recall else None, k)
-    draw_curves(picture, dict(zip(names, logs, strict=True)))
+    differing = unequal_terms(states)
+    if len({unseen.queries if unseen else 0 for unseen, _ in scores}) > 1:
+        differing.append("the test videos that they have never seen")
+    if differing:
+        log.warning("These runs are not on equal terms. They differ in %s.", ", ".join(differing))
+
+    with workspace.named_or_reserved(named_picture, "compare", ".png") as picture:
+        logs = (read_metrics(state.path.parent) for state in states)
+        draw_curves(picture, dict(zip(names, logs, strict=True)))
+    record_output(picture)
     return [
-        _row(name, model, rows, score, _own_settings(model, models), picture)
-        for name, model, rows, score in zip(names, models, logs, scores, strict=True)
+        _row(name, state, *score, settings, picture)
+        for name, state, score, settings in zip(
+            names, states, scores, differing_settings(states), strict=True
+        )
     ]
 
 
@@ -88,22 +94,22 @@ def _paths(runs: StrPath | Sequence[StrPath]) -> list[Path]:
     return list(dict.fromkeys(path.parent if path.name == workspace.RUN_MARKER else path for path in paths))
 
 
-def _warn_of_unequal_terms(models: list[Model]) -> None:
-    differing = [key for key in _TERMS if len({getattr(model.settings, key) for model in models}) > 1]
-    if len({model.checkpoint.fingerprint for model in models}) > 1:
-        differing.insert(0, "their training videos")
-    if differing:
-        log.warning("These runs are not on equal terms. They differ in %s.", ", ".join(differing))
-
-
-def _own_settings(model: Model, models: list[Model]) -> dict[str, Any]:
-    recipe = model.checkpoint.recipe
-    peers = [each.checkpoint.recipe.flat() for each in models if each.checkpoint.recipe.name == recipe.name]
-    return {
-        key: value
-        for key, value in recipe.flat().items()
-        if key not in MACHINE_KEYS and value is not None and any(peer.get(key) != value for peer in peers)
-    }
+def _open(paths: list[Path], device: str, *, named: bool) -> list[Model]:
+    """A run that cannot be opened is left out, unless the user named it and no package would mend it."""
+    choose_device(device)
+    models, errors = [], []
+    for path in paths:
+        try:
+            models.append(Model(path, device))
+        except VclError as error:
+            if named and not isinstance(error, MissingMethod):
+                raise
+            errors.append(error)
+    if not models:
+        raise errors[0]
+    for reason in errors:
+        log.warning("Left out %s", reason)
+    return models
 
 
 def _labelled_data(named: StrPath | None, first: Model) -> PreparedData | None:
@@ -117,19 +123,28 @@ def _labelled_data(named: StrPath | None, first: Model) -> PreparedData | None:
     return None
 
 
-def _scores(models: list[Model], data: PreparedData | None, ks: Sequence[int]) -> list[list[_Recall]]:
-    """For each model, its recall and the untrained network's; without data, neither."""
+def _scores(
+    models: list[Model], data: PreparedData | None, ks: Sequence[int]
+) -> list[tuple[Recall | None, Recall | None]]:
+    """For each model, on the test videos that it has not seen and on those that it has."""
     if data is None:
-        return [[] for _ in models]
+        return [(None, None)] * len(models)
     scoring = Scoring(data)
-    return [[scoring.recall(each, ks, models[0].gpu) for each in pair] for pair in scoring.vectors(models)]
+    return [
+        scoring.recall(scoring.evaluation(model), vectors, ks, model.gpu)
+        for model, vectors in zip(models, scoring.vectors(models), strict=True)
+    ]
 
 
 def _row(
-    name: str, model: Model, rows: list[Row], scores: list[_Recall], settings: dict[str, Any], curves: Path
+    name: str,
+    state: Checkpoint,
+    unseen: Recall | None,
+    seen: Recall | None,
+    settings: dict[str, Any],
+    curves: Path,
 ) -> ComparedRun:
-    state = model.checkpoint
-    latest = {key: value for row in rows if row["step"] <= state.step for key, value in row.items()}
+    latest = latest_measures(state.path.parent, state.step)
     return ComparedRun(
         name=name,
         run=state.path.parent,
@@ -143,8 +158,10 @@ def _row(
         effective_rank=latest.get("effective_rank"),
         neighbour_score=latest.get("neighbour_score"),
         collapsed=collapsed(latest),
-        recall=scores[0] if scores else None,
-        untrained=scores[1] if scores else None,
+        recall=unseen.recall if unseen else None,
+        untrained=unseen.untrained if unseen else None,
+        queries=unseen.queries if unseen else 0,
+        seen_in_training=seen,
         settings=settings,
         curves=curves,
     )

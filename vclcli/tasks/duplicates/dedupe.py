@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from vclcli.data.prepared import STORE, PreparedData
 from vclcli.data.store import entry_path
+from vclcli.media.packets import Pixels
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath
 from vclcli.support.machine import core_count
 from vclcli.support.report import progress
+from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.duplicates.align import SAME_LOOK, align
-from vclcli.tasks.duplicates.signature import RATE, looks, signature
+from vclcli.tasks.duplicates.signature import RATE, SIDE, looks, signature
 from vclcli.tasks.inputs import open_data
 from vclcli.tasks.retrieval.neighbours import Vectors, nearest
 
@@ -45,12 +46,12 @@ def dedupe(data: StrPath | None = None, *, threshold: float = USUAL_THRESHOLD) -
     prepared = open_data(data)
     starts, paths, splits = list(prepared.manifest["start"]), prepared.paths, prepared.splits
     found = []
-    with TemporaryDirectory(prefix="vcl-") as scratch:
-        files = [Path(scratch, f"{row}.npy") for row in range(len(paths))]
+    with scratch_folder() as scratch:
+        files = [scratch / str(row) for row in range(len(paths))]
         pairs = [(a, b) for a, b in _candidates(list(_key_looks(prepared, files))) if paths[a] != paths[b]]
         with progress("Comparing") as show:
             for done, (a, b) in enumerate(pairs, 1):
-                overlap = align(np.load(files[a]), np.load(files[b]))
+                overlap = align(_stored_signature(files[a]), _stored_signature(files[b]))
                 show(done / len(pairs), f"{done:,} of {len(pairs):,} pairs")
                 if round(overlap.score, 3) >= threshold:
                     duplicate = Duplicate(
@@ -68,12 +69,16 @@ def dedupe(data: StrPath | None = None, *, threshold: float = USUAL_THRESHOLD) -
     return sorted(found, key=lambda pair: (not pair.crosses_split, -pair.score))
 
 
+def _stored_signature(file: Path) -> Pixels:
+    return np.fromfile(file, np.uint8).reshape(-1, SIDE * SIDE)
+
+
 def _key_looks(data: PreparedData, files: list[Path]) -> Iterator[Vectors]:
     """Write each video's signature to its file. Yield its looks (N, D), once for each time they change."""
 
     def read(file: Path, entry: str, start: float, end: float) -> Vectors:
         pictures = signature(entry_path(data.folder / STORE, entry), start, end)
-        np.save(file, pictures)
+        file.write_bytes(pictures.tobytes())  # NumPy's own writer hides why a write has failed
         seen, kept = looks(pictures), [0]
         for moment in range(len(seen)):
             if seen[moment] @ seen[kept[-1]] < _NEW_LOOK or moment - kept[-1] >= _LONGEST_WAIT:

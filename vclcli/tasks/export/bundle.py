@@ -10,12 +10,14 @@ from torch import Tensor
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import RgbView
+from vclcli.methods import METHODS
 from vclcli.support.errors import VclError, check_format
 from vclcli.support.files import atomic_write
 from vclcli.support.version import __version__
 from vclcli.support.workspace import RUN_MARKER
-from vclcli.training.checkpoint import Checkpoint
-from vclcli.training.recipe import MACHINE_KEYS, resolve
+from vclcli.tasks.evaluation import training_contents
+from vclcli.training.checkpoint import UNRECORDED, Checkpoint
+from vclcli.training.recipe import MACHINE_KEYS, resolve, resolve_without_method
 
 BUNDLE_FORMAT = 1
 STEM = "model"
@@ -45,6 +47,7 @@ def describe(state: Checkpoint, encoder: ClipEncoder) -> dict[str, Any]:
             "clips": settings.test_clips,
         },
         "settings": {key: value for key, value in state.recipe.flat().items() if key not in MACHINE_KEYS},
+        "trained_on": training_contents(state),
     }
 
 
@@ -72,10 +75,16 @@ def read_bundle(path: Path) -> Checkpoint:
     try:
         facts = dict(json.loads(described.read_bytes()))
         check_format(described, facts.get("format"), BUNDLE_FORMAT)
+        name, settings = facts["recipe"], facts["settings"]
         return Checkpoint(
             path,
-            resolve(facts["recipe"], facts["settings"], described, {}),
-            *("", "", "", {}),
+            resolve(name, settings, described, {})
+            if METHODS.is_built_in(settings["method"])
+            else resolve_without_method(name, settings, described),
+            data="",
+            fingerprint="",
+            trained_on=" ".join(facts.get("trained_on", [UNRECORDED])),
+            file_values={},
             store={"size": int(facts["preprocessing"]["store_size"])},
             classes=list(map(str, facts["classes"])),
             finished=True,

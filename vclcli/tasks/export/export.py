@@ -9,11 +9,13 @@ import torch
 from vclcli.support import workspace
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, atomic_write, write_text
+from vclcli.support.outputs import guard_files
 from vclcli.support.report import log
 from vclcli.tasks.export.bundle import STEM, describe, write_tensors
 from vclcli.tasks.export.graph import onnx_bytes
 from vclcli.tasks.inputs import find_run
 from vclcli.tasks.stored import open_checkpoint
+from vclcli.training.checkpoint import Checkpoint
 
 _KINDS = (".onnx", ".safetensors")
 
@@ -34,9 +36,13 @@ def export(
 ) -> ExportResult:
     """`out` is a folder for both kinds, or a .onnx or .safetensors file for that kind alone."""
     state = open_checkpoint(find_run(checkpoint))
+    usual = f"exports/{state.path.parent.name}"
+    with workspace.named_or_reserved(absolute(out) if out else None, usual) as named:
+        return _export(state, named, overwrite)
+
+
+def _export(state: Checkpoint, named: Path, overwrite: bool) -> ExportResult:
     encoder = state.encoder(torch.device("cpu"))
-    folders = workspace.numbered(workspace.home() / "exports" / state.path.parent.name)
-    named = absolute(out) if out else next(folder for folder in folders if not folder.exists())
     kinds = [kind for kind in _KINDS if kind == named.suffix.lower()]
     require(
         bool(kinds) or not named.is_file(), f"{named}: it is a file. Name a folder, .onnx or .safetensors."
@@ -50,10 +56,9 @@ def export(
     backbone = tensors.with_suffix(".backbone.safetensors") if tensors and names else None
     described, text = first.with_suffix(".json"), json.dumps(describe(state, encoder), indent=2) + "\n"
     same_text = described.is_file() and described.read_bytes() == text.encode()
-    for path in filter(None, (onnx, tensors, backbone, None if same_text else described)):
-        require(
-            overwrite or not path.exists(), f"{path}: it exists. Add --overwrite, or choose another --out."
-        )
+    guard_files(
+        [onnx, tensors, backbone, None if same_text else described], [state.path], overwrite=overwrite
+    )
 
     if onnx:
         log.info("Tracing the network, and checking its ONNX form.")

@@ -12,11 +12,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from vclcli.core.encoders.clip import ClipEncoder
-from vclcli.data.augment.geometry import resize_weights
 from vclcli.methods.classify import Classify
 from vclcli.support.errors import VclError, first_line
 from vclcli.tasks.classification.classifier import Classifier, crops_for
-from vclcli.tasks.plain_clips import CENTRE, Crop
+from vclcli.tasks.frames_in import cropped
 from vclcli.training.checkpoint import Checkpoint
 
 _FIX = "Give an --out that ends in .safetensors."
@@ -40,22 +39,12 @@ class _FromFrames(nn.Module):
 
     def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
         pixels = frames.permute(0, 4, 1, 2, 3).float() / 255
-        vectors = normalize(self.encoder(self.cropped(pixels, CENTRE)[:, :, : self.lengths[0]]))
+        vectors = normalize(self.encoder(cropped(pixels, self.size)[:, :, : self.lengths[0]]))
         if self.classifier is None:
             return (vectors,)
-        clips = torch.stack([self.cropped(pixels, crop) for crop in self.crops], dim=1).flatten(0, 1)
+        clips = torch.stack([cropped(pixels, self.size, crop) for crop in self.crops], dim=1).flatten(0, 1)
         logits = self.classifier.classify([clips[:, :, :length] for length in self.lengths])[0]
         return vectors, torch.unflatten(logits.softmax(dim=1), 0, (-1, len(self.crops))).mean(dim=1)
-
-    def cropped(self, pixels: Tensor, crop: Crop) -> Tensor:
-        # As tensors, so that the graph does not keep the example's height and width.
-        lengths = [torch.ones(1, 1, length).sum(dim=2, keepdim=True) for length in pixels.shape[3:]]
-        side = torch.minimum(*lengths)
-        rows, columns = (
-            resize_weights(((total - side) * crop.place).floor(), side, length, self.size)[0]
-            for total, length in zip(lengths, pixels.shape[3:], strict=True)
-        )
-        return rows @ pixels @ (columns.flip(0) if crop.mirrored else columns).T
 
 
 def onnx_bytes(state: Checkpoint) -> bytes:

@@ -11,7 +11,7 @@ from vclcli.support.report import hushed, log, progress
 from vclcli.tasks.demo import demo_folder
 from vclcli.tasks.localization.localize import localize
 from vclcli.tasks.localization.scenes import OBJECTS, RADIUS, SIDE, Scene, voice
-from vclcli.tasks.prepare import prepare
+from vclcli.tasks.preparation.prepare import prepare
 from vclcli.tasks.pretrain import pretrain
 
 _TRAINING_SCENES, _TEST_SCENES, _SECONDS = 240, 50, 1.0

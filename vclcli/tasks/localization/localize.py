@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from vclcli.media.names import PICTURE_SUFFIXES, suffix
 from vclcli.support import workspace
 from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.outputs import guard_files
 from vclcli.support.report import clock, log, progress
+from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.localization import overlay
 from vclcli.tasks.localization.listener import Listener
 from vclcli.tasks.localization.spot import GRID, spot_of
@@ -58,8 +59,8 @@ def localize(
     as_typed = {absolute(name): os.fspath(name) for name in named}
     settings = StoreSettings(max(listener.settings.size, overlay.SHORT_SIDE if folder else 0))
     rows: list[SoundSource] = []
-    with TemporaryDirectory(prefix="vcl-") as store:
-        stored = store_loose([*as_typed], Path(store), settings, sound)
+    with scratch_folder() as store:
+        stored = store_loose([*as_typed], store, settings, sound)
         stored = [each for each in stored if each.path in as_typed or not _is_overlay(each.path, folder)]
         films = _overlay_paths(stored, sound, folder, overwrite) if folder else {}
         for video in stored:
@@ -103,9 +104,7 @@ def _overlay_paths(
         names = (stem.with_name(f"{stem.name}.mp4") for stem in stems)
         paths[video.path] = path = next(name for name in names if os.path.realpath(name).lower() not in taken)
         taken.add(os.path.realpath(path).lower())
-        require(
-            overwrite or not path.exists(), f"{path}: it is there already. Add --overwrite to replace it."
-        )
+    guard_files(paths.values(), [*(video.path for video in videos), sound], overwrite=overwrite)
     return paths
 
 

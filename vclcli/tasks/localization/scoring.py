@@ -3,35 +3,55 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
+from vclcli.data.content import content_of
 from vclcli.data.layouts.find import gather
+from vclcli.data.sampling import Integers
 from vclcli.data.store import StoreSettings
 from vclcli.support.errors import VclError, explained
 from vclcli.support.files import StrPath, absolute, several
 from vclcli.support.report import first_few, log, progress
+from vclcli.support.temporary import scratch_folder
+from vclcli.tasks.evaluation import Evaluation
 from vclcli.tasks.localization.ciou import RULE, Figures, area_of, centre_area, figures, overlap
 from vclcli.tasks.localization.listener import Listener
 from vclcli.tasks.localization.truth import SIDE, read_truth
 from vclcli.tasks.loose import store_loose
-from vclcli.tasks.retrieval.scoring import warn_of_leak
 
 _BOXED_AT = 5.0  # seconds into VGG-SS's clips of 10
+_NO_SCORES: dict[str, Any] = {
+    **dict.fromkeys(["ciou", "auc", "centre_prior", "whole_picture"]),
+    **{"present": 0, "silent": 0},
+}
 
 
 @dataclass(frozen=True)
-class LocalizationScore:
+class Scores:
     ciou: float
     auc: float
     centre_prior: Figures
     whole_picture: Figures
+    present: int
+    silent: int
+
+
+@dataclass(frozen=True)
+class LocalizationScore:
+    """Scores are of the videos that the model has never seen, and None if there are none."""
+
+    ciou: float | None
+    auc: float | None
+    centre_prior: Figures | None
+    whole_picture: Figures | None
     annotated: int
     present: int  # of those, the videos that were scored
     silent: int  # of those, the ones with no source, which count as misses
     rule: str
     checkpoint: Path
+    seen_in_training: Scores | None
 
 
 @explained
@@ -53,30 +73,38 @@ def score_localization(
         raise VclError(
             f"{truth}: none of its videos was named. Their files must be called {first_few([*boxes])}."
         )
-    overlaps, silent = [], 0
+    overlaps, silent = [], []
     centre, whole = centre_area(), np.ones((SIDE, SIDE), bool)
-    with TemporaryDirectory(prefix="vcl-") as store:
-        stored = store_loose(sorted(paths.values()), Path(store), StoreSettings(listener.settings.size))
-        warn_of_leak(listener.checkpoint, [video.samples(n)[0] for n, video in enumerate(stored)], "cIoU")
+    with scratch_folder() as store:
+        stored = store_loose(sorted(paths.values()), store, StoreSettings(listener.settings.size))
+        known_as = [(content_of(video.path, video.entry), video.entry.stem) for video in stored]
         with progress("Scoring") as show:
             for done, video in enumerate(stored, 1):
                 seconds = video.header.source.seconds
                 moved = video.header.frames > 1 and seconds > _BOXED_AT
                 (heat,) = listener.heats(video.entry, [_BOXED_AT if moved else seconds / 2])
-                silent += heat is None
+                silent.append(heat is None)
                 area = ~whole if heat is None else area_of(heat.at_size(SIDE, SIDE))
                 wanted = boxes[video.path.stem].map()
                 overlaps.append([overlap(each, wanted) for each in (area, centre, whole)])
                 show(done / len(stored), f"{done:,} of {len(stored):,} videos")
-    ours, *baselines = map(figures, zip(*overlaps, strict=True))
+
+    def measure(places: Integers) -> Scores:
+        ours, *baselines = map(figures, zip(*(overlaps[place] for place in places), strict=True))
+        return Scores(
+            ours.ciou,
+            ours.auc,
+            baselines[0],
+            baselines[1],
+            len(places),
+            sum(silent[place] for place in places),
+        )
+
+    unseen, seen = Evaluation(listener.checkpoint, known_as).scores(measure)
     return LocalizationScore(
-        ours.ciou,
-        ours.auc,
-        centre_prior=baselines[0],
-        whole_picture=baselines[1],
+        **(vars(unseen) if unseen else _NO_SCORES),
         annotated=len(boxes),
-        present=len(stored),
-        silent=silent,
         rule=f"at {_BOXED_AT:g} s, or in the middle of a still or a shorter video; {RULE}",
         checkpoint=listener.checkpoint.path,
+        seen_in_training=seen,
     )

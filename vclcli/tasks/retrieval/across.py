@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,21 +10,24 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from vclcli.data.prepared import PreparedData
-from vclcli.data.samples import Sample
+from vclcli.data.samples import Sample, Samples
 from vclcli.methods.senses import Sense
 from vclcli.support.report import log
+from vclcli.tasks.evaluation import Evaluation
 from vclcli.tasks.retrieval.model import Model
 from vclcli.tasks.retrieval.neighbours import Vectors, nearest
-from vclcli.tasks.retrieval.scoring import warn_of_leak
 from vclcli.tasks.retrieval.spaces import Spaces
 
 
 @dataclass(frozen=True)
 class CrossRecall:
-    recall: dict[int, float]  # per cent, by k
-    chance: dict[int, float]
-    queries: int
-    gallery: int
+    """Of the samples that the model has never seen. The scores are None if under two have both senses."""
+
+    recall: dict[int, float] | None = None  # per cent, by k
+    chance: dict[int, float] | None = None
+    queries: int = 0
+    gallery: int = 0
+    seen_in_training: "CrossRecall | None" = None
 
 
 class Items(NamedTuple):
@@ -34,15 +37,27 @@ class Items(NamedTuple):
 
 def recall_across(model: Model, data: PreparedData, ks: Sequence[int]) -> dict[str, CrossRecall]:
     """By names such as `text_to_video`, among the test samples that have both senses."""
-    if samples := data.samples("test") or data.samples("val"):
-        warn_of_leak(model.checkpoint, samples, "recall across senses")
-    else:
-        samples = data.samples("train")
-        log.warning(
-            "There are no test videos, so training videos are scored, which is too easy. Hold some out with "
-            "`vcl prepare --test-share 0.25`, and train again."
+    side = next((side for side in ("test", "val") if side in data.splits), "train")
+    if side == "train":
+        log.info(
+            "There are no test videos. Hold some out with `vcl prepare --test-share 0.25`, and train again."
         )
-    spaces, found = Spaces(model), {}
+    rows = np.flatnonzero(np.array(data.splits) == side)
+    spaces, samples = Spaces(model), data.samples(side)
+    unseen, seen = Evaluation.of_rows(model.checkpoint, data, rows.tolist()).scores(
+        lambda places: _of_all_pairs(spaces, samples.of_videos(rows[places]), ks, model.gpu)
+    )
+    unseen, seen = unseen or {}, seen or {}
+    return {
+        name: replace(unseen.get(name, CrossRecall()), seen_in_training=seen.get(name))
+        for name in unseen | seen
+    }
+
+
+def _of_all_pairs(
+    spaces: Spaces, samples: Samples, ks: Sequence[int], gpu: int | None
+) -> dict[str, CrossRecall]:
+    found = {}
     for one, other in spaces.method.pairs():
         both = [each for each in samples if _has(each, one) and _has(each, other)]
         if "audio" in (one, other) and both:  # a long video can have silent stretches
@@ -51,8 +66,8 @@ def recall_across(model: Model, data: PreparedData, ks: Sequence[int]) -> dict[s
             log.info("No recall between %s and %s, since under 2 of these samples have both.", one, other)
             continue
         first, second = _items(spaces, both, one, other), _items(spaces, both, other, one)
-        found[f"{other}_to_{one}"] = cross_recall(second, first, ks, model.gpu)
-        found[f"{one}_to_{other}"] = cross_recall(first, second, ks, model.gpu)
+        found[f"{other}_to_{one}"] = cross_recall(second, first, ks, gpu)
+        found[f"{one}_to_{other}"] = cross_recall(first, second, ks, gpu)
     return found
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from vclcli.support import team
-from vclcli.support.files import StrPath, atomic_write, output_file
+from vclcli.support.files import StrPath, atomic_write
+from vclcli.support.outputs import guard_files, output_file, record_output
 from vclcli.tasks.inputs import open_data
 from vclcli.tasks.retrieval.index import Index
 from vclcli.tasks.retrieval.model import Model
@@ -28,6 +29,12 @@ class Embeddings:
     splits: list[str]
     out: Path | None
 
+    def save(self, path: Path) -> None:
+        arrays = {name: value for name, value in vars(self).items() if name != "out"}
+        with atomic_write(path) as file:
+            np.savez(file, format=EMBEDDINGS_FORMAT, **arrays)
+        record_output(path)
+
 
 @team.together
 def embed(
@@ -39,9 +46,11 @@ def embed(
     settings: Mapping[str, object] | None = None,
     device: str = "auto",
     devices: int | None = None,
+    overwrite: bool = False,
 ) -> Embeddings:
     """Embed every sample. With `out`, write them to that .npz file too."""
     path = output_file(out, ".npz")
+    guard_files([path], [weights], overwrite=overwrite)
     model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
     index = Index(model, prepared)
@@ -56,7 +65,5 @@ def embed(
         out=path,
     )
     if path:
-        arrays = {name: value for name, value in vars(result).items() if name != "out"}
-        with atomic_write(path) as file:
-            np.savez(file, format=EMBEDDINGS_FORMAT, **arrays)
+        result.save(path)
     return result

@@ -14,9 +14,10 @@ from vclcli.data.samples import Samples
 from vclcli.support.errors import VclError, explained
 from vclcli.support.files import atomic_write
 from vclcli.support.report import counted, log
+from vclcli.support.temporary import clear_abandoned
 from vclcli.tasks.retrieval.compressed import AT, Compressed
 from vclcli.tasks.retrieval.model import Model
-from vclcli.tasks.retrieval.neighbours import Vectors, ask, nearest
+from vclcli.tasks.retrieval.neighbours import Vectors, ask, may_load_faiss, nearest
 
 INDEX_FORMAT = 1
 EXACT_UP_TO = 100_000
@@ -32,6 +33,7 @@ class Index:
         checkpoint = model.checkpoint.path
         place = hashlib.sha256(os.fsencode(data.folder / checkpoint.name)).hexdigest()[:8]
         self.path = model.indexes / f"{data.folder.name[:40]}-{place}{model.space}.npz"
+        clear_abandoned(model.indexes)
         self.samples = data.samples()
         self._model = model
         self._model_key = model.checkpoint.model_key()
@@ -51,7 +53,7 @@ class Index:
 
     def search(self, exact: bool) -> Search:
         """From unit vectors (Q, D) and k to scores and samples' numbers (Q, k), with -1 for none."""
-        if exact or len(self.samples) <= EXACT_UP_TO:
+        if exact or len(self.samples) <= EXACT_UP_TO or not may_load_faiss():
             return partial(nearest, self.vectors(), gpu=self._model.gpu)
         path, made_from = self.path.with_suffix(".faiss"), self._model_key + self.samples.fingerprint()
         if not (compressed := Compressed.load(path, made_from)):

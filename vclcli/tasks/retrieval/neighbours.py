@@ -1,14 +1,28 @@
-"""Nearest neighbours by cosine, with FAISS."""
+"""Nearest neighbours by cosine: with FAISS, or on macOS with torch."""
 
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vclcli.support.errors import require
+
 Vectors = NDArray[np.float32]
+MOST_K = 1_000_000
 _MAX_GPU_K = 2048
 _LEAST_GPU_QUERIES = 256  # fewer are answered sooner than the index is copied
+
+
+def check_ks(ks: Sequence[int]) -> None:
+    require(len(ks) > 0 and 1 <= min(ks) <= max(ks) <= MOST_K, f"--k must be from 1 to {MOST_K:,}.")
+
+
+def may_load_faiss() -> bool:
+    """On macOS, FAISS and torch each load their own OpenMP, and together they crash."""
+    return sys.platform != "darwin"
 
 
 def unit(vectors: Vectors) -> Vectors:
@@ -24,6 +38,14 @@ def nearest(
 
     Unless `exact`, a graph is searched: its time grows more slowly than N, and a row of -1 means none found.
     """
+    if not may_load_faiss():
+        import torch
+
+        from vclcli.core.neighbours import top_neighbours
+
+        scores, rows = top_neighbours(torch.from_numpy(gallery), torch.from_numpy(queries), k)
+        return scores.numpy(), rows.numpy()
+
     import faiss
 
     index = faiss.index_factory(gallery.shape[1], "Flat" if exact else "HNSW32", faiss.METRIC_INNER_PRODUCT)

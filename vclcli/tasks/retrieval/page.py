@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vclcli.data.prepared import PreparedData
 from vclcli.data.samples import Sample
+from vclcli.support.outputs import record_output
 from vclcli.support.report import span
 from vclcli.tasks.pages import thumbnail, write_page
 
@@ -25,3 +26,4 @@ def write(path: Path, summary: str, rows: list[list[Card]]) -> None:
     """Each row is a query, then its neighbours."""
     helpers = {"thumbnail": cache(thumbnail), "name": lambda path: Path(path).name, "span": span}
     write_page(path, __package__, "page.html", summary=summary, rows=rows, **helpers)
+    record_output(path)

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from vclcli.data.prepared import PreparedData
 from vclcli.support.errors import explained, require
-from vclcli.support.files import StrPath, output_file
+from vclcli.support.files import StrPath
+from vclcli.support.outputs import guard_files, output_file
 from vclcli.tasks.inputs import open_data
 from vclcli.tasks.retrieval import page
 from vclcli.tasks.retrieval.across import CrossRecall, recall_across
 from vclcli.tasks.retrieval.model import Model
-from vclcli.tasks.retrieval.neighbours import Vectors
-from vclcli.tasks.retrieval.scoring import USUAL_KS, Scoring, can_be_scored
+from vclcli.tasks.retrieval.neighbours import Vectors, check_ks
+from vclcli.tasks.retrieval.scoring import USUAL_KS, Recall, Scoring, can_be_scored
 from vclcli.tasks.senses import is_cross_modal
 
 _PAGE_QUERIES, _PAGE_NEIGHBOURS = 30, 5
@@ -23,8 +24,10 @@ _PAGE_QUERIES, _PAGE_NEIGHBOURS = 30, 5
 
 @dataclass(frozen=True)
 class RecallResult:
-    recall: dict[int, float]  # per cent, by k
-    untrained: dict[int, float]
+    """Scores are of the test videos that the model has never seen, and None if there are none."""
+
+    recall: dict[int, float] | None  # per cent, by k
+    untrained: dict[int, float] | None
     queries: int
     gallery: int
     classes: int
@@ -32,6 +35,7 @@ class RecallResult:
     data: Path
     checkpoint: Path
     across: dict[str, CrossRecall]  # for a run that has learned from sound or text
+    seen_in_training: Recall | None = None
 
 
 @explained
@@ -44,23 +48,26 @@ def retrieve(
     weights: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     device: str = "auto",
+    overwrite: bool = False,
 ) -> RecallResult:
     """Score a run on labelled data, beside the same network before training."""
-    require(len(k) > 0 and min(k) >= 1, "--k must be at least 1.")
+    check_ks(k)
     page_path = output_file(html, ".html", ".htm")
+    guard_files([page_path], overwrite=overwrite)
     model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
     across = recall_across(model, prepared, k) if is_cross_modal(model.checkpoint) else {}
     if across and not can_be_scored(prepared):
         require(not html, "--html shows classes, and the data has none. Use it with --text or --audio.")
         protocol = "each sense of a sample queries another, by cosine"
-        return RecallResult({}, {}, 0, 0, 0, protocol, prepared.folder, model.checkpoint.path, across)
+        return RecallResult(None, None, 0, 0, 0, protocol, prepared.folder, model.checkpoint.path, across)
     scoring = Scoring(prepared)
-    ((trained, untrained),) = scoring.vectors([model])
+    (vectors,), evaluation = scoring.vectors([model]), scoring.evaluation(model)
+    unseen, seen = scoring.recall(evaluation, vectors, k, model.gpu)
     result = RecallResult(
-        recall=scoring.recall(trained, k, model.gpu),
-        untrained=scoring.recall(untrained, k, model.gpu),
-        queries=len(scoring.test),
+        recall=unseen.recall if unseen else None,
+        untrained=unseen.untrained if unseen else None,
+        queries=unseen.queries if unseen else 0,
         gallery=len(scoring.train),
         classes=int(scoring.labels.max()) + 1,
         protocol=f"test videos query training videos by cosine; mean of up to {model.settings.test_clips} "
@@ -69,16 +76,20 @@ def retrieve(
         data=prepared.folder,
         checkpoint=model.checkpoint.path,
         across=across,
+        seen_in_training=seen,
     )
-    if page_path:
-        scores, found = scoring.search(trained, _PAGE_NEIGHBOURS, model.gpu)
-        _write_page(page_path, result, prepared, scoring.test, np.array(scoring.train)[found], scores)
+    if page_path and (scored := unseen or seen):
+        scores, found = scoring.search(vectors.trained, _PAGE_NEIGHBOURS, model.gpu)
+        shown = evaluation.unseen if unseen else evaluation.seen
+        queries, neighbours = np.array(scoring.test)[shown].tolist(), np.array(scoring.train)[found[shown]]
+        _write_page(page_path, scored, not unseen, prepared, queries, neighbours, scores[shown])
     return result
 
 
 def _write_page(
     path: Path,
-    result: RecallResult,
+    scored: Recall,
+    were_seen: bool,
     data: PreparedData,
     test: list[int],
     found: NDArray[np.int64],
@@ -93,7 +104,10 @@ def _write_page(
         for query in (by_class[place] for place in spread)
     ]
     figures = ", ".join(
-        f"R@{k} {value:.1f} (untrained {result.untrained[k]:.1f})" for k, value in result.recall.items()
+        f"R@{k} {value:.1f} (untrained {scored.untrained[k]:.1f})" for k, value in scored.recall.items()
     )
-    summary = f"{figures}. Shown: {len(rows)} of {len(test):,} test videos, evenly spread over the classes."
+    lead = "No true score: all of these videos were seen in training. On them, " if were_seen else ""
+    summary = (
+        f"{lead}{figures}. Shown: {len(rows)} of {len(test):,} test videos, evenly spread over the classes."
+    )
     page.write(path, summary, rows)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,13 @@ from numpy.typing import NDArray
 
 from vclcli.core.whitening import whitening_matrix
 from vclcli.data.prepared import PreparedData
-from vclcli.data.samples import Sample
-from vclcli.data.store import file_key
+from vclcli.data.sampling import Integers
 from vclcli.support.errors import UsageError
-from vclcli.support.report import counted, log
+from vclcli.support.report import log
+from vclcli.tasks.evaluation import Evaluation, scored_rows
 from vclcli.tasks.retrieval.index import Index
 from vclcli.tasks.retrieval.model import Model
 from vclcli.tasks.retrieval.neighbours import Vectors, nearest, unit
-from vclcli.training.checkpoint import Checkpoint
 
 USUAL_KS = (1, 5, 10, 20)
 
@@ -29,8 +29,13 @@ class VideoVectors(NamedTuple):
     untrained: Vectors
 
 
-def scored_rows(data: PreparedData) -> list[int]:
-    return data.labelled("test") or data.labelled("val")
+@dataclass(frozen=True)
+class Recall:
+    """In per cent, by k."""
+
+    recall: dict[int, float]
+    untrained: dict[int, float]
+    queries: int
 
 
 def can_be_scored(data: PreparedData) -> bool:
@@ -50,9 +55,7 @@ class Scoring:
     def vectors(self, models: Sequence[Model]) -> list[VideoVectors]:
         """Models that take the same clips share one pass over the data."""
         alike: dict[object, list[Model]] = defaultdict(list)
-        tested = self._samples.of_videos(self.test)
         for model in models:
-            warn_of_leak(model.checkpoint, tested, "recall")
             alike[model.embedder.clips_key].append(model)
         found = {model: vectors for group in alike.values() for model, vectors in self._embed(group).items()}
         return [found[model] for model in models]
@@ -60,9 +63,22 @@ class Scoring:
     def search(self, vectors: Vectors, k: int, gpu: int | None) -> tuple[Vectors, NDArray[np.int64]]:
         return nearest(vectors[: len(self.train)], vectors[len(self.train) :], k, gpu)
 
-    def recall(self, vectors: Vectors, ks: Sequence[int], gpu: int | None) -> dict[int, float]:
-        found = self.search(vectors, max(ks), gpu)[1]
-        return recall_at(ks, self.labels[found], self.labels[len(self.train) :])
+    def evaluation(self, model: Model) -> Evaluation:
+        """Its places are those in `test`."""
+        return Evaluation.of_rows(model.checkpoint, self._data, self.test, gallery=self.train)
+
+    def recall(
+        self, evaluation: Evaluation, vectors: VideoVectors, ks: Sequence[int], gpu: int | None
+    ) -> tuple[Recall | None, Recall | None]:
+        """Of the queries that the model has not seen, and of those that it has."""
+        trained, untrained = (self.labels[self.search(each, max(ks), gpu)[1]] for each in vectors)
+        wanted = self.labels[len(self.train) :]
+
+        def measure(places: Integers) -> Recall:
+            ours, baseline = (recall_at(ks, found[places], wanted[places]) for found in (trained, untrained))
+            return Recall(ours, baseline, len(places))
+
+        return evaluation.scores(measure)
 
     def _embed(self, models: list[Model]) -> dict[Model, VideoVectors]:
         starts = {_start_of(model): model for model in models}
@@ -83,13 +99,6 @@ class Scoring:
         sums = np.zeros((len(self._positions), vectors.shape[1]), np.float32)
         np.add.at(sums, [self._positions[video] for video in self._samples.videos.tolist()], vectors)
         return unit(sums)
-
-
-def warn_of_leak(state: Checkpoint, tested: Sequence[Sample], measure: str) -> None:
-    seen = set(state.trained_on.split())
-    if leaked := {sample.video for sample in tested if file_key(sample.entry.stem) in seen}:
-        videos = counted(len(leaked), "test video")
-        log.warning("%s was trained on %s, so its %s is too high.", state.path.parent, videos, measure)
 
 
 def recall_at(ks: Sequence[int], found: NDArray[np.int64], wanted: NDArray[np.int64]) -> dict[int, float]:

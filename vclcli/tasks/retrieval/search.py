@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +13,18 @@ import numpy as np
 from vclcli.data.prepared import PreparedData
 from vclcli.data.samples import Sample
 from vclcli.support.errors import explained, require
-from vclcli.support.files import StrPath, absolute, output_file, several
+from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.outputs import guard_files, output_file
 from vclcli.support.report import counted
+from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.inputs import find_run_of, open_data
 from vclcli.tasks.loose import store_loose
 from vclcli.tasks.retrieval import page
 from vclcli.tasks.retrieval.index import Index
 from vclcli.tasks.retrieval.model import Model
-from vclcli.tasks.retrieval.neighbours import Vectors
+from vclcli.tasks.retrieval.neighbours import Vectors, check_ks
 from vclcli.tasks.retrieval.spaces import Spaces
-from vclcli.tasks.senses import WITH_SOUND, WITH_TEXT, train_one_of
+from vclcli.tasks.senses import WITH_SOUND, WITH_TEXT, check_words, train_one_of
 
 _PAGE_QUERIES, _PAGE_NEIGHBOURS = 200, 20
 _SPARE = 16
@@ -66,10 +67,12 @@ def search(
     weights: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     device: str = "auto",
+    overwrite: bool = False,
 ) -> list[Match]:
     """The `k` samples nearest to each video, sentence or sound file. A video never finds its own file."""
-    require(k >= 1, "--k must be at least 1.")
+    check_ks([k])
     page_path = output_file(html, ".html", ".htm")
+    guard_files([page_path], overwrite=overwrite)
     videos, sounds, sentences = several(queries), several(audio), list(map(str, several(text)))
     require(sum(map(bool, (videos, sounds, sentences))) <= 1, "Give only one of --query, --text and --audio.")
     require(all(map(str.strip, sentences)), "--text is empty. Say what to look for.")
@@ -78,9 +81,10 @@ def search(
         checkpoint = find_run_of(methods, train_one_of(methods))
     model = Model(checkpoint, device, weights, settings)
     prepared = open_data(data, model.checkpoint.data)
-    with TemporaryDirectory(prefix="vcl-") as store:
+    with scratch_folder() as store:
         if sentences:
             spaces = Spaces(model, "text")
+            check_words(model.checkpoint, sentences, prepared)
             asked = list(map(_Query, sentences, spaces.texts(sentences, "video")))
             model = spaces.video_model("text")
         elif sounds:
@@ -92,7 +96,7 @@ def search(
             ]
             model = spaces.video_model("audio")
         else:
-            asked = _video_queries(videos, model, prepared, Path(store))
+            asked = _video_queries(videos, model, prepared, store)
         index = Index(model, prepared)
         answers = _answers(asked, index, prepared, k, exact)
         if page_path:

@@ -35,7 +35,6 @@ class Named:
 class Inputs:
     name: str
     footage: Footage
-    files: list[Path]  # which no output may replace
     pictures: Pictures | None = None
     lidar: Path | None = None
     calibration: kitti.Calibration | None = None
@@ -45,6 +44,15 @@ class Inputs:
         return (
             kitti.read_scan(self.lidar, frame, self.calibration) if self.lidar and self.calibration else None
         )
+
+
+def input_paths(place: Located, named: Named, alone: bool) -> list[Path | None]:
+    """What no output may replace. A MOTChallenge folder's truth and frames count, read or not."""
+    companions = [companion(path, place.name, alone, kind) for kind, path in vars(named).items()]
+    beside = (
+        [place.home / name for name in ("gt/gt.txt", "gt.txt", "det/det.txt", "img1")] if place.home else []
+    )
+    return [*place.detections, place.pictures, *companions, *beside]
 
 
 def read_inputs(
@@ -96,9 +104,8 @@ def read_inputs(
     footage = Footage(found, projection=calibration.projection if calibration else None)
     if oxts and calibration:
         footage = replace(footage, poses=kitti.read_poses(oxts, calibration, found.length))
-    files = [*place.detections, *filter(None, (video, truth, calib, oxts))]
     return Inputs(
-        place.name, footage, files, Pictures(video, place.home) if video else None, lidar, calibration, true
+        place.name, footage, Pictures(video, place.home) if video else None, lidar, calibration, true
     )
 
 

@@ -2,14 +2,13 @@
 
 import dataclasses
 import json
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from vclcli.data.manifest import write_table
-from vclcli.support import workspace
 from vclcli.support.errors import require
-from vclcli.support.files import StrPath, absolute, output_file, write_text
+from vclcli.support.files import StrPath, absolute, write_text
+from vclcli.support.outputs import output_file, record_output
 from vclcli.tasks.tracking.files.write import result_text, rows_of
 from vclcli.tasks.tracking.table import Boxes
 
@@ -29,26 +28,12 @@ def places(named: StrPath, names: Sequence[str], *suffixes: str) -> list[Path]:
     return [path / f"{name}{suffixes[0]}" for name in names]
 
 
-def usual_folder(source: Path) -> Path:
-    return next(
-        path for path in workspace.numbered(workspace.home() / "tracks" / source.stem) if not path.exists()
-    )
-
-
-def check_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    given = set(map(os.path.realpath, inputs))
-    for path in outputs:
-        require(
-            os.path.realpath(path) not in given,
-            f"{path}: this is an input. Choose another place to write to.",
-        )
-
-
 def write_result(path: Path, name: str, tracks: Boxes) -> None:
     if path.suffix.lower() == ".jsonl":
         write_text(path, "".join(json.dumps(dataclasses.asdict(row)) + "\n" for row in rows_of(name, tracks)))
     else:
         write_text(path, result_text(tracks))
+    record_output(path)
 
 
 def write_detections(path: Path, found: Boxes) -> None:

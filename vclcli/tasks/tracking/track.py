@@ -8,15 +8,16 @@ from statistics import fmean
 from typing import Any
 
 from vclcli.support import workspace
-from vclcli.support.errors import explained, require, suggest
+from vclcli.support.errors import UsageError, explained, require, suggest
 from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.outputs import guard_files
 from vclcli.support.report import log, progress
 from vclcli.tasks.tracking import outputs
-from vclcli.tasks.tracking.association.settings import TrackSettings, settings_for
+from vclcli.tasks.tracking.association.settings import OFFLINE_KEYS, TrackSettings, settings_for
 from vclcli.tasks.tracking.files.layout import find_sequences
 from vclcli.tasks.tracking.files.read import SCALES
 from vclcli.tasks.tracking.files.write import TrackRow, rows_of
-from vclcli.tasks.tracking.inputs import Inputs, Named, read_inputs
+from vclcli.tasks.tracking.inputs import Inputs, Named, input_paths, read_inputs
 from vclcli.tasks.tracking.scoring.scores import Scored, TrackScores, score
 from vclcli.tasks.tracking.table import Boxes
 from vclcli.tasks.tracking.tracks import class_settings, for_scores, tracks_of
@@ -93,57 +94,56 @@ def track(
     training = {
         key: changes.pop(key) for key in list(changes) if learn and key not in TrackSettings.model_fields
     }
+    for key in () if offline else sorted(changes.keys() & OFFLINE_KEYS):
+        raise UsageError(f"--set {key} would change nothing without --offline. Add that, or leave it out.")
     source = absolute(detections)
     located = find_sequences(source, list(map(str, several(only))))
     require(
         not (detector and located[0].detections),
         f"{source}: these are detections. --detector is for a video.",
     )
-    names, folder = [place.name for place in located], absolute(out) if out else outputs.usual_folder(source)
-    results = (
-        outputs.places(folder, names, *outputs.RESULT_SUFFIXES)
-        if out
-        else [folder / f"{name}.txt" for name in names]
-    )
+    names, alone = [place.name for place in located], len(located) == 1
     films = outputs.places(film, names, ".mp4") if film else []
-    for path in films:
-        require(
-            overwrite or not path.exists(), f"{path}: it is there already. Add --overwrite to replace it."
+    with workspace.named_or_reserved(absolute(out) if out else None, f"tracks/{source.stem}") as folder:
+        results = (
+            outputs.places(folder, names, *outputs.RESULT_SUFFIXES)
+            if out
+            else [folder / f"{name}.txt" for name in names]
         )
+        inputs = [path for place in located for path in input_paths(place, named, alone)]
+        guard_files([*results, *films], inputs, overwrite=overwrite)
+        if not located[0].detections:  # a wrong key is refused before the long work
+            settings_for(preset, None, changes)
+        detect = _detecting(detector or DETECTOR, device)
+        given = [
+            read_inputs(place, named, alone, scores, list(map(str, several(classes))), detect)
+            for place in located
+        ]
+        require(
+            len({one.footage.detections.space for one in given if len(one.footage.detections)}) < 2,
+            f"{source}: it mixes KITTI's detections with others. Track them apart.",
+        )
+        changes = for_scores([one.footage.detections for one in given], preset) | changes
+        for one in given:
+            class_settings(one.footage.detections, preset, changes)
+            if one.pictures and camera and preset.lower() == "vcl" and len(one.footage.detections):
+                from vclcli.tasks.tracking.camera import camera_shifts
 
-    if not located[0].detections:  # a wrong key is refused before the long work
-        settings_for(preset, None, changes)
-    detect = _detecting(detector or DETECTOR, device)
-    given = [
-        read_inputs(place, named, len(located) == 1, scores, list(map(str, several(classes))), detect)
-        for place in located
-    ]
-    outputs.check_apart([*results, *films], (path for one in given for path in one.files))
-    require(
-        len({one.footage.detections.space for one in given if len(one.footage.detections)}) < 2,
-        f"{source}: it mixes KITTI's detections with others. Track them apart.",
-    )
-    changes = for_scores([one.footage.detections for one in given], preset) | changes
-    for one in given:
-        class_settings(one.footage.detections, preset, changes)
-        if one.pictures and camera and preset.lower() == "vcl" and len(one.footage.detections):
-            from vclcli.tasks.tracking.camera import camera_shifts
+                one.footage = replace(one.footage, poses=camera_shifts(one.pictures, one.footage.detections))
+        run, with_looks = None, dict[str, object]()
+        if learn or checkpoint:
+            from vclcli.tasks.tracking.learning.looks import add_looks
 
-            one.footage = replace(one.footage, poses=camera_shifts(one.pictures, one.footage.detections))
-    run, with_looks = None, dict[str, object]()
-    if learn or checkpoint:
-        from vclcli.tasks.tracking.learning.looks import add_looks
+            flags = with_flags(training, steps=steps, minutes=minutes, seed=seed)
+            run, with_looks = add_looks(given, checkpoint, preset, changes, flags, device)
 
-        flags = with_flags(training, steps=steps, minutes=minutes, seed=seed)
-        run, with_looks = add_looks(given, checkpoint, preset, changes, flags, device)
-
-    found: dict[str, Boxes] = {}
-    with progress("Tracking") as show:
-        for one, path in zip(given, results, strict=True):
-            show(len(found) / len(given), f"{len(found):,} of {len(given):,} sequences")
-            own = changes if one.footage.looks is None else with_looks | changes
-            found[one.name] = tracks_of(one.footage, preset, own, offline)
-            outputs.write_result(path, one.name, found[one.name])
+        found: dict[str, Boxes] = {}
+        with progress("Tracking") as show:
+            for one, path in zip(given, results, strict=True):
+                show(len(found) / len(given), f"{len(found):,} of {len(given):,} sequences")
+                own = changes if one.footage.looks is None else with_looks | changes
+                found[one.name] = tracks_of(one.footage, preset, own, offline)
+                outputs.write_result(path, one.name, found[one.name])
     _hand_over(given, found, films, each)
     return _result(given, found, results, films, run)
 
@@ -157,7 +157,8 @@ def _detecting(name: str, device: str) -> Callable[[Path], Boxes]:
 
     def detect(video: Path) -> Boxes:
         found: Boxes = detector().detect(video)
-        outputs.write_detections(kept := workspace.new_file("detections", ".csv"), found)
+        with workspace.reserved("detections", ".csv") as kept:
+            outputs.write_detections(kept, found)
         log.info("The detections are kept in %s. Give that, with --video, to track again.", kept)
         return found
 

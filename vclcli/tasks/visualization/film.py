@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -14,6 +13,7 @@ from vclcli.media.packets import Pixels
 from vclcli.media.write import write_mp4
 from vclcli.support.files import atomic_write
 from vclcli.support.report import printable, progress
+from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.figures import shortened
 from vclcli.tasks.pages import write_page
 
@@ -40,8 +40,8 @@ def write_film(path: Path, film: Film) -> None:
     elif path.suffix.lower() == ".mp4":
         write_mp4(path, _frames(film), film.rate)
     else:
-        with TemporaryDirectory(prefix="vcl-") as folder:
-            write_mp4(video := Path(folder) / "film.mp4", _frames(film), film.rate)
+        with scratch_folder() as folder:
+            write_mp4(video := folder / "film.mp4", _frames(film), film.rate)
             encoded = base64.b64encode(video.read_bytes()).decode()
         write_page(path, __package__, "film.html", film=film, video=encoded)
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from vclcli.data.store import StoreSettings
 from vclcli.support import workspace
 from vclcli.support.errors import explained, require, suggest
-from vclcli.support.files import StrPath, absolute, output_file, several
-from vclcli.tasks.course import Beginning, Course
+from vclcli.support.files import StrPath, absolute, several
+from vclcli.support.outputs import guard_files, output_file, record_output
+from vclcli.support.temporary import scratch_folder
+from vclcli.tasks.course import Beginning, Course, check_settings
 from vclcli.tasks.inputs import find_run, open_data, run_names
 from vclcli.tasks.loose import store_one
 from vclcli.tasks.retrieval.model import Model
@@ -63,26 +64,31 @@ def visualize(
     most = MOST_RUNS if kind in ("kernels", "activations") else 1
     require(len(runs) <= most, f"`vcl visualize {kind}` takes at most {most} for --checkpoint.")
     require((seed or 0) >= 0, "--seed must be at least 0.")
-    path = output_file(out, *suffixes) or workspace.new_file(kind, suffixes[0])
-    taken_video = path.suffix.lower() == ".mp4" and path.exists()
-    require(
-        overwrite or not taken_video, f"{path}: this video exists. Add --overwrite, or choose another --out."
-    )
-
-    if kind == "views":
-        require(not (recipe and runs), "--recipe and --checkpoint each name a recipe. Give only one.")
-        _views(path, recipe or "quick", runs, data, with_flags(settings, seed=seed))
-        return Visualization(kind, path)
+    require(not (recipe and runs), "--recipe and --checkpoint each name a recipe. Give only one.")
     require(kind != "activations" or bool(video), "Name a video: vcl visualize activations clip.mp4")
-    opened = [Model(run, device) for run in dict.fromkeys(map(absolute, runs)) or [find_run(None)]]
+
+    with workspace.named_or_reserved(output_file(out, *suffixes), kind, suffixes[0]) as path:
+        guard_files([path], [video], overwrite=overwrite)
+        if kind == "views":
+            _views(path, recipe or "quick", runs, data, with_flags(settings, seed=seed))
+        else:
+            opened = [Model(run, device) for run in dict.fromkeys(map(absolute, runs)) or [find_run(None)]]
+            _of_models(kind, path, opened, video, data, seed or 0)
+    if path.suffix.lower() != ".mp4":  # a video is replaced only with --overwrite, whoever wrote it
+        record_output(path)
+    return Visualization(kind, path)
+
+
+def _of_models(
+    kind: str, path: Path, opened: list[Model], video: StrPath | None, data: StrPath | None, seed: int
+) -> None:
     models = dict(zip(run_names([model.checkpoint.path for model in opened]), opened, strict=True))
     if kind == "kernels":
         write_film(path, kernel_film({name: model.encoder for name, model in models.items()}))
     elif kind == "embedding":
-        write_atlas(path, opened[0], open_data(data, opened[0].checkpoint.data), seed or 0)
+        write_atlas(path, opened[0], open_data(data, opened[0].checkpoint.data), seed)
     else:
         _activations(path, models, absolute(video or ""))
-    return Visualization(kind, path)
 
 
 def _views(
@@ -98,14 +104,12 @@ def _views(
         course.verb = file.verb
         beginning = course.begin(file, file.values(), changes)
     prepared = open_data(data, fallback)
+    check_settings(beginning.recipe, changes, prepared)
     write_film(path, view_film(beginning, prepared, course.material(prepared, beginning.recipe, "").samples))
 
 
 def _activations(path: Path, models: dict[str, Model], named: Path) -> None:
     side = max(SHORT_SIDE, *(model.settings.short_side for model in models.values()))
-    with TemporaryDirectory(prefix="vcl-") as store:
-        video = store_one(named, Path(store), StoreSettings(side))
-        require(
-            path.resolve() != video.path.resolve(), f"{path}: it is the video itself. Choose another --out."
-        )
+    with scratch_folder() as store:
+        video = store_one(named, store, StoreSettings(side))
         write_film(path, activation_film(models, video))

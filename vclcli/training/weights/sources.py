@@ -1,8 +1,11 @@
 """What the key `weights` names, which settings suit it, and how it gets into an encoder."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,6 +32,8 @@ _USUAL_SIZE, _LARGE_SIZE, _LARGEST_OWN_SIZE = 112, 224, 384
 _KINETICS = ((0.43216, 0.394666, 0.37645), (0.22803, 0.22145, 0.216989))
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
+_Colours = tuple[tuple[float, ...], ...]  # the mean and the deviation of red, green and blue
+
 
 class Weights:
     def __init__(self, name: str) -> None:
@@ -41,7 +46,7 @@ class Weights:
         """Those that suit the weights, beside those that the user has `given`."""
         backbone = str(given.get("backbone", "")).lower()
         if self._timm_name or backbone in IMAGE_BACKBONES or ("image_model" in given and not backbone):
-            model = self._timm_name or str(given.get("image_model", "resnet18")).lower().partition(".")[0]
+            model = self._timm_name or str(given.get("image_model", "resnet18")).lower()
             own = {"backbone": "late_fusion", "image_model": model.partition(".")[0]}
             return _IMAGE_CLIP | own | {"size": _size_for(model)}
         backbone = backbone or self._recognise()
@@ -51,7 +56,7 @@ class Weights:
     def filler(self, settings: RunSettings) -> Filler:
         architecture = self._timm_name.partition(".")[0]
         if architecture and (
-            settings.backbone not in IMAGE_BACKBONES or settings.image_model != architecture
+            settings.backbone not in IMAGE_BACKBONES or settings.image_model.partition(".")[0] != architecture
         ):
             raise UsageError(
                 f"{self.name}: these weights need image_model {architecture}, and one of these as the "
@@ -101,11 +106,46 @@ class Weights:
                 "the network, or download them elsewhere and name the file."
             ) from error
 
-    def _colours(self, settings: RunSettings) -> tuple[tuple[float, ...], ...]:
+    def _colours(self, settings: RunSettings) -> _Colours:
         """The mean and the deviation that the weights were trained with."""
         if settings.backbone in IMAGE_BACKBONES:
-            return tuple(_about(self._timm_name or settings.image_model, key) for key in ("mean", "std"))
+            return (
+                _colours_of(self._timm_name) if self._timm_name else self._files_colours(settings.image_model)
+            )
         return _IMAGENET if settings.backbone == "swin3d_t" else _KINETICS
+
+    def _files_colours(self, model: str) -> _Colours:
+        """A state dict does not say them, and the published weights of one model may differ in them."""
+        import timm
+
+        assert self._path
+        tags = timm.list_pretrained(f"{model}.*")
+        if len(set(map(_colours_of, tags))) <= 1:  # they agree, or the tag is given
+            return _colours_of(model)
+        if beside := _configured_colours(self._path.with_name("config.json"), model):
+            return beside
+        place = "/".join(self._path.parts[-4:]).lower()  # as deep as the hub's cache names a file
+        if named := [tag for tag in tags if tag in place]:
+            return _colours_of(max(named, key=len))
+        raise UsageError(
+            f"{self.name}: the weights of {model} differ in how they normalise colours, and this file does "
+            f"not say which it holds. Give its tag, as in --set image_model={tags[0]}. The tags are: "
+            f"{', '.join(tag.partition('.')[2] for tag in tags)}."
+        )
+
+
+def _configured_colours(path: Path, model: str) -> _Colours | None:
+    """From the file that timm saves beside a model's weights."""
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        config = json.loads(path.read_bytes())
+        colours = tuple(tuple(map(float, config["pretrained_cfg"][key])) for key in ("mean", "std"))
+        if config["architecture"] == model and all(len(each) == 3 for each in colours):
+            return colours
+    return None
+
+
+def _colours_of(model: str) -> _Colours:
+    return tuple(tuple(_about(model, key)) for key in ("mean", "std"))
 
 
 @cache

@@ -21,7 +21,6 @@ from vclcli.tasks.tracking.learning.feed import Lesson, LinkFeed, shown
 from vclcli.tasks.tracking.learning.pseudo import pseudo_tracks
 from vclcli.tasks.tracking.learning.shapes import Shapes
 from vclcli.tasks.tracking.tracks import class_settings
-from vclcli.training import run_folder
 from vclcli.training.budget import Budget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device
@@ -80,6 +79,7 @@ def appearance_recipe(points: bool, overrides: Mapping[str, object]) -> Recipe:
     recipe = resolve(
         file.name, file.values() | ({"backbone": "pointnet"} if points else {}), file.path, overrides
     )
+    recipe.refuse_unused(overrides)
     run = recipe.run
     fixed = (run.method, run.view, run.frames, run.weights, run.backbone == "pointnet") == (
         "appearance",
@@ -104,7 +104,6 @@ def trained(recipe: Recipe, lessons: list[Lesson], device: torch.device, began: 
     count = sum(len(crowd) for _, crowd in feed.crowds)
     log.info("Recipe %s, %s, into %s", recipe.name, counted(count, "tracked detection"), folder)
     state = Checkpoint(folder / workspace.RUN_MARKER, recipe, "", "", "", {})
-    run_folder.write_recipe(folder, recipe)
     budget = Budget(recipe.run.step_limit(count), recipe.run.minutes, 0.0, began)
     train(state, state.method(count, device), feed, feed, budget, device)
     return state

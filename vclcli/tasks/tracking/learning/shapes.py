@@ -1,12 +1,14 @@
 """What the network is shown of each detection: its crop of the picture, or the lidar points in its box."""
 
 import tempfile
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from vclcli.support.report import counted, log, progress
+from vclcli.support.temporary import writing_to_temporary_folder
 from vclcli.tasks.tracking.association.spaces import Reals
 from vclcli.tasks.tracking.inputs import Inputs
 
@@ -21,8 +23,11 @@ class Shapes:
         found = given.footage.detections
         self.known = np.zeros(len(found), bool)
         form, kind = ((POINTS, 3), "f4") if given.lidar else ((side, side, 3), "u1")
-        with tempfile.TemporaryFile() as file:
-            self.values: np.ndarray = np.memmap(file, kind, "w+", shape=(len(found), *form))
+        with writing_to_temporary_folder(), tempfile.TemporaryFile() as file:
+            # A map that runs out of disk ends the process, so the room is claimed first.
+            file.writelines(repeat(np.zeros(form, kind).tobytes(), len(found)))
+            file.flush()
+            self.values: np.ndarray = np.memmap(file, kind, "r+", shape=(len(found), *form))
         (self._cut_points if given.lidar else self._cut_crops)(given)
 
     def _cut_crops(self, given: Inputs) -> None:

@@ -1,0 +1,69 @@
+"""The options that a prepared set remembers, and the description in which it keeps them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vclcli.data.layouts.split import USUAL_TEST_SHARE, Draw
+from vclcli.data.prepared import DATA_FORMAT
+from vclcli.data.store import StoreSettings
+from vclcli.support.errors import require
+from vclcli.support.files import absolute
+from vclcli.support.version import __version__
+
+_OF_THE_LISTING = ("splits", "split", "labels", "test_share", "seed")
+
+
+@dataclass(frozen=True)
+class PrepareOptions:
+    splits: str | None = None
+    split: int | None = None
+    labels: bool = True
+    test_share: float | None = None
+    seed: int = 0
+    size: int = StoreSettings.size
+    frame_rate: float = StoreSettings.frame_rate
+    shots: bool = StoreSettings.shots
+    segment: float | None = None
+
+    @classmethod
+    def described_by(cls, description: Mapping[str, Any], *, labelled: bool) -> "PrepareOptions":
+        """A set of vcl 0.1 holds no `options`. Its draw and whether it is `labelled` tell some of them."""
+        drawn = dict(description.get("drawn_split") or {})
+        if labelled and drawn.get("test_share") == USUAL_TEST_SHARE:
+            del drawn["test_share"]
+        own = description.get("options", drawn)
+        return cls(**own, **description.get("store", {}), segment=description.get("segment"))
+
+    @property
+    def store(self) -> StoreSettings:
+        return StoreSettings(self.size, self.frame_rate, self.shots)
+
+    def changed_by(self, given: Mapping[str, Any], earlier_origin: str, origin: str) -> "PrepareOptions":
+        """With the flags that were given. Remembered lists may have moved along with their source."""
+        if "splits" in given:
+            same_lists = given["splits"] == self.splits
+            return replace(self, **{"split": self.split if same_lists else None, **given})
+        if not self.splits or os.path.exists(self.splits):
+            return replace(self, **given)
+        moved = absolute(Path(origin, os.path.relpath(self.splits, earlier_origin)))
+        require(
+            moved.exists(),
+            f"{self.splits}: this set takes its split from there, and it is gone. Give its new place as "
+            "--splits, or start anew with --overwrite.",
+        )
+        return replace(self, splits=str(moved), **given)
+
+    def describe(self, origin: str, draw: Draw | None, mounts: list[str]) -> dict[str, Any]:
+        return {
+            "format": DATA_FORMAT,
+            "vcl": __version__,
+            "source": origin,
+            "store": asdict(self.store),
+            "segment": self.segment,
+            "drawn_split": draw._asdict() if draw else None,
+            "options": {key: getattr(self, key) for key in _OF_THE_LISTING},
+            "mounts": mounts,
+        }

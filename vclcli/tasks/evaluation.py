@@ -1,0 +1,85 @@
+"""The one way to a score: it keeps the videos that a model has seen apart from those that it has not."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+
+from vclcli.data.content import digests
+from vclcli.data.prepared import PreparedData
+from vclcli.data.sampling import Integers
+from vclcli.data.store import file_key
+from vclcli.support.errors import VclError
+from vclcli.support.report import counted, log
+from vclcli.training.checkpoint import UNRECORDED, Checkpoint
+
+_Score = TypeVar("_Score")
+
+
+class Evaluation:
+    """The videos to be scored, as their places in the list that was given."""
+
+    def __init__(
+        self, state: Checkpoint, videos: Sequence[tuple[str, str]], gallery: Iterable[str] = ()
+    ) -> None:
+        """
+        Args:
+            videos: The content of each, and the name of its entry.
+            gallery: The contents that they are compared with. A video that would find itself counts as seen.
+        """
+        known = digests([*training_contents(state), *gallery])
+        is_seen = [not known.isdisjoint(digests([content, file_key(entry)])) for content, entry in videos]
+        self.seen, self.unseen = np.flatnonzero(is_seen), np.flatnonzero(np.logical_not(is_seen))
+        if UNRECORDED in known:
+            log.warning(
+                "%s comes from an export that does not record its training videos, so any of these may be "
+                "among them. Export its run again.",
+                state.path.parent,
+            )
+        if len(self.seen):
+            log.warning(
+                "%s: %s of the %s to be scored %s among the training videos, and %s scored apart.%s",
+                state.path.parent,
+                f"{len(self.seen):,}",
+                counted(len(videos), "video"),
+                *(("is", "is") if len(self.seen) == 1 else ("are", "are")),
+                "" if len(self.unseen) else " For a true score, test on videos that it has never seen.",
+            )
+
+    @classmethod
+    def of_rows(
+        cls, state: Checkpoint, data: PreparedData, rows: Sequence[int], gallery: Sequence[int] = ()
+    ) -> Self:
+        """Of a prepared set's manifest."""
+        entries = (data.entries[row] for row in rows)
+        return cls(state, list(zip(data.contents(rows), entries, strict=True)), data.contents(gallery))
+
+    def scores(self, measure: Callable[[Integers], _Score]) -> tuple[_Score | None, _Score | None]:
+        """`measure` of the unseen videos' places, and of the seen ones'. None where there are none."""
+        unseen, seen = (measure(places) if len(places) else None for places in (self.unseen, self.seen))
+        return unseen, seen
+
+
+def scored_rows(data: PreparedData) -> list[int]:
+    return data.labelled("test") or data.labelled("val")
+
+
+def training_contents(state: Checkpoint) -> list[str]:
+    """Of all that the weights have learned from.
+
+    A run of vcl 0.1 holds file keys, which a copy does not keep. Its own sets, if they are still there, give
+    their contents.
+    """
+    recorded = state.trained_on.split()
+    file_keys = {each for each in recorded if "-" not in each}
+    contents: dict[str, str] = {}
+    for folder in filter(None, (state.data, state.target)) if file_keys else ():
+        with suppress(VclError):
+            data = PreparedData.open(Path(folder))
+            rows = {
+                key: row for row, entry in enumerate(data.entries) if (key := file_key(entry)) in file_keys
+            }
+            contents |= dict(zip(rows, data.contents(rows.values()), strict=True))
+    return [contents.get(each, each) for each in recorded]

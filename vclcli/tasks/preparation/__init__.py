@@ -1,0 +1,1 @@
+"""Decoding videos into a prepared set, and bringing one up to date."""

@@ -1,0 +1,190 @@
+"""Decodes videos into a prepared set, or brings one up to date."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from pathlib import Path
+
+from vclcli.data import prepared
+from vclcli.data.history import write_history
+from vclcli.data.in_use import has_readers
+from vclcli.data.ingest import Ingested, ingest, sweep
+from vclcli.data.layouts.find import find_videos
+from vclcli.data.layouts.listing import Listing
+from vclcli.data.layouts.offline import mount_points, out_of_reach
+from vclcli.data.manifest import COLUMNS, write_table
+from vclcli.data.options import PrepareOptions
+from vclcli.data.pool import STALL_SECONDS
+from vclcli.data.rows import LeftOut, Sorted, manifest_row, sort_out, text_rows
+from vclcli.data.segments import MIN_SEGMENT
+from vclcli.data.store import entry_path
+from vclcli.data.texts import TEXT, TEXT_COLUMNS, read_texts, subtitles
+from vclcli.support import team, workspace
+from vclcli.support.errors import VclError, require
+from vclcli.support.files import StrPath, absolute, exclusive, write_json
+from vclcli.support.outputs import guard_folder
+from vclcli.support.report import first_few, log
+from vclcli.tasks.preparation.earlier import Earlier
+from vclcli.tasks.preparation.target import Target
+
+MOST_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class PrepareResult:
+    data: Path
+    videos: int
+    train: int
+    test: int
+    classes: int
+    class_names: list[str]
+    classes_from_folders: bool  # and from no list
+    segments: int
+    between: int  # of the videos, the unlabelled stretches between those that a list names
+    with_sound: int
+    with_text: int
+    decoded: int  # sources that were new or changed
+    unchanged: int
+    removed: int
+    ignored: int  # files that are no videos
+    skipped: list[Problem]
+    warnings: list[Problem]
+    missing: list[str]
+
+
+@team.together
+def prepare(
+    source: StrPath | Sequence[StrPath],
+    out: StrPath | None = None,
+    *,
+    splits: StrPath | None = None,
+    split: int | None = None,
+    labels: bool | None = None,
+    test_share: float | None = None,
+    seed: int | None = None,
+    size: int | None = None,
+    frame_rate: float | None = None,
+    segment: float | None = None,
+    shots: bool | None = None,
+    workers: int | None = None,
+    devices: int | None = None,
+    timeout: float = STALL_SECONDS,
+    retry: bool = False,
+    overwrite: bool = False,
+) -> PrepareResult:
+    """Prepare a folder, a list file or a sequence of videos. The options are those of `vcl prepare`.
+
+    One that is None stays as the set remembers it, or takes its default in a new set.
+    """
+    require(0 <= (test_share or 0) < 1, "--test-share must be at least 0 and below 1.")
+    require(size is None or 16 <= size <= 1080, "--size must be from 16 to 1080 pixels.")
+    require(frame_rate is None or 0.01 <= frame_rate <= 1000, "--frame-rate must be from 0.01 to 1000.")
+    require(not segment or MIN_SEGMENT <= segment < 1e9, f"--segment must be 0, or {MIN_SEGMENT} s or more.")
+    require(workers is None or 1 <= workers <= MOST_WORKERS, f"--workers must be from 1 to {MOST_WORKERS:,}.")
+    require(timeout > 0, "--timeout must be above 0.")
+    lists = str(absolute(splits)) if splits else None
+    flags = {"splits": lists, "split": split, "labels": labels, "test_share": test_share, "seed": seed}
+    flags |= {"size": size, "frame_rate": frame_rate, "segment": segment, "shots": shots}
+    given = {key: value for key, value in flags.items() if value is not None}
+
+    named = absolute(source) if isinstance(source, str | os.PathLike) else [*map(absolute, source)]
+    target = Target(named, out)
+    folder, store = target.folder, target.folder / prepared.STORE
+    target.check(overwrite)
+    earlier = Earlier(folder, overwrite=overwrite)
+    options = earlier.options.changed_by(given, earlier.origin, target.origin)
+    named_lists = [path for path in (target.origin, options.splits) if path and os.path.isfile(path)]
+    guard_folder(folder, workspace.DATA_FILES, named_lists)
+    listing = _listing(named, target, earlier, options)
+    sources = [video.path for video in listing.videos]
+
+    with exclusive(folder, "prepare"):
+        if not earlier.description:  # marks the folder as ours, should this run be killed
+            target.check(overwrite)
+            write_json(folder / workspace.DATA_MARKER, options.describe(target.origin, None, []))
+        ingested = ingest(
+            sources, store, options.store, root=target.root, workers=workers, stall=timeout, retry=retry
+        )
+        earlier = earlier.again()
+        ingested.keep_earlier(store, earlier.entries)
+        found = sort_out(listing, ingested)
+        if not found.kept:
+            causes = [f"{note.path}: {note.reason}" for note in found.left_out if note.kind != "missing"]
+            raise VclError(f"No video could be read. {first_few(causes)}.")
+
+        records, gone, draw = earlier.carry_over(found.kept, ingested, options, given)
+        rows = [
+            manifest_row(v, ingested.headers[v.path], ingested.keys[v.path], options.segment)
+            for v in found.kept
+        ]
+        texts = _texts(found, ingested, folder)
+        mounts = {*mount_points(sources), *(earlier.mounts if ingested.out_of_reach else ())}
+        write_table(folder / TEXT, TEXT_COLUMNS, dict.fromkeys(chain(*texts)))
+        write_table(folder / prepared.LEFT_OUT, LeftOut._fields, found.left_out)
+        # In this order, a kill in between cannot make the old manifest look like an edit of the new one.
+        write_table(folder / prepared.MANIFEST, COLUMNS, map(itemgetter(*COLUMNS), rows))
+        write_history(folder, records, gone)
+        write_json(folder / workspace.DATA_MARKER, options.describe(target.origin, draw, sorted(mounts)))
+        sweep(store, ingested.keys.values(), in_use=has_readers(folder))
+
+    sides, names = Counter(row["split"] for row in rows), sorted({row["label"] for row in rows} - {""})
+    if len(names) > 1 and earlier.records and not draw and options.test_share is None and len(sides) == 1:
+        log.info("The videos keep their sides, so none is a test video. --test-share 0.25 draws some.")
+    of_folders = {record.said["label"] for record in records if record.said and not listing.from_lists}
+    return PrepareResult(
+        data=folder,
+        videos=len(rows),
+        train=sides["train"],
+        test=sides["test"],
+        classes=len(names),
+        class_names=names,
+        classes_from_folders=options.labels and not of_folders.isdisjoint(names),
+        segments=sum(len(row["cuts"].split()) + 1 for row in rows),
+        between=sum(video.between for video in found.kept),
+        with_sound=sum(row["sound"] == "yes" for row in rows),
+        with_text=sum(map(bool, texts)),
+        decoded=ingested.decoded,
+        unchanged=len(ingested.headers) - ingested.decoded,
+        removed=len({record.path for record in gone if record.present} - {row["path"] for row in rows}),
+        ignored=sum(note.kind == "ignored" for note in found.left_out),
+        skipped=[Problem(path, reason) for path, kind, reason in found.left_out if kind == "skipped"],
+        warnings=[Problem(path, reason) for path, kind, reason in found.left_out if kind == "warning"],
+        missing=listing.missing,
+    )
+
+
+def _listing(named: Path | list[Path], target: Target, earlier: Earlier, options: PrepareOptions) -> Listing:
+    """With the set's videos that cannot be reached. Paths only add to a set that the user did not name."""
+    if named and isinstance(named, list) and not target.is_named:
+        named = [*named, *earlier.entries]
+        offline = {path for path in earlier.entries if not os.path.exists(path)}
+    else:
+        offline = out_of_reach(earlier.entries, earlier.mounts, listed=not os.path.isdir(target.origin))
+    listing = find_videos(named, Path(options.splits) if options.splits else None, options.split, offline)
+    if not listing.videos:
+        absent = [*listing.missing, *(f"{path}: {why}" for path, why in listing.unreadable.items())]
+        raise VclError(
+            f"{'The list of paths' if target.origin == '-' else target.origin}: no videos found"
+            f"{f' ({first_few(absent)})' if absent else ''}. Name a folder of videos, or a list of them."
+        )
+    return listing
+
+
+def _texts(found: Sorted, ingested: Ingested, folder: Path) -> list[list[tuple[object, ...]]]:
+    """Each video's rows of the text table. Faulty subtitle files join what is left out."""
+    headers, keys, store = ingested.headers, ingested.keys, folder / prepared.STORE
+    cues, problems = subtitles({path: entry_path(store, keys[path]) for path in headers}, headers)
+    if ingested.out_of_reach:
+        stored = read_texts(folder / TEXT)
+        cues |= {path: stored[keys[path]] for path in ingested.out_of_reach}
+    found.left_out += [LeftOut(str(file), "warning", reason) for file, reason in problems.items()]
+    return [text_rows(v, headers[v.path], keys[v.path], cues.get(v.path, [])) for v in found.kept]

@@ -92,7 +92,10 @@ def test_a_run_is_refused_if_every_sample_is_too_short_for_its_task(vcl, data, n
 
 
 def test_samples_too_short_for_a_method_are_counted(vcl, twenty):
-    assert "overlap in 20 samples" in vcl("pretrain", "cpc", "--data", twenty, "--steps", 1, *TINY_FLAGS).err
+    assert (
+        "overlap in 20 samples"
+        in vcl("pretrain", "cpc", "--data", twenty, "--steps", 1, "--set=batch_size=2").err
+    )
 
 
 def test_clustering_waits_until_every_sample_has_been_seen(vcl, twenty):

@@ -38,7 +38,8 @@ def recalls(run: Path, data: PreparedData) -> list[dict[int, float]]:
     samples = data.samples()[np.array(scoring.train + scoring.test)]  # one for each video
     model.encodes = three = AllThree(model)
     parts = np.split(model.vectors(samples), np.cumsum(three.widths)[:-1], axis=1)
-    return [scoring.recall(unit(part), USUAL_KS, None) for part in parts]
+    evaluation = scoring.evaluation(model)
+    return [scoring.recall(evaluation, unit(part), USUAL_KS, None)[0] or {} for part in parts]
 
 
 def main() -> bool:

@@ -1,5 +1,6 @@
 """Recall of ten minutes of `quick` on ucf10, beside the untrained net; then on each half of its classes."""
 
+from vclcli.data.content import digests
 import re
 import shutil
 import sys
@@ -57,7 +58,9 @@ def histogram_recall(folder: Path) -> float:
             pixels = entry.read(np.linspace(sample.start, sample.end, 8, endpoint=False), 64) // 32
         counts = np.bincount(np.einsum("tchw,c->thw", pixels, [64, 8, 1]).ravel(), minlength=512)
         histograms[sample.video] = counts / counts.sum()
-    train, test = data.labelled("train"), data.labelled("test")
+    train = data.labelled("train")
+    known = digests(data.contents(train))  # a copy of a training video is no query, as in `vcl retrieve`
+    test = [row for row in data.labelled("test") if known.isdisjoint(digests(data.contents([row])))]
     gallery = np.stack([histograms[row] for row in train])
     nearest = (train[np.minimum(gallery, histograms[row]).sum(axis=1).argmax()] for row in test)
     return 100 * float(

@@ -131,7 +131,7 @@ def _scores(
         return [(None, None)] * len(models)
     scoring = Scoring(data)
     return [
-        scoring.recall(scoring.evaluation(model), vectors, ks, model.gpu)
+        scoring.beside_baseline(scoring.evaluation(model), vectors, ks, model.gpu)
         for model, vectors in zip(models, scoring.vectors(models), strict=True)
     ]
 

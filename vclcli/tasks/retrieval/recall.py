@@ -63,7 +63,7 @@ def retrieve(
         return RecallResult(None, None, 0, 0, 0, protocol, prepared.folder, model.checkpoint.path, across)
     scoring = Scoring(prepared)
     (vectors,), evaluation = scoring.vectors([model]), scoring.evaluation(model)
-    unseen, seen = scoring.recall(evaluation, vectors, k, model.gpu)
+    unseen, seen = scoring.beside_baseline(evaluation, vectors, k, model.gpu)
     result = RecallResult(
         recall=unseen.recall if unseen else None,
         untrained=unseen.untrained if unseen else None,

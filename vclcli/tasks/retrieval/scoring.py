@@ -68,17 +68,22 @@ class Scoring:
         return Evaluation.of_rows(model.checkpoint, self._data, self.test, gallery=self.train)
 
     def recall(
+        self, evaluation: Evaluation, vectors: Vectors, ks: Sequence[int], gpu: int | None
+    ) -> tuple[dict[int, float] | None, dict[int, float] | None]:
+        """Of the queries that the model has not seen, and of those that it has."""
+        found, wanted = self.labels[self.search(vectors, max(ks), gpu)[1]], self.labels[len(self.train) :]
+        return evaluation.scores(lambda places: recall_at(ks, found[places], wanted[places]))
+
+    def beside_baseline(
         self, evaluation: Evaluation, vectors: VideoVectors, ks: Sequence[int], gpu: int | None
     ) -> tuple[Recall | None, Recall | None]:
-        """Of the queries that the model has not seen, and of those that it has."""
-        trained, untrained = (self.labels[self.search(each, max(ks), gpu)[1]] for each in vectors)
-        wanted = self.labels[len(self.train) :]
-
-        def measure(places: Integers) -> Recall:
-            ours, baseline = (recall_at(ks, found[places], wanted[places]) for found in (trained, untrained))
-            return Recall(ours, baseline, len(places))
-
-        return evaluation.scores(measure)
+        """As `recall`, with the untrained network's on the same queries."""
+        trained, untrained = (self.recall(evaluation, each, ks, gpu) for each in vectors)
+        unseen, seen = (
+            Recall(ours, baseline, len(places)) if ours and baseline else None
+            for ours, baseline, places in zip(trained, untrained, (evaluation.unseen, evaluation.seen), strict=True)
+        )
+        return unseen, seen
 
     def _embed(self, models: list[Model]) -> dict[Model, VideoVectors]:
         starts = {_start_of(model): model for model in models}

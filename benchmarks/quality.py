@@ -1,6 +1,5 @@
 """Recall of ten minutes of `quick` on ucf10, beside the untrained net; then on each half of its classes."""
 
-from vclcli.data.content import digests
 import re
 import shutil
 import sys
@@ -11,6 +10,7 @@ import pandas as pd
 from measure import arguments, judge, scratch, side_by_side, vcl
 
 import vclcli
+from vclcli.data.content import digests
 from vclcli.data.prepared import PreparedData
 from vclcli.data.reader import Entry
 

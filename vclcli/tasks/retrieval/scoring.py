@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from vclcli.core.whitening import whitening_matrix
 from vclcli.data.prepared import PreparedData
-from vclcli.data.sampling import Integers
 from vclcli.support.errors import UsageError
 from vclcli.support.report import log
 from vclcli.tasks.evaluation import Evaluation, scored_rows
@@ -79,9 +78,10 @@ class Scoring:
     ) -> tuple[Recall | None, Recall | None]:
         """As `recall`, with the untrained network's on the same queries."""
         trained, untrained = (self.recall(evaluation, each, ks, gpu) for each in vectors)
+        counts = len(evaluation.unseen), len(evaluation.seen)
         unseen, seen = (
-            Recall(ours, baseline, len(places)) if ours and baseline else None
-            for ours, baseline, places in zip(trained, untrained, (evaluation.unseen, evaluation.seen), strict=True)
+            Recall(ours, baseline, count) if ours and baseline else None
+            for ours, baseline, count in zip(trained, untrained, counts, strict=True)
         )
         return unseen, seen
 

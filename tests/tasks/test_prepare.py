@@ -82,8 +82,9 @@ def test_cuts_fall_on_shot_changes_and_not_on_a_flash(tmp_path):
     assert stored.manifest(result.data)[0]["cuts"] == "1.6 4.2"
 
 
-def test_a_manifest_saved_by_a_spreadsheet_still_opens(tmp_path, data):
+@pytest.mark.parametrize("above", ["", "sep=;\n", "Each path, by label\n\n"])
+def test_a_manifest_saved_by_a_spreadsheet_still_opens(tmp_path, data, above):
     copy = shutil.copytree(data, tmp_path / "copy")
-    text = (copy / "manifest.csv").read_text()
-    (copy / "manifest.csv").write_text(text.replace(",", ";").replace(";1.0", ";1,0"), encoding="utf-8-sig")
+    text = (copy / "manifest.csv").read_text().replace(",", ";").replace(";1.0", ";1,0")
+    (copy / "manifest.csv").write_text(above + text, encoding="utf-8-sig")
     assert PreparedData.open(copy).manifest.equals(PreparedData.open(data).manifest)

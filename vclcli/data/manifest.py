@@ -18,6 +18,7 @@ _NEEDED = ["path", "label", "split", "frames", "width", "height", "seconds", "st
 _OPTIONAL = ["group", "sound", "content"]
 COLUMNS = _NEEDED + _OPTIONAL
 _NUMBERS = {"frames": int, "width": int, "height": int, "seconds": float, "start": float, "end": float}
+_HEAD_BYTES = 8192  # the header is looked for in this much
 
 # A leading apostrophe stops a spreadsheet from running a cell as a formula. Plain numbers need none.
 _FORMULA = re.compile(r"'*(?!-?[0-9.]+\Z)[=+\-@\t\r]")
@@ -38,15 +39,19 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Iterable[obje
 
 
 def read_table(path: Path, columns: list[str]) -> "pd.DataFrame":
-    """Every cell as text."""
+    """Every cell as text, indexed by its row in a spreadsheet. A title may stand above the header."""
     import pandas as pd
 
     fix = "Correct it, or delete it and run `vcl prepare` again."
+    names = {column.encode() for column in columns}
     try:
         raw = path.read_bytes()
+        lines = raw[:_HEAD_BYTES].lower().splitlines() or [b""]
+        header = max(lines, key=lambda line: len(set(re.findall(rb"\w+", line)) & names))
         table = pd.read_csv(
             io.BytesIO(raw),
-            sep=chr(max(b",;\t", key=raw.partition(b"\n")[0].count)),
+            sep=chr(max(b",;\t", key=header.count)),
+            skiprows=lines.index(header),
             skipinitialspace=True,
             dtype=object,
             na_filter=False,
@@ -65,7 +70,8 @@ def read_table(path: Path, columns: list[str]) -> "pd.DataFrame":
         elif column not in table:
             raise VclError(f"{path}: it has no '{column}' column. {fix}")
     # Object columns, since Arrow's strings refuse file names that are not UTF-8.
-    return pd.DataFrame({name: list(map(_restore, table[name])) for name in columns}, dtype=object)
+    cells = {name: list(map(_restore, table[name])) for name in columns}
+    return pd.DataFrame(cells, index=table.index + lines.index(header) + 2, dtype=object)
 
 
 def read_manifest(path: Path) -> "pd.DataFrame":
@@ -79,8 +85,7 @@ def read_manifest(path: Path) -> "pd.DataFrame":
         if not good.all():
             row = int(good.index[~good][0])
             raise VclError(
-                f"{path}, row {row + 2}: {column} is '{table[column][row]}', but must be {wanted}. "
-                "Correct it."
+                f"{path}, row {row}: {column} is '{table[column][row]}', but must be {wanted}. Correct it."
             )
 
     if table.empty:

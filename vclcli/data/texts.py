@@ -50,8 +50,8 @@ def within(cues: Iterable[Cue], start: float, end: float) -> tuple[Cue, ...]:
 def read_texts(path: Path) -> dict[str, list[Cue]]:
     """By entry."""
     found = defaultdict(list)
-    rows = read_table(path, TEXT_COLUMNS).itertuples(index=False) if path.exists() else ()
-    for number, (entry, start, end, text) in enumerate(rows, 2):
+    rows = read_table(path, TEXT_COLUMNS).itertuples() if path.exists() else ()
+    for number, entry, start, end, text in rows:
         try:
             if text.strip():
                 found[entry].append(Cue(float(start.replace(",", ".")), float(end.replace(",", ".")), text))

@@ -14,7 +14,6 @@ size: 32
 read_size: 40
 
 crop_aspect: 1.5
-flip_chance: 0  # left and right may be what tells the classes apart
 brightness: 0.4
 contrast: 0.4
 saturation: 0.4

@@ -89,6 +89,25 @@ def test_without_being_asked_a_command_replaces_only_its_own_unchanged_output(vc
     vcl(*command.split()).fails(2, output, "--overwrite")
 
 
+def test_what_a_command_reads_only_in_part_or_only_later_is_not_replaced_either(vcl, tmp_path, files):
+    for name in ("a", "b"):
+        shutil.copytree("seq", f"both/{name}")
+    for number in (1, 2):
+        shutil.copytree("R", f"splits/split-{number}")
+    shutil.copytree("frames", "vids/frames")
+    videos.write(Path("vids/clip.mp4"), videos.footage(0))
+    vclcli.prepare("vids", "E")
+    before = stored.contents(tmp_path)
+    for command in (
+        "track both --only a --out both/b/gt/gt.txt",
+        "info E --sheet vids/frames/1.png",
+        "visualize views --data E --out vids/clip.mp4",
+        "finetune --data D D --checkpoint splits/split-2 splits/split-1 --out splits",
+    ):
+        vcl(*command.split(), "--overwrite").fails(2, "is an input")
+    assert stored.contents(tmp_path) == before
+
+
 def test_a_run_stays_whole_until_its_replacement_has_a_checkpoint(vcl, monkeypatch, files):
     replace = ("--data", "D", "--out", "R", "--overwrite", "--steps", 3, *TINY_FLAGS)
     vcl("pretrain", "mmv", *replace).fails(2, "sound")

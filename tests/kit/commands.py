@@ -63,7 +63,9 @@ def wait_for(condition, seconds=120):
 
 
 def children(process):
-    return psutil.Process(process.pid).children(recursive=True)
+    """Without the resource trackers, which Python starts beside them."""
+    family = psutil.Process(process.pid).children(recursive=True)
+    return [each for each in family if "resource_tracker" not in " ".join(each.cmdline())]
 
 
 def assert_all_end(processes):

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -40,10 +41,10 @@ def recipes(unpacked):
 
 
 def assert_same_direction(found, wanted):
-    """Another FFmpeg or CPU may round a pixel or a sum differently."""
+    """A CPU may round a sum differently, and an FFmpeg other than the release's a pixel too."""
     found, wanted = (np.atleast_2d(each) for each in (found, wanted))
     cosines = (found * wanted).sum(axis=1) / np.linalg.norm(found, axis=1) / np.linalg.norm(wanted, axis=1)
-    assert cosines.min() > 0.9999
+    assert cosines.min() > (0.9999 if av.__version__.startswith("18.") else 0.9995)
 
 
 @pytest.mark.parametrize("name", ["finished", "unfinished", "sound", "export"])

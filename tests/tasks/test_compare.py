@@ -52,6 +52,22 @@ def test_every_real_difference_is_shown_and_no_other(vcl, data):
     assert "equal terms" not in vcl("compare", moco, probe, "--no-recall").err
 
 
+def test_other_samples_and_chunks_are_differences_and_inherited_weights_are_none(vcl, library, data, needs):
+    halves = vclcli.prepare(library, "halves", segment=0.5).data
+    plain = vclcli.pretrain("cvrl", data, settings=TINY, steps=1).run
+    other = vclcli.pretrain("cvrl", halves, settings=TINY | {"chunk_clips": 4}, steps=1).run
+    result = vcl("compare", plain, other, "--no-recall", "--json")
+    assert "They differ in samples." in result.err
+    assert [row["settings"] for row in result.rows] == [
+        {"samples": 8, "chunk_clips": 0},
+        {"samples": 16, "chunk_clips": 4},
+    ]
+
+    started = vclcli.pretrain("simclr", data, settings=TINY | needs("adapt"), steps=1).run
+    probe = vclcli.finetune(data, started, linear=True).run
+    assert "equal terms" not in vcl("compare", started, probe, "--no-recall").err
+
+
 def test_training_videos_are_compared_by_content(vcl, library, data, run):
     def warnings_beside(source, out):
         other = vclcli.pretrain("quick", vclcli.prepare(source, out).data, settings=TINY, steps=20).run

@@ -27,7 +27,7 @@ def leaky(library, tmp_path_factory):
 def as_the_release_wrote(run):
     checkpoint = torch.load(run / "checkpoint.pt")
     keys = [file_key(row["entry"]) for row in stored.manifest(Path(checkpoint["data"]))]
-    del checkpoint["words"]
+    del checkpoint["words"], checkpoint["sample_count"]
     torch.save(checkpoint | {"format": 1, "trained_on": " ".join(keys)}, "released.pt")
     return "released.pt"
 
@@ -100,6 +100,24 @@ def test_an_export_of_the_release_says_that_it_cannot_tell(vcl, data, run):
         "does not record its training videos"
         in vcl("retrieve", "--checkpoint", described, "--data", data).err
     )
+
+
+def test_a_run_of_the_release_whose_set_is_gone_says_that_it_cannot_tell(vcl, data, run):
+    released = as_the_release_wrote(run)
+    assert "copies of them" not in vcl("retrieve", "--checkpoint", released, "--data", data).err
+    torch.save(torch.load(released) | {"data": "gone"}, released)
+    assert "copies of them" in vcl("retrieve", "--checkpoint", released, "--data", data).err
+
+
+def test_an_exported_backbone_knows_its_training_videos(tmp_path, data):
+    everything = stored.edited_copy(data, tmp_path / "all", lambda row: {"split": "train"})
+    network = {"backbone": "late_fusion", "image_model": "test_resnet", "size": 32, "view": "rgb"}
+    run = vclcli.pretrain("simclr", everything, settings=TINY | network, steps=1).run
+    weights = vclcli.export(run, "model.safetensors").backbone.rename("renamed.safetensors")
+    found = vclcli.retrieve(data, weights=weights, settings=network)
+    assert (found.recall, found.seen_in_training.queries) == (None, 4)
+    tuned = vclcli.finetune(data, weights=weights, settings=network, linear=True)
+    assert (tuned.top1, tuned.seen_in_training.tested) == (None, 4)
 
 
 def test_the_default_model_is_the_newest_finished_healthy_run(vcl, data, run):

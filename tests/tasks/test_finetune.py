@@ -102,6 +102,8 @@ def test_several_splits_give_their_mean(vcl, tmp_path, tints, classifier):
     )
     result = vcl(*command, "--json").json
     assert ([each["top1"] for each in result["splits"]], result["top1"]) == ([100, 50], 75)
+    twice = vclcli.finetune([tints, tints], classifier.run, linear=True)
+    assert twice.interval == twice.splits[0].interval
     assert (tmp_path / "runs/split-2/confusion.png").exists()
 
 
@@ -126,6 +128,10 @@ def test_left_is_told_from_right(tmp_path):
         videos.write(tmp_path / f"videos/{side}/left/{seed}.mp4", [frame[:, ::-1] for frame in frames])
     data, settings = vclcli.prepare("videos").data, TINY | {"batch_size": 16}
     assert vclcli.finetune(data, from_scratch=True, settings=settings, steps=100).top1 == 100
+
+    (tmp_path / "mine.yaml").write_text("method: classify\nsteps: 1")
+    own = vclcli.finetune(data, recipe="mine.yaml", from_scratch=True, settings=settings)
+    assert vclcli.info(own.run).settings["flip_chance"] == 0
 
 
 @pytest.mark.parametrize("adapting", [False, True])

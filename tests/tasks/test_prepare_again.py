@@ -1,5 +1,6 @@
 """A set remembers itself: a second `prepare` loses no video, option, side or edit."""
 
+import gc
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pytest
 import vclcli
 from tests.kit import commands, stored, videos
 from tests.kit.commands import TINY_FLAGS
+from vclcli.training.monitor import Monitor
 
 NAMES = [f"{label}/{label}{number}.mp4" for label in ("cat", "dog") for number in range(6)]
 
@@ -59,6 +61,56 @@ def test_piped_paths_remove_nothing_from_a_set_that_was_not_named(vcl):
     shutil.copy("elsewhere/x.mp4", "vids/dog/dog1.mp4")
     vcl("prepare", "-", "--out", data, stdin=piped(*NAMES))
     assert tags(data) == before
+
+
+def test_more_piped_paths_never_change_the_labels_of_a_set():
+    data = vclcli.prepare([f"vids/{name}" for name in NAMES]).data
+    before = tags(data)
+    videos.write(Path("elsewhere/x.mp4"), videos.footage(99))
+    assert vclcli.prepare(["vids", "elsewhere"]).data != data
+    assert tags(data) == before
+
+
+def test_piped_videos_that_have_moved_are_held_once():
+    data = vclcli.prepare([f"vids/{name}" for name in NAMES]).data
+    expected = {name.replace("dog/", "wolf/") for name in held_out(tags(data))}
+    os.rename("vids/dog", "vids/wolf")
+    result = vclcli.prepare(list(Path("vids").glob("*/*.mp4")))
+    assert (result.data, result.videos, result.class_names) == (data, 12, ["cat", "wolf"])
+    assert held_out(tags(data)) == expected
+
+
+def test_under_splits_a_folder_that_is_gone_stays_while_it_is_listed():
+    Path("list.txt").write_text("\n".join(f"{name} {name[:3]}" for name in NAMES))
+    before = tags(vclcli.prepare("vids", "data", splits="list.txt").data)
+    os.rename("vids/dog", "away")
+    assert tags(vclcli.prepare("vids", "data").data) == before
+    Path("list.txt").write_text("\n".join(f"{name} cat" for name in NAMES[:6]))
+    assert vclcli.prepare("vids", "data").removed == 6
+
+
+def test_a_drawn_side_outlasts_a_side_that_the_list_gives_to_another_video():
+    def held_out_with(side):
+        rows = [*(f"vids/{name},{name[:3]}," for name in NAMES), f"vids/new.mp4,cat,{side}"]
+        Path("list.csv").write_text("\n".join(["path,label,split", *rows]))
+        return held_out(tags(vclcli.prepare("list.csv", "data").data))
+
+    drawn = held_out_with("")
+    assert len(drawn) == 4
+    videos.write(Path("vids/new.mp4"), videos.footage(99))
+    assert held_out_with("test") == held_out_with("test") == drawn | {"new.mp4"}
+    assert held_out_with("train") == drawn
+
+
+@pytest.mark.parametrize("where", ["list", "manifest"])
+def test_an_edit_outlasts_an_adjusted_start(where):
+    def first_label(start):
+        Path("list.csv").write_text(f"path,label,start,end\nvids/{NAMES[0]},cat,{start},0.4")
+        return stored.manifest(vclcli.prepare("list.csv", "data").data)[0]["label"]
+
+    assert first_label(0) == "cat"
+    edit({"cat0.mp4": {"label": "lynx"} | ({"start": "0.1"} if where == "manifest" else {})})
+    assert first_label(0.1 if where == "list" else 0) == "lynx"
 
 
 @pytest.mark.parametrize("how", ["link", "emptied link", "mount", "list", "file link"])
@@ -182,3 +234,19 @@ def test_a_run_outlives_a_prepare_that_drops_its_videos():
     assert "Trained 20 steps" in commands.finish(process).out
     vclcli.prepare("vids", "data")
     assert len(list(Path("data").glob("store/*/*.vcl"))) == 6
+
+
+def test_a_resumed_run_outlives_a_prepare_that_drops_its_target(monkeypatch, data, run):
+    def drop_the_dogs(_, step):
+        if os.path.exists("vids/dog"):
+            gc.collect()
+            shutil.rmtree("vids/dog")
+            assert commands.finish(commands.start("prepare", "vids", "--out", "data", "--json")).json[
+                "removed"
+            ]
+
+    target, streaming = vclcli.prepare("vids", "data").data, {"memory_gb": 0, "workers": 0}
+    vclcli.finetune(data, run, "run", target=target, settings=streaming, steps=1)
+    monkeypatch.setattr(Monitor, "describe", drop_the_dogs)
+    assert vclcli.finetune(data, run, "run", target=target, steps=6, resume=True).steps == 6
+    assert not os.path.exists("vids/dog")

@@ -53,7 +53,7 @@ class Operations(TorchDispatchMode):
 
 @pytest.mark.parametrize("name", PRETRAINING)
 def test_a_step_uses_only_operations_that_mps_has(twenty, name):
-    assert "_adaptive_avg_pool3d" in without_a_kernel_for_mps()
+    assert "cudnn_convolution" in without_a_kernel_for_mps()  # the table is read rightly
     trial = Trial(recipe_of(name), twenty)
     batch = trial.batch()
     with Operations() as used:

@@ -34,6 +34,7 @@ def test_so_are_training_keys_for_frozen_weights_and_offline_keys_online(vcl, da
     weights = ("--weights", needs("adapt")["weights"], "--set", "image_model=test_resnet")
     vcl("embed", "--data", data, *weights, "--set", "temperature=1").fails(2, "not trained")
     vcl("track", save("a.txt", crossing()), "--set", "join_gap=5").fails(2, "--offline")
+    vcl("track", "a.txt", "--set", "appearance_weight=1").fails(2, "--learn")
 
 
 OTHER_VALUES = {

@@ -104,8 +104,9 @@ def _show_scores(result: "FinetuneResult") -> None:
     output.table(["", *columns], rows, "<" + ">" * len(columns))
     if result.interval:
         low, high = result.interval
+        whose = "a split's" if result.splits else "the"
         output.line(
-            f"{result.correct:,} of {result.tested:,} right; the 95% interval is {low:.0f} to {high:.0f}."
+            f"{result.correct:,} of {result.tested:,} right; {whose} 95% interval is {low:.0f} to {high:.0f}."
         )
         output.line(result.verdict or "")
     worst = dict(sorted(result.per_class.items(), key=lambda item: item[1])[:_MOST_CLASSES])

@@ -46,18 +46,17 @@ def read_history(folder: Path) -> list[Record]:
     records = _stored(folder / HISTORY)
     if not (folder / MANIFEST).exists():
         return records
-    by_row = _queues((record for record in records if record.present), lambda r: (r.entry, r.start, r.end))
-    unknown = []
     columns = ["path", "entry", "start", "end", "content", *_EDITABLE]
-    for path, entry, start, end, content, *values in read_manifest(folder / MANIFEST)[columns].to_numpy():
-        cells = dict(zip(_EDITABLE, values, strict=True))
-        if waiting := by_row.get((entry, start, end)):
-            record = waiting.popleft()
-            record.edits |= {column: cell for column, cell in cells.items() if cell != record.written[column]}
-            record.written = cells
-        else:
-            unknown.append(Record(path, entry, start, end, content, cells, None))
-    return unknown + records
+    rows = [
+        Record(path, entry, start, end, content, dict(zip(_EDITABLE, cells, strict=True)), None)
+        for path, entry, start, end, content, *cells in read_manifest(folder / MANIFEST)[columns].to_numpy()
+    ]
+    present = [record for record in records if record.present]
+    pairs = _paired(rows, present, [lambda record: (record.entry, record.start, record.end)])
+    for row, record in pairs.items():
+        record.edits |= {key: cell for key, cell in row.written.items() if cell != record.written[key]}
+        record.written = row.written
+    return [row for row in rows if row not in pairs] + records
 
 
 def write_history(folder: Path, now: Sequence[Record], gone: Iterable[Record]) -> None:
@@ -77,14 +76,35 @@ def pair_with_earlier(now: Sequence[Record], earlier: Sequence[Record]) -> dict[
         lambda record: (source(record), record.start),
         lambda record: (record.path, record.start),
     ]
+    return _paired(now, earlier, keys)
+
+
+def _paired(
+    now: Sequence[Record], earlier: Sequence[Record], keys: Iterable[Callable[[Record], Hashable]]
+) -> dict[Record, Record]:
+    """By each key in turn. Last, a stretch whose times were adjusted is known by its overlap."""
     pairs: dict[Record, Record] = {}
-    for key in keys:
+
+    def waiting_by(key: Callable[[Record], Hashable]) -> dict[Hashable, deque[Record]]:
         taken = set(pairs.values())
-        waiting = _queues((record for record in earlier if record not in taken), key)
+        return _queues((record for record in earlier if record not in taken), key)
+
+    for key in keys:
+        waiting = waiting_by(key)
         for record in now:
             if record not in pairs and waiting.get(key(record)):
                 pairs[record] = waiting[key(record)].popleft()
+    waiting = waiting_by(lambda record: record.entry)
+    for record in (record for record in now if record not in pairs):
+        if match := next((each for each in waiting[record.entry] if _mostly_overlap(each, record)), None):
+            waiting[record.entry].remove(match)
+            pairs[record] = match
     return pairs
+
+
+def _mostly_overlap(one: Record, other: Record) -> bool:
+    shared = min(one.end, other.end) - max(one.start, other.start)
+    return 2 * shared > max(one.end, other.end) - min(one.start, other.start)
 
 
 def edits_that_hold(earlier: Record, now: Record, *, trust_manifest: bool) -> Cells:

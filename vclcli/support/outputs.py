@@ -53,6 +53,13 @@ def guard_folder(folder: Path, names: Collection[str], inputs: Inputs) -> None:
     _check_not_stored(folder)
 
 
+def guard_sources(output: Path, sources: Iterable[str]) -> None:
+    """For a set's videos and folders of frames. They may be millions, so names are compared first."""
+    names = {part.name.casefold() for place in _places(output) for part in (place, place.parent)}
+    names.add(output.parent.name.casefold())
+    _check_apart([output], [each for each in sources if os.path.basename(each).casefold() in names])
+
+
 def record_output(path: Path) -> None:
     """Note that vcl wrote this file, so that the same command can be given again."""
     with suppress(OSError):  # without a record, the next command asks for --overwrite

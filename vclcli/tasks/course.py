@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from vclcli.data.batches import TrainingBatches
+from vclcli.data.in_use import StoreHold
 from vclcli.data.layouts.groups import footage_group
 from vclcli.data.prepared import PreparedData
 from vclcli.data.samples import Samples
@@ -47,6 +48,7 @@ class Material:
     tags: dict[int, Tag]  # of the few samples that the health probe reads
     classes: tuple[str, ...] = ()
     labels: tuple[int, ...] = ()  # each sample's class, or -1
+    target_hold: StoreHold | None = None  # keeps the videos of a second set in its store
 
     @cached_property
     def fingerprint(self) -> str:
@@ -94,7 +96,7 @@ class Course:
             log.info(
                 "For %s: %s.", named, ", ".join(f"{key}={settings[key]}" for key in suited if settings[key])
             )
-        return Beginning(recipe, weights.filler(recipe.run))
+        return Beginning(recipe, weights.filler(recipe.run), weights.trained_on())
 
     def fitted(self, recipe: Recipe, file: RecipeFile, overrides: Mapping[str, Any], samples: int) -> Recipe:
         """Existing weights bring their own size."""

@@ -29,13 +29,20 @@ class Evaluation:
             videos: The content of each, and the name of its entry.
             gallery: The contents that they are compared with. A video that would find itself counts as seen.
         """
-        known = digests([*training_contents(state), *gallery])
+        trained_on = training_contents(state)
+        known = digests([*trained_on, *gallery])
         is_seen = [not known.isdisjoint(digests([content, file_key(entry)])) for content, entry in videos]
         self.seen, self.unseen = np.flatnonzero(is_seen), np.flatnonzero(np.logical_not(is_seen))
         if UNRECORDED in known:
             log.warning(
                 "%s comes from an export that does not record its training videos, so any of these may be "
                 "among them. Export its run again.",
+                state.path.parent,
+            )
+        elif any("-" not in each for each in trained_on):
+            log.warning(
+                "%s goes back to a run of vcl 0.1 whose set has moved or changed. It knows its training "
+                "videos by name, size and time alone, so copies of them may be among these.",
                 state.path.parent,
             )
         if len(self.seen):

@@ -16,7 +16,7 @@ from vclcli.media.names import numbered_frames
 from vclcli.support import workspace
 from vclcli.support.errors import VclError, explained, require
 from vclcli.support.files import StrPath, absolute
-from vclcli.support.outputs import guard_files, output_file, record_output
+from vclcli.support.outputs import guard_files, guard_sources, output_file, record_output
 from vclcli.support.report import log
 from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.loose import store_loose
@@ -83,7 +83,10 @@ def info(
     require(os.path.lexists(target), f"{target}: no such file or folder. Check the path.")
     if target.name == MANIFEST or (target / workspace.DATA_MARKER).exists():
         guard_files([picture], overwrite=overwrite or picture == target / _SHEET)
-        return _of_data(PreparedData.open(target), picture)
+        data = PreparedData.open(target)
+        if picture:
+            guard_sources(picture, data.paths)
+        return _of_data(data, picture)
     if target.suffix == ".pt" or (target / workspace.RUN_MARKER).exists():
         require(picture is None, f"{target}: a run has no contact sheet. Leave out --sheet.")
         return _of_run(target)

@@ -94,6 +94,7 @@ def _start(request: RunRequest, folder: Path | None, began: float) -> Checkpoint
             beginning.origin,
             course.from_scratch,
             words=vocabulary(recipe, material.samples),
+            sample_count=len(material.samples),
             weights=weights,
         )
         _train(request, state, material, began)

@@ -36,4 +36,5 @@ def frozen(weights: StrPath, settings: Mapping[str, object] | None) -> Checkpoin
     )
     encoder = build_encoder(beginning.recipe.run, torch.device("cpu"), beginning.fill)
     tensors = encoder.state_dict(prefix="encoder.")
-    return Checkpoint(Path(weights), beginning.recipe, "", "", "", {}, finished=True, weights=tensors)
+    seen = " ".join(beginning.trained_on)
+    return Checkpoint(Path(weights), beginning.recipe, "", "", seen, {}, finished=True, weights=tensors)

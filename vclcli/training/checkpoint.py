@@ -23,7 +23,7 @@ from vclcli.support.workspace import RUN_MARKER
 from vclcli.training.model import build_encoder, build_method
 from vclcli.training.recipe import Recipe, resolve
 
-CHECKPOINT_FORMAT = 2  # 1 lacks `words`, and has file keys in `trained_on`
+CHECKPOINT_FORMAT = 2  # 1 lacks `words` and `sample_count`, and has file keys in `trained_on`
 UNRECORDED = "unrecorded"  # in `trained_on`, for weights whose training videos are not known
 
 
@@ -41,6 +41,7 @@ class Checkpoint:
     origin: str = ""  # the checkpoint that it started from
     from_scratch: bool = False  # the origin lent only its shape
     words: list[str] | None = None  # of its training text, if it learns a vector for each
+    sample_count: int | None = None
     step: int = 0
     seconds: float = 0.0
     loss: float = 0.0

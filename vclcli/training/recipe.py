@@ -1,7 +1,7 @@
 """A recipe's keys, checked and typed."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
@@ -14,7 +14,7 @@ from vclcli.core.projections.pooling import POOLINGS
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.draw import COLOUR_KEYS, AugmentSettings
 from vclcli.methods import METHODS
-from vclcli.methods.classify import ClassifyOptions
+from vclcli.methods.classify import Classify, ClassifyOptions
 from vclcli.support.errors import UsageError
 from vclcli.support.settings import Settings, Share, one_of
 from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
@@ -159,6 +159,8 @@ def resolve(name: str, values: Mapping[str, Any], origin: object, overrides: Map
         given = _Given(_layered(_layered(plain, paper), overrides), origin, overrides.keys())
 
     run = given.section(RunSettings)
+    if issubclass(METHODS[run.method], Classify):  # left and right may be what tells the classes apart
+        given = replace(given, values={"flip_chance": 0, **given.values})
     recipe = Recipe(name, run, given.section(AugmentSettings), given.section(METHODS[run.method].Options))
     for key in sorted(given.values.keys() - recipe.flat().keys()):
         close = get_close_matches(key, recipe.flat(), n=1, cutoff=0.5)

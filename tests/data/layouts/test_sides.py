@@ -55,6 +55,8 @@ def grouped(*names):
         ["a/-abcdefghij_000010_000020.mp4", "b/-abcdefghij_000050_000060.mp4"],
         ["a/match-Scene-001.mp4", "b/match-Scene-002.mp4"],
         ["a/monday_part1.mp4", "a/Monday part 2.mp4"],
+        ["a/monday.mp4", "a/monday_part1.mp4"],
+        ["a/match_clip1.mp4", "a/match_clip2.mp4", "b/match_clip3.mp4", "b/match_clip4.mp4"],
     ],
     ids=lambda names: names[-1],
 )
@@ -70,11 +72,21 @@ def test_names_that_tell_of_one_source(names):
         ["a/v_Diving_g01_c01.avi", "a/v_Diving_g02_c01.avi"],
         ["b/video (1).mp4", "b/video (2).mp4"],
         ["b/walk_clip1.mp4", "b/walk_clip2.mp4"],
+        ["a/video_clip_1.mp4", "a/video_clip_2.mp4"],
+        ["a/A (1).mp4", "a/A (2).mp4"],
     ],
     ids=lambda names: names[-1],
 )
 def test_names_that_do_not(names):
     assert grouped(*names) == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_source_that_is_most_of_its_class_trains(seed):
+    names = [*(f"match_clip{number}" for number in range(8)), "other"]
+    found = [Video(Path(f"{name}.mp4"), Tags("a")) for name in names]
+    settle_splits(found, Draw(seed, 0.25), drawn_before=False)
+    assert [video.tags.split for video in found] == ["train"] * 8 + ["test"]
 
 
 def test_a_draw_keeps_hmdb51s_sources_whole(real_data):
@@ -117,11 +129,12 @@ def test_no_group_is_ever_split_and_no_training_video_becomes_a_test(first, adde
 
 
 def test_a_blank_side_follows_its_group_and_its_file(tmp_path):
-    videos.write_many(tmp_path, *(f"{name}.mp4" for name in "abcd"))
+    videos.write_many(tmp_path, *(f"{name}.mp4" for name in "abcde"))
     rows = ["a.mp4,g,test,,", "b.mp4,g,,,", "c.mp4,h,,,", "d.mp4,,,0,0.2", "d.mp4,,test,0.2,0.4"]
+    rows += ["e.mp4,i,,,", "missing.mp4,i,test,,"]
     Path("list.csv").write_text("\n".join(["path,group,split,start,end", *rows]))
     sides = [row["split"] for row in stored.manifest(vclcli.prepare("list.csv").data)]
-    assert sides == ["test", "test", "train", "test", "test"]
+    assert sides == ["test", "test", "train", "test", "test", "test"]
 
 
 def test_the_time_between_labelled_stretches_is_searched_and_on_the_training_side_learned_from(tmp_path):

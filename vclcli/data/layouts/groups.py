@@ -19,6 +19,8 @@ _PIECE = re.compile(r"(.+?)[ ._-]+(?:scene|shot|clip|part|seg|segment|chunk|trim
 _COPY = re.compile(
     r"(?:copy of )?(.+?)(?: ?\([0-9]+\)| \(copy\)|(?: - |[ _-])copy(?: [0-9]+)?)*", re.IGNORECASE
 )
+_PLAIN_WORDS = ("video", "vid", "clip", "movie", "untitled", "download", "output")
+_ANYWHERE = None
 
 
 def footage_group(path: Path, listed: str) -> str:
@@ -49,25 +51,30 @@ def groups(videos: Sequence[Video]) -> list[list[Video]]:
 
 
 def _named_alike(videos: Sequence[Video]) -> dict[Hashable, list[Video]]:
-    """A name that a whole class shares, as in `walk_clip1` to `walk_clip20`, tells of no source."""
+    """A name tells of no source if it is the class's, a plain word for a video, or that of whole classes."""
     named: dict[Hashable, list[Video]] = defaultdict(list)
-    classes = Counter(video.tags.label for video in videos)
     for video in videos:
-        for name in _source_names(video.path):
-            named[name].append(video)
+        for place, name in _source_names(video.path):
+            if name not in (*_PLAIN_WORDS, video.tags.label.lower()):
+                named[place, name].append(video)
+    for video in videos:  # the recording beside its pieces
+        if (key := (_ANYWHERE, video.path.stem.lower())) in named:
+            named[key].append(video)
+    classes = Counter(video.tags.label for video in videos)
 
-    def holds_a_class(members: list[Video]) -> bool:
+    def holds_its_classes(members: list[Video]) -> bool:
         counts = Counter(video.tags.label for video in members)
-        return any(count == classes[label] > 1 for label, count in counts.items())
+        return all(count == classes[label] > 1 for label, count in counts.items())
 
     return {
-        name: members for name, members in named.items() if len(members) > 1 and not holds_a_class(members)
+        key: members for key, members in named.items() if len(members) > 1 and not holds_its_classes(members)
     }
 
 
-def _source_names(path: Path) -> Iterator[Hashable]:
+def _source_names(path: Path) -> Iterator[tuple[Path | None, str]]:
+    """Each with the folder within which it holds."""
     if piece := _PIECE.fullmatch(path.stem) or _YOUTUBE.fullmatch(path.stem):
-        yield "cut from", piece[1].lower()
+        yield _ANYWHERE, piece[1].lower()
     if copy := _COPY.fullmatch(path.stem):  # `x (1).mp4`, `x - Copy.mp4` and `x.avi`, beside `x.mp4`
         yield path.parent, copy[1].lower()
 

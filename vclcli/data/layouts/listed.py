@@ -17,6 +17,8 @@ def apply_rows(rows: list[Row], paths: list[Path | None], listing: Listing) -> N
     chosen: dict[tuple[Path, float | None, float | None], tuple[Row, Video]] = {}
     sides: dict[Path, Row] = {}
     missing = []
+    # A test row holds its group out even if its own file is missing or unreadable.
+    tested = {row.tags.group for row in rows if row.tags.split == "test"} - {""}
     numbers = _class_numbers(
         (scanned[path].tags.label, row.tags.label)
         for row, path in zip(rows, paths, strict=True)
@@ -29,7 +31,8 @@ def apply_rows(rows: list[Row], paths: list[Path | None], listing: Listing) -> N
         known = scanned[path].tags
         label = row.tags.label or numbers.get(known.label, known.label)
         label = known.label if known.label.casefold() == label.casefold() else label
-        tags = replace(row.tags, label=label, split=row.tags.split or known.split)
+        side = row.tags.split or known.split or ("test" if row.tags.group in tested else "")
+        tags = replace(row.tags, label=label, split=side)
         if row.is_youtube_id and KINETICS_RANGE.search(path.stem):
             tags.start = tags.end = None
         video = Video(path, tags, trim_if_longer=row.is_youtube_id)

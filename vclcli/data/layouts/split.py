@@ -28,7 +28,7 @@ def draw_for(videos: Sequence[Video], seed: int, test_share: float | None) -> Dr
 
 
 def settle_splits(videos: Sequence[Video], draw: Draw | None, *, drawn_before: bool) -> None:
-    """Give each video a side: as set by hand, else its source's, its earlier one, its group's or by lot.
+    """Give each video a side: as set by hand, else its source's, its group's, its earlier one or by lot.
 
     `drawn_before` says that the earlier sides were drawn, so that a group found on both is made whole.
     """
@@ -41,7 +41,7 @@ def settle_splits(videos: Sequence[Video], draw: Draw | None, *, drawn_before: b
 
     together = groups(used)
     for group in together:
-        if given:
+        if any(video.tags.split for video in group):
             _fill(
                 group, _first_of(_HELD_OUT_FIRST, (video.edited_side or video.tags.split for video in group))
             )
@@ -91,10 +91,21 @@ def _draw(together: list[list[Video]], draw: Draw) -> None:
     sizes = Counter(video.tags.label for video in videos)
     placed = Counter((video.tags.label, video.tags.split) for video in videos)
     fresh = filter(None, ([video for video in group if not video.tags.split] for group in together))
-    for group in sorted(fresh, key=lambda group: _lot(group[0].path, draw.seed)):
-        label, size = Counter(video.tags.label for video in group).most_common(1)[0]
+
+    def main_class(group: list[Video]) -> tuple[str, int]:
+        return Counter(video.tags.label for video in group).most_common(1)[0]
+
+    def is_needed_for_training(group: list[Video]) -> bool:
+        label, size = main_class(group)
+        return size > max(0.5, draw.test_share) * sizes[label]
+
+    def turn(group: list[Video]) -> tuple[bool, bytes]:
+        return not is_needed_for_training(group), _lot(group[0].path, draw.seed)
+
+    for group in sorted(fresh, key=turn):
+        label, size = main_class(group)
         tested = placed[label, "test"]
-        scorable = label or len(sizes) == 1
+        scorable = (label or len(sizes) == 1) and not is_needed_for_training(group)
         has_room = not tested or tested + size / 2 <= draw.test_share * sizes[label]
         _fill(group, "test" if scorable and placed[label, "train"] and has_room else "train")
         placed.update((video.tags.label, video.tags.split) for video in group)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from vclcli.support import team
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath, absolute, several
-from vclcli.support.workspace import RUN_RECIPE
+from vclcli.support.outputs import guard_folder
+from vclcli.support.workspace import RUN_FILES, RUN_MARKER, RUN_RECIPE
 from vclcli.training.recipe_file import RecipeFile, find_recipe, with_flags
 
 if TYPE_CHECKING:
@@ -98,20 +99,26 @@ def finetune(
     file = find_recipe(recipe or ("mm-sada" if target else "finetune"))
     overrides = with_flags(settings, steps=steps, minutes=minutes, seed=seed, device=device, paper=paper)
     overrides = with_flags(overrides, linear=linear, labels_per_class=labels_per_class, weights=weights)
+    names = [f"split-{number}" for number in range(1, len(sets) + 1)] if len(sets) > 1 else [""]
+    folders = [absolute(out) / name if out else None for name in names]
     if len(sets) > 1:
-        _check_splits(sets, runs)
+        _check_splits(sets, runs, folders)
     results = []
-    for number, (each, run) in enumerate(zip(sets, runs * len(sets), strict=False), 1):
-        folder = absolute(out) / (f"split-{number}" if len(sets) > 1 else "") if out else None
+    for each, run, folder in zip(sets, runs * len(sets), folders, strict=False):
         job = _Job(file, overrides, each, run, target, folder, from_scratch, resume, overwrite)
         results.append(_with_parts(job) if ablate else _run(job))
     return results[0] if len(results) == 1 else _mean(results)
 
 
-def _check_splits(sets: Sequence[StrPath | None], runs: Sequence[StrPath | None]) -> None:
+def _check_splits(
+    sets: Sequence[StrPath | None], runs: Sequence[StrPath | None], folders: Sequence[Path | None]
+) -> None:
     """Before hours go into the first of them."""
     for path in filter(None, (*sets, *runs)):
         require(absolute(path).exists(), f"{path}: no such file or folder. Check the path.")
+    starts = [*runs, *(absolute(run) / RUN_MARKER for run in filter(None, runs))]
+    for folder in filter(None, folders):
+        guard_folder(folder, RUN_FILES, starts)
 
 
 def _run(job: _Job) -> FinetuneResult:
@@ -182,7 +189,9 @@ def _mean(results: list[FinetuneResult]) -> FinetuneResult:
 
     tested, correct = sum(each.tested for each in results), sum(each.correct for each in results)
     majority = mean([each.majority for each in results])
-    interval, verdict = (None, None) if majority is None else judge(correct, tested, majority)
+    # Splits share their videos, so together they are only as sure as one of them.
+    of_one = round(correct / len(results)), round(tested / len(results))
+    interval, verdict = (None, None) if majority is None else judge(*of_one, majority)
     return replace(
         results[0],
         tested=tested,

@@ -1,6 +1,7 @@
 """Which labelled videos a classifier learns from."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def with_target(source: Material, target: PreparedData) -> Material:
     """Adds the target's training side, without its labels."""
     samples = target.samples("train")
     require(len(samples) >= 2, f"{target.folder}: adapting takes at least 2 training samples. Add videos.")
-    return _with_unlabelled(source, samples)
+    return replace(_with_unlabelled(source, samples), target_hold=target.hold)
 
 
 def with_the_rest(source: Material, data: PreparedData) -> Material:

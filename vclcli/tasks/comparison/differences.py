@@ -24,8 +24,8 @@ def differing_settings(states: Sequence[Checkpoint]) -> list[dict[str, Any]]:
 
 def unequal_terms(states: Sequence[Checkpoint]) -> list[str]:
     differing = _differing(list(map(_settings_in_use, states)))
-    videos = ["their training videos"] if _saw_other_videos(states) else []
-    return videos + [key for key in (*_TERMS, *LENGTH_KEYS) if key in differing]
+    data = ["their training videos"] if _saw_other_videos(states) else sorted(differing & {"samples"})
+    return data + [key for key in (*_TERMS, *LENGTH_KEYS) if key in differing]
 
 
 def _differing(used: list[dict[str, Any]]) -> set[str]:
@@ -35,7 +35,11 @@ def _differing(used: list[dict[str, Any]]) -> set[str]:
 
 def _settings_in_use(state: Checkpoint) -> dict[str, Any]:
     # `paper` only chooses the values of other keys.
-    left_out = {*MACHINE_KEYS, *state.recipe.unused_keys(), "paper"}
+    left_out = {*MACHINE_KEYS, *state.recipe.unused_keys(), "paper"} - {"precision"}
+    if state.recipe.run.norm == "batch":  # it sees only its chunk
+        left_out.remove("chunk_clips")
+    if state.origin:  # its first weights are that run's
+        left_out.add("weights")
     used = {key: value for key, value in state.recipe.flat().items() if key not in left_out}
     used["store_size"] = state.store_settings.size
     used["read_size"] = state.recipe.run.short_side
@@ -43,6 +47,8 @@ def _settings_in_use(state: Checkpoint) -> dict[str, Any]:
         used["start"] = (
             "scratch" if state.from_scratch else state.origin.removesuffix("/checkpoint.pt") or None
         )
+    elif state.sample_count:
+        used["samples"] = state.sample_count
     return used
 
 

@@ -51,9 +51,9 @@ def describe(state: Checkpoint, encoder: ClipEncoder) -> dict[str, Any]:
     }
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     with atomic_write(path) as file:
-        file.write(save({name: each.cpu().contiguous().clone() for name, each in tensors.items()}))
+        file.write(save({name: each.cpu().contiguous().clone() for name, each in tensors.items()}, metadata))
 
 
 def find_bundle(path: Path) -> Path | None:

@@ -11,11 +11,13 @@ from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, atomic_write, write_text
 from vclcli.support.outputs import guard_files
 from vclcli.support.report import log
+from vclcli.tasks.evaluation import training_contents
 from vclcli.tasks.export.bundle import STEM, describe, write_tensors
 from vclcli.tasks.export.graph import onnx_bytes
 from vclcli.tasks.inputs import find_run
 from vclcli.tasks.stored import open_checkpoint
 from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.weights.files import BACKBONE_SUFFIX, training_record
 
 _KINDS = (".onnx", ".safetensors")
 
@@ -53,7 +55,7 @@ def _export(state: Checkpoint, named: Path, overwrite: bool) -> ExportResult:
         for kind in _KINDS
     )
     names = encoder.backbone.library_names if state.recipe.run.backbone != "inflated" else {}
-    backbone = tensors.with_suffix(".backbone.safetensors") if tensors and names else None
+    backbone = tensors.with_suffix(BACKBONE_SUFFIX) if tensors and names else None
     described, text = first.with_suffix(".json"), json.dumps(describe(state, encoder), indent=2) + "\n"
     same_text = described.is_file() and described.read_bytes() == text.encode()
     guard_files(
@@ -69,6 +71,7 @@ def _export(state: Checkpoint, named: Path, overwrite: bool) -> ExportResult:
         write_tensors(tensors, state.weights if state.classes else encoder.state_dict(prefix="encoder."))
     if backbone:
         own = encoder.backbone.state_dict()
-        write_tensors(backbone, {theirs: own[ours] for ours, theirs in names.items()})
+        renamed = {theirs: own[ours] for ours, theirs in names.items()}
+        write_tensors(backbone, renamed, training_record(training_contents(state)))
     write_text(described, text)
     return ExportResult(onnx, tensors, backbone, described, encoder.width, state.classes)

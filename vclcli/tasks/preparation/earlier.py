@@ -1,5 +1,6 @@
 """What a prepared set held before this `prepare`, and how that carries over to what it holds now."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -14,7 +15,7 @@ from vclcli.data.layouts.split import Draw, draw_for, settle_splits
 from vclcli.data.options import PrepareOptions
 from vclcli.data.prepared import MANIFEST, STORE, read_description
 from vclcli.data.rows import range_of
-from vclcli.data.store import entry_path, file_key
+from vclcli.data.store import entry_path, file_key, source_key
 from vclcli.support.errors import NewerFormat, VclError
 from vclcli.support.workspace import DATA_MARKER
 
@@ -61,6 +62,18 @@ class Earlier:
         """Of the videos that the set holds."""
         return {Path(record.path): record.entry for record in reversed(self.records) if record.present}
 
+    def without_moved(self, given: Sequence[Path]) -> list[Path]:
+        """The set's videos, but for those that are gone and are among the `given` under a new path."""
+        arrived = set()
+        for path in set(given) - self.entries.keys() if self.entries else ():
+            with suppress(OSError):
+                arrived.add(source_key(path))
+        return [
+            path
+            for path, entry in self.entries.items()
+            if file_key(entry) not in arrived or os.path.exists(path)
+        ]
+
     def contents(self, ingested: Ingested) -> dict[Path, str]:
         """Of every stored source. Only new ones are read."""
         known = {
@@ -99,10 +112,10 @@ class Earlier:
         draw = draw_for(videos, options.seed, options.test_share)
         anew = not self.records or (draw != self.draw and self._asks_for_a_draw(options))
         if not anew:
-            # A stretch whose times have changed still takes the side of its file.
-            by_file = {each.path: side for each in self.records if (side := _side_of(each))}
+            sides = self._lasting_sides(videos, options)
+            by_file = {each.path: side for each, side in sides.items()}  # for a stretch that is new
             for video, record in zip(videos, now, strict=True):
-                video.earlier_side = _side_of(pairs.get(record)) or by_file.get(record.path, "")
+                video.earlier_side = sides.get(pairs.get(record, record)) or by_file.get(record.path, "")
         settle_splits(videos, draw, drawn_before=bool(self.draw))
         for video, record in zip(videos, now, strict=True):
             record.written = cells_of(video)
@@ -110,6 +123,17 @@ class Earlier:
         taken = set(pairs.values())
         gone = [record for record in self.records if record not in taken]
         return now, gone, draw if anew else draw and self.draw
+
+    def _lasting_sides(self, videos: Sequence[Video], options: PrepareOptions) -> dict[Record, str]:
+        """Where the source gives sides, only those that it never gave last, and only under the same lists."""
+        sides = {each: side for each in self.records if (side := each.written["split"]) != "unused"}
+        if {video.tags.split for video in videos} <= {"", "unused"}:
+            return sides
+        if self._overwrite or (options.splits, options.split) != (self.options.splits, self.options.split):
+            return {}
+        return {
+            each: side for each, side in sides.items() if (not each.said["split"] if each.said else self.draw)
+        }
 
     def _asks_for_a_draw(self, options: PrepareOptions) -> bool:
         keys = ("seed", "test_share", "labels")
@@ -120,11 +144,6 @@ class Earlier:
         if self._manifest_time > _time_of(self.folder / DATA_MARKER):
             return True
         return not (Path(self.origin).is_file() or given.keys() & {"splits", "split", "labels"})
-
-
-def _side_of(record: Record | None) -> str:
-    """A video that no list named has had no side yet."""
-    return record.written["split"] if record and record.written["split"] != "unused" else ""
 
 
 def _time_of(path: Path) -> int:

@@ -164,12 +164,19 @@ def prepare(
 
 def _listing(named: Path | list[Path], target: Target, earlier: Earlier, options: PrepareOptions) -> Listing:
     """With the set's videos that cannot be reached. Paths only add to a set that the user did not name."""
+    only_if_listed: set[Path] = set()
     if named and isinstance(named, list) and not target.is_named:
-        named = [*named, *earlier.entries]
-        offline = {path for path in earlier.entries if not os.path.exists(path)}
+        held = earlier.without_moved(target.videos)
+        named, offline = [*named, *held], {path for path in held if not os.path.exists(path)}
     else:
         offline = out_of_reach(earlier.entries, earlier.mounts, listed=not os.path.isdir(target.origin))
-    listing = find_videos(named, Path(options.splits) if options.splits else None, options.split, offline)
+        if options.splits:
+            only_if_listed = out_of_reach(earlier.entries, earlier.mounts, listed=True) - offline
+    lists = Path(options.splits) if options.splits else None
+    listing = find_videos(named, lists, options.split, offline | only_if_listed)
+    listing.videos = [
+        video for video in listing.videos if video.tags.split != "unused" or video.path not in only_if_listed
+    ]
     if not listing.videos:
         absent = [*listing.missing, *(f"{path}: {why}" for path, why in listing.unreadable.items())]
         raise VclError(

@@ -54,22 +54,24 @@ class Target:
         if other == "-" or os.path.exists(other) or not (folder / MANIFEST).exists():
             return False
         earlier, keys = Earlier(folder), set()
-        for path in self._videos:
+        for path in self.videos:
             with suppress(OSError):
                 keys.add(entry_key(path, earlier.options.store, self.root))
         return 2 * len(keys & {*earlier.entries.values()}) > len(earlier.entries)
 
     def _shares_most_paths(self, earlier: Earlier) -> bool:
         """Lists of paths have no name, so they are told apart by what they hold."""
-        held, given = set(earlier.entries), set(self._videos)
+        held, given = set(earlier.entries), set(self.videos)
         if 2 * len(held & given) < min(len(held), len(given)):
             return False
         # Labels are read below the folder that all paths share, so a path outside it would change them.
         root = common_folder([*held])
-        return self.is_named or held <= given or all(path.is_relative_to(root) for path in given)
+        if self.is_named or all(path.is_relative_to(root) for path in given):
+            return True
+        return held <= given and not any(record.written["label"] for record in earlier.records)
 
     @cached_property
-    def _videos(self) -> list[Path]:
+    def videos(self) -> list[Path]:
         if isinstance(self._source, Path) and self._source.is_file():
             return [video.path for video in find_videos(self._source, None, None).videos]
         return gather([self._source] if isinstance(self._source, Path) else self._source)[0].videos

@@ -13,7 +13,12 @@ from vclcli.support.files import StrPath, absolute, several
 from vclcli.support.outputs import guard_files
 from vclcli.support.report import log, progress
 from vclcli.tasks.tracking import outputs
-from vclcli.tasks.tracking.association.settings import OFFLINE_KEYS, TrackSettings, settings_for
+from vclcli.tasks.tracking.association.settings import (
+    APPEARANCE_KEYS,
+    OFFLINE_KEYS,
+    TrackSettings,
+    settings_for,
+)
 from vclcli.tasks.tracking.files.layout import find_sequences
 from vclcli.tasks.tracking.files.read import SCALES
 from vclcli.tasks.tracking.files.write import TrackRow, rows_of
@@ -96,6 +101,8 @@ def track(
     }
     for key in () if offline else sorted(changes.keys() & OFFLINE_KEYS):
         raise UsageError(f"--set {key} would change nothing without --offline. Add that, or leave it out.")
+    for key in () if learn or checkpoint else sorted(changes.keys() & APPEARANCE_KEYS):
+        raise UsageError(f"--set {key} would change nothing without --learn or --checkpoint. Leave it out.")
     source = absolute(detections)
     located = find_sequences(source, list(map(str, several(only))))
     require(
@@ -110,7 +117,7 @@ def track(
             if out
             else [folder / f"{name}.txt" for name in names]
         )
-        inputs = [path for place in located for path in input_paths(place, named, alone)]
+        inputs = [path for place in find_sequences(source, ()) for path in input_paths(place, named, alone)]
         guard_files([*results, *films], inputs, overwrite=overwrite)
         if not located[0].detections:  # a wrong key is refused before the long work
             settings_for(preset, None, changes)

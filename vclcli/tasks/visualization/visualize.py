@@ -8,7 +8,7 @@ from vclcli.data.store import StoreSettings
 from vclcli.support import workspace
 from vclcli.support.errors import explained, require, suggest
 from vclcli.support.files import StrPath, absolute, several
-from vclcli.support.outputs import guard_files, output_file, record_output
+from vclcli.support.outputs import guard_files, guard_sources, output_file, record_output
 from vclcli.support.temporary import scratch_folder
 from vclcli.tasks.course import Beginning, Course, check_settings
 from vclcli.tasks.inputs import find_run, open_data, run_names
@@ -86,7 +86,9 @@ def _of_models(
     if kind == "kernels":
         write_film(path, kernel_film({name: model.encoder for name, model in models.items()}))
     elif kind == "embedding":
-        write_atlas(path, opened[0], open_data(data, opened[0].checkpoint.data), seed)
+        prepared = open_data(data, opened[0].checkpoint.data)
+        guard_sources(path, prepared.paths)
+        write_atlas(path, opened[0], prepared, seed)
     else:
         _activations(path, models, absolute(video or ""))
 
@@ -104,6 +106,7 @@ def _views(
         course.verb = file.verb
         beginning = course.begin(file, file.values(), changes)
     prepared = open_data(data, fallback)
+    guard_sources(path, prepared.paths)
     check_settings(beginning.recipe, changes, prepared)
     write_film(path, view_film(beginning, prepared, course.material(prepared, beginning.recipe, "").samples))
 

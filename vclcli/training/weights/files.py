@@ -1,15 +1,20 @@
 """Reads files of weights. They hold tensors, and no code of theirs is run."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
 from vclcli.support.errors import UsageError, VclError, require
+from vclcli.training.checkpoint import UNRECORDED
 
+BACKBONE_SUFFIX = ".backbone.safetensors"  # of an export
+_TRAINED_ON, _MOST_RECORDED = "vcl.trained_on", 2_000_000  # a header holds at most 100 MB
 SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".tar", ".safetensors")
 _WRAPPERS = ("model", "state_dict", "model_state_dict")
 _PREFIXES = ("module.", "_orig_mod.")  # of DataParallel and of torch.compile
@@ -41,3 +46,17 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     for prefix in _PREFIXES:
         tensors = {name.removeprefix(prefix): value for name, value in tensors.items()}
     return tensors
+
+
+def training_record(contents: Sequence[str]) -> dict[str, str]:
+    """The metadata of a safetensors file whose weights have learned from these videos."""
+    return {_TRAINED_ON: " ".join(contents) if len(contents) <= _MOST_RECORDED else UNRECORDED}
+
+
+def recorded_training(path: Path) -> list[str]:
+    """Of a file that `read_tensors` has read. Only vcl's own exports have a record."""
+    if path.suffix.lower() != ".safetensors":
+        return []
+    with safe_open(path, "pt") as file:
+        record = file.metadata() or {}
+    return str(record.get(_TRAINED_ON, UNRECORDED if path.name.endswith(BACKBONE_SUFFIX) else "")).split()

@@ -23,7 +23,7 @@ from vclcli.support.report import log
 from vclcli.training.model import Filler
 from vclcli.training.recipe import RunSettings
 from vclcli.training.weights import fit
-from vclcli.training.weights.files import SUFFIXES, read_tensors
+from vclcli.training.weights.files import SUFFIXES, read_tensors, recorded_training
 
 _GENTLY = {"view": "rgb", "learning_rate": 0.0002, "read_size": None, "second_look": False}
 _IMAGE_CLIP = _GENTLY | {"frames": 4, "fps": 4, "test_clips": 4, "batch_size": 16}
@@ -77,6 +77,10 @@ class Weights:
                 encoder.view.normalise_by(*self._colours(settings))
 
         return fill
+
+    def trained_on(self) -> list[str]:
+        """The contents of their training videos, as far as those are known."""
+        return recorded_training(self._path) if self._path else []
 
     @cached_property
     def _stored(self) -> dict[str, Tensor]:

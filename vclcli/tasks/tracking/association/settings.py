@@ -64,6 +64,7 @@ class TrackSettings(Settings):
     smoothing: Positive = 1
 
 
+APPEARANCE_KEYS = ("appearance_weight", "appearance_neutral")
 OFFLINE_KEYS = ("break_age", "join_gap", "join_cost", "keep_score", "least_length", "smoothing")
 _Values = dict[str, Any]
 _OURS: _Values = {"estimate_noise": True, "tails": 4, "motion_weight": 1, "gate": 15}

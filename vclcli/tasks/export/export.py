@@ -11,7 +11,6 @@ from vclcli.support.errors import explained, require
 from vclcli.support.files import StrPath, absolute, atomic_write, write_text
 from vclcli.support.outputs import guard_files
 from vclcli.support.report import log
-from vclcli.tasks.evaluation import training_contents
 from vclcli.tasks.export.bundle import STEM, describe, write_tensors
 from vclcli.tasks.export.graph import onnx_bytes
 from vclcli.tasks.inputs import find_run
@@ -56,7 +55,8 @@ def _export(state: Checkpoint, named: Path, overwrite: bool) -> ExportResult:
     )
     names = encoder.backbone.library_names if state.recipe.run.backbone != "inflated" else {}
     backbone = tensors.with_suffix(BACKBONE_SUFFIX) if tensors and names else None
-    described, text = first.with_suffix(".json"), json.dumps(describe(state, encoder), indent=2) + "\n"
+    description = describe(state, encoder)
+    described, text = first.with_suffix(".json"), json.dumps(description, indent=2) + "\n"
     same_text = described.is_file() and described.read_bytes() == text.encode()
     guard_files(
         [onnx, tensors, backbone, None if same_text else described], [state.path], overwrite=overwrite
@@ -72,6 +72,6 @@ def _export(state: Checkpoint, named: Path, overwrite: bool) -> ExportResult:
     if backbone:
         own = encoder.backbone.state_dict()
         renamed = {theirs: own[ours] for ours, theirs in names.items()}
-        write_tensors(backbone, renamed, training_record(training_contents(state)))
+        write_tensors(backbone, renamed, training_record(description["trained_on"]))
     write_text(described, text)
     return ExportResult(onnx, tensors, backbone, described, encoder.width, state.classes)

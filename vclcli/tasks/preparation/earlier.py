@@ -64,8 +64,10 @@ class Earlier:
 
     def without_moved(self, given: Sequence[Path]) -> list[Path]:
         """The set's videos, but for those that are gone and are among the `given` under a new path."""
+        if not self.entries:
+            return []
         arrived = set()
-        for path in set(given) - self.entries.keys() if self.entries else ():
+        for path in set(given) - self.entries.keys():
             with suppress(OSError):
                 arrived.add(source_key(path))
         return [

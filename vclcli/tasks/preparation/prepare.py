@@ -169,9 +169,10 @@ def _listing(named: Path | list[Path], target: Target, earlier: Earlier, options
         held = earlier.without_moved(target.videos)
         named, offline = [*named, *held], {path for path in held if not os.path.exists(path)}
     else:
-        offline = out_of_reach(earlier.entries, earlier.mounts, listed=not os.path.isdir(target.origin))
+        absent_paths = [path for path in earlier.entries if not os.path.exists(path)]
+        offline = out_of_reach(absent_paths, earlier.mounts, listed=not os.path.isdir(target.origin))
         if options.splits:
-            only_if_listed = out_of_reach(earlier.entries, earlier.mounts, listed=True) - offline
+            only_if_listed = out_of_reach(absent_paths, earlier.mounts, listed=True) - offline
     lists = Path(options.splits) if options.splits else None
     listing = find_videos(named, lists, options.split, offline | only_if_listed)
     listing.videos = [

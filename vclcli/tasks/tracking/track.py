@@ -117,7 +117,8 @@ def track(
             if out
             else [folder / f"{name}.txt" for name in names]
         )
-        inputs = [path for place in find_sequences(source, ()) for path in input_paths(place, named, alone)]
+        protected = find_sequences(source, ()) if only else located  # also those that --only leaves out
+        inputs = [path for place in protected for path in input_paths(place, named, alone)]
         guard_files([*results, *films], inputs, overwrite=overwrite)
         if not located[0].detections:  # a wrong key is refused before the long work
             settings_for(preset, None, changes)

@@ -1,4 +1,4 @@
-"""Measures the speed of vcl's data loader, against other decoders followed by torchvision v2.
+"""Measures the speed of vcl's data loader on a CPU, against other decoders followed by torchvision v2.
 
 The clips are 16x112x112, with CVRL's augmentation. The script also checks that the two augmentations give
 images with the same statistics, so that the loaders are compared on equal work.
@@ -26,10 +26,11 @@ from vclcli.data.loading.samplers import SAMPLERS
 from vclcli.data.store.samples import Samples
 from vclcli.support.machine import available_cpu_count
 from vclcli.training.batches import build_train_loader
-from vclcli.training.device import choose_device, choose_precision, tune_for_throughput
+from vclcli.training.device import tune_for_throughput
 from vclcli.training.recipes.files import find_recipe
 from vclcli.training.recipes.schema import Recipe, resolve_recipe
 
+CPU = torch.device("cpu")
 FRAMES = 16
 SIZE = 112
 READ_SIZE = 128
@@ -58,29 +59,28 @@ def measure_clips_per_second(batches: Iterator[Tensor], warm_up: int, timed: int
         assert batch.numel() == BATCH_SIZE * 2 * FRAMES * 3 * SIZE**2
     start = time.perf_counter()
     for _ in range(timed):
-        batch = next(batches)
-    batch[0, 0, 0, 0, 0, 0].item()  # This waits for a GPU to finish.
+        next(batches)
     return timed * 2 * BATCH_SIZE / (time.perf_counter() - start)
 
 
-def measure_vcl_loader(samples: Samples, device: torch.device, memory_gb: float) -> float:
+def measure_vcl_loader(samples: Samples, memory_gb: float) -> float:
     """Returns the clips a second of vcl's loader, which may cache `memory_gb` of decoded frames."""
     recipe = build_recipe(memory_gb=memory_gb)
-    loader = build_train_loader(recipe, samples, SAMPLERS["gap"](), [RgbView()], device)
+    loader = build_train_loader(recipe, samples, SAMPLERS["gap"](), [RgbView()])
     # The first epoch fills the cache, so it is not timed.
     warm_up = len(samples) // BATCH_SIZE if memory_gb > 0 else 2 * NUM_WORKERS
-    with closing(loader.iter_from(0, device, choose_precision("auto", device))) as batches:
+    with closing(loader.iter_from(0, CPU, torch.float32)) as batches:
         return measure_clips_per_second((batch.clips for batch in batches), warm_up, 4 * TIMED_BATCHES)
 
 
-def compare_speed(samples: Samples, paths: list[str], device: torch.device) -> list[bool]:
+def compare_speed(samples: Samples, paths: list[str]) -> list[bool]:
     """Checks vcl's median speed-up over torchcodec, from disk and from memory, and times other decoders."""
     cached_samples = samples[:: math.ceil(len(samples) / CACHED_VIDEOS)]
     disk_ratios = []
     memory_ratios = []
     for _ in range(ROUNDS):
-        disk = measure_vcl_loader(samples, device, memory_gb=0)
-        memory = measure_vcl_loader(cached_samples, device, memory_gb=8)
+        disk = measure_vcl_loader(samples, memory_gb=0)
+        memory = measure_vcl_loader(cached_samples, memory_gb=8)
         # The iterator gets no name, so that its workers end before the next measurement starts.
         baseline = measure_clips_per_second(
             iter_baseline_batches(paths, build_recipe(), FRAMES), NUM_WORKERS, TIMED_BATCHES
@@ -116,7 +116,7 @@ def compute_statistics(clips: Tensor) -> Tensor:
     return torch.stack(means, dim=1)
 
 
-def compare_augmentation(samples: Samples, device: torch.device) -> list[bool]:
+def compare_augmentation(samples: Samples) -> list[bool]:
     """Checks that vcl and torchvision give like statistics on the same frames, each with its own RNG."""
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
@@ -130,7 +130,7 @@ def compare_augmentation(samples: Samples, device: torch.device) -> list[bool]:
     torchvision_rows = []
     for _ in range(AUGMENTATIONS_PER_VIDEO):
         params = sample_augment_params(settings, raw.shapes, rng)
-        vcl_rows.append(compute_statistics(apply_augmentation(raw.pixels.to(device), params, SIZE)).cpu())
+        vcl_rows.append(compute_statistics(apply_augmentation(raw.pixels, params, SIZE)))
         transformed = torch.stack([transform(clip) for clip in torchvision_clips])
         torchvision_rows.append(compute_statistics(transformed.transpose(1, 2)))
 
@@ -146,15 +146,14 @@ def compare_augmentation(samples: Samples, device: torch.device) -> list[bool]:
 
 def main() -> bool:
     """Runs the benchmark, and returns whether it met its targets."""
-    options = build_speed_parser(__doc__).parse_args()
-    device = choose_device(options.device)
-    tune_for_throughput(device)
+    options = build_speed_parser(__doc__, default_device=None).parse_args()
+    tune_for_throughput(CPU)
     with benchmark_folder() as folder:
         data = prepare_speed_data(options, folder)
         samples = data.samples("train")
         paths = [data.paths[video] for video in samples.video_indices]
-        met = compare_speed(samples, paths, device)
-        met += compare_augmentation(samples, device)
+        met = compare_speed(samples, paths)
+        met += compare_augmentation(samples)
     return all(met)
 
 

@@ -51,13 +51,19 @@ def build_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def build_speed_parser(description: str | None) -> argparse.ArgumentParser:
-    """Builds the argument parser of a speed benchmark, which can also run on generated videos."""
+def build_speed_parser(
+    description: str | None, default_device: str | None = "cpu"
+) -> argparse.ArgumentParser:
+    """Builds the argument parser of a speed benchmark, which can also run on generated videos.
+
+    Without a default device, the benchmark is for a CPU alone, and has no flag `--device`.
+    """
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "data", type=Path, nargs="?", help="The folder that holds ucf10/. Without it, videos are generated."
     )
-    parser.add_argument("--device", default="cpu", help="The device to measure, such as cpu or cuda.")
+    if default_device:
+        parser.add_argument("--device", default=default_device, help="The device to measure, such as cuda:1.")
     parser.add_argument("--work", type=Path, help="Keep the prepared set in this folder, and reuse it.")
     return parser
 
@@ -148,6 +154,11 @@ def check_at_most(name: str, value: float, target: float) -> bool:
     return _report(name, value, f"at most {target:g}", met=bool(value <= target))
 
 
+def report_figure(name: str, value: float) -> None:
+    """Prints a figure that has no target, in the form of those that have one."""
+    print(f"{'figure':6}  {name}: {value:.5g}", flush=True)
+
+
 def import_lightly_losses() -> ModuleType:
     """Imports `lightly.loss` without the version check, which would contact lightly's server."""
     os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
@@ -171,5 +182,5 @@ def _measure_resident_bytes(pid: int) -> int:
 
 def _report(name: str, value: float, target: str, *, met: bool) -> bool:
     verdict = "met" if met else "MISSED"
-    print(f"{verdict:6}  {name}: {value:.2f} ({target})")
+    print(f"{verdict:6}  {name}: {value:.2f} ({target})", flush=True)
     return met

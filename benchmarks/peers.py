@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import av
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, RandomSampler
@@ -44,6 +46,28 @@ def open_with_torchcodec(path: str) -> OpenVideo:
         return video.get_frames_at(indices).data
 
     return OpenVideo(len(video), read_frames)
+
+
+def open_with_pyav(path: str) -> OpenVideo:
+    """Opens a video with PyAV. A read seeks to a keyframe, and converts only the frames that are wanted."""
+    container = av.open(path)
+    stream = container.streams.video[0]
+    stream.thread_count = 1
+    ticks_per_frame = 1 / (stream.average_rate * stream.time_base)
+
+    def read_frames(indices: list[int]) -> Tensor:
+        container.seek(stream.start_time + int(indices[0] * ticks_per_frame), stream=stream)
+        converter = av.video.reformatter.VideoReformatter()
+        frames = []
+        for frame in container.decode(stream):
+            number = round((frame.pts - stream.start_time) / ticks_per_frame)
+            while len(frames) < len(indices) and indices[len(frames)] <= number:
+                frames.append(converter.reformat(frame, format="rgb24", threads=1).to_ndarray())
+            if len(frames) == len(indices):
+                break
+        return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+
+    return OpenVideo(stream.frames, read_frames)
 
 
 def open_with_decord(path: str) -> OpenVideo:

@@ -8,9 +8,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from vclcli.core.precision import disable_autocast
-from vclcli.core.transfer import to_device
-
 _RGB_TO_XYZ = ((0.412453, 0.357580, 0.180423), (0.212671, 0.715160, 0.072169), (0.019334, 0.119193, 0.950227))
 _DEFAULT_MEAN = (0.45, 0.45, 0.45)
 _DEFAULT_STD = (0.225, 0.225, 0.225)
@@ -75,9 +72,9 @@ class LabView(View):
     channel_scales = (1 / 25, 1 / 20, 1 / 20)
 
     def forward(self, clips: Tensor) -> Tensor:
-        lab = rgb_to_lab(clips)
-        lab[:, 0] -= _MID_LIGHTNESS
-        return lab * to_device(torch.tensor(self.channel_scales), lab.device).view(3, 1, 1, 1)
+        lightness, a, b = rgb_to_lab(clips).unbind(1)
+        channels = zip((lightness - _MID_LIGHTNESS, a, b), self.channel_scales, strict=True)
+        return torch.stack([channel * scale for channel, scale in channels], dim=1)
 
 
 class LightnessView(LabView):
@@ -106,13 +103,11 @@ class FlowView(View):
 def rgb_to_lab(clips: Tensor) -> Tensor:
     """Converts sRGB (B, 3, ...) in [0, 1] to CIELAB under D65. The channels are L, from 0 to 100, a and b."""
     # The constants are those of the sRGB and CIELAB standards.
-    with disable_autocast(clips.device):
-        linear = torch.where(clips > 0.04045, ((clips + 0.055) / 1.055) ** 2.4, clips / 12.92)
-        matrix = to_device(torch.tensor(_RGB_TO_XYZ), clips.device)
-        white_point = matrix.sum(dim=1, keepdim=True)
-        xyz = torch.einsum("xc,bc...->bx...", matrix / white_point, linear)
-        x, y, z = torch.where(xyz > 0.008856, xyz ** (1 / 3), 7.787 * xyz + 4 / 29).unbind(1)
-        return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], dim=1)
+    red, green, blue = torch.where(clips > 0.04045, ((clips + 0.055) / 1.055) ** 2.4, clips / 12.92).unbind(1)
+    # Each row is divided by its sum, which is the white point. As plain numbers, the weights need no upload.
+    xyz = torch.stack([(r * red + g * green + b * blue) / (r + g + b) for r, g, b in _RGB_TO_XYZ], dim=1)
+    x, y, z = torch.where(xyz > 0.008856, xyz ** (1 / 3), 7.787 * xyz + 4 / 29).unbind(1)
+    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], dim=1)
 
 
 def cut_jigsaw_tiles(clips: Tensor) -> Tensor:

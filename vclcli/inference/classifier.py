@@ -9,6 +9,7 @@ import torch
 from vclcli.data.loading.sampling import FloatArray
 from vclcli.data.store.samples import Sample
 from vclcli.inference.description import ModelDescription
+from vclcli.inference.sums import SampleSums
 from vclcli.methods.classify import ClassifierNetworks, LabelOptions
 from vclcli.support.errors import VclError
 from vclcli.training.device import translate_oom_errors
@@ -43,13 +44,14 @@ def compute_probabilities(
     settings = description.recipe.run
     eval_clips = EvalClips(settings, networks.views(), device)
     crops = build_test_crops(description.recipe)
-    sums = np.zeros((len(samples), len(description.classes)))
+    totals = SampleSums(len(samples), len(description.classes))
     batches = eval_clips.iter_batches(samples, settings.test_clips, "Classifying")
     with translate_oom_errors(EVAL_OOM_HINT), closing(batches):
         for sample_indices, raw_clips in batches:
             for crop in crops:
                 logits, _ = networks.classify(eval_clips.apply_crop(raw_clips, crop))
-                np.add.at(sums, sample_indices, logits.softmax(dim=1).cpu().numpy())
+                totals.add(sample_indices, logits.softmax(dim=1))
+        sums = totals.fetch().astype(np.float64)
     if not np.isfinite(sums).all():
         raise VclError(f"{description.path}: its scores are NaN. Train with a lower learning_rate.")
     means: FloatArray = sums / sums.sum(axis=1, keepdims=True)

@@ -13,15 +13,17 @@ from torch.nn.functional import normalize
 from torch.optim.swa_utils import update_bn
 
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.precision import autocast_to
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.apply import center_crop
 from vclcli.data.loading.sampling import compute_uniform_starts
 from vclcli.data.store.samples import Sample
 from vclcli.inference.search.knn import Vectors, l2_normalize
+from vclcli.inference.sums import SampleSums
 from vclcli.media.packets import UInt8Array
 from vclcli.methods.cross_modal import CrossModalNetworks, Modality
 from vclcli.support.errors import VclError
-from vclcli.training.device import translate_oom_errors, tune_for_throughput
+from vclcli.training.device import choose_inference_precision, translate_oom_errors, tune_for_throughput
 from vclcli.training.eval_clips import EVAL_OOM_HINT, EvalClips
 from vclcli.training.networks import build_encoder
 from vclcli.training.recipes.run_settings import RunSettings
@@ -57,6 +59,7 @@ class Embedder:
     def __init__(self, settings: RunSettings, device: torch.device) -> None:
         self._settings = settings
         self._device = device
+        self._dtype = choose_inference_precision(settings.precision, device)
         self.eval_clips = EvalClips(settings, [VIEWS[settings.view]()], device)
 
     @property
@@ -69,7 +72,7 @@ class Embedder:
             settings.size,
             settings.short_side,
             settings.test_clips,
-            settings.precision == "bf16",
+            self._dtype,
         )
 
     @torch.no_grad()
@@ -104,20 +107,30 @@ class Embedder:
         Returns:
             For each encoder, unit vectors of shape (N, D).
         """
-        sums = [np.zeros((len(samples), encoder.width), np.float32) for _, encoder in encoders]
-        use_bf16 = self._settings.precision == "bf16"
-        batches = self.eval_clips.iter_batches(samples, self._settings.test_clips, "Embedding")
-        with translate_oom_errors(EVAL_OOM_HINT), closing(batches):
-            for sample_indices, raw_clips in batches:
-                (clips,) = self.eval_clips.apply_crop(raw_clips)
-                for total, (_, encoder) in zip(sums, encoders, strict=True):
-                    with torch.autocast(self._device.type, torch.bfloat16, enabled=use_bf16):
-                        features = encoder(clips).float()
-                    np.add.at(total, sample_indices, normalize(features, dim=1).cpu().numpy())
+        functions = [encoder for _, encoder in encoders]
+        sums = self._sum_directions(functions, samples, self._dtype)
+        if self._dtype == torch.float16 and not all(np.isfinite(total).all() for total in sums):
+            # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
+            sums = self._sum_directions(functions, samples, torch.float32)
         for total, (path, _) in zip(sums, encoders, strict=True):
             if not np.isfinite(total).all():
                 raise VclError(f"{path}: its vectors are NaN. Train with a lower learning_rate.")
         return [l2_normalize(total) for total in sums]
+
+    def _sum_directions(
+        self, encoders: Sequence[EmbeddingFunction], samples: Sequence[Sample], dtype: torch.dtype
+    ) -> list[Vectors]:
+        """Returns, for each encoder, the sum (N, D) of the unit vectors of each sample's clips."""
+        sums = [SampleSums(len(samples), encoder.width) for encoder in encoders]
+        batches = self.eval_clips.iter_batches(samples, self._settings.test_clips, "Embedding")
+        with translate_oom_errors(EVAL_OOM_HINT), closing(batches):
+            for sample_indices, raw_clips in batches:
+                (clips,) = self.eval_clips.apply_crop(raw_clips)
+                for total, encoder in zip(sums, encoders, strict=True):
+                    with autocast_to(dtype, self._device):
+                        features = encoder(clips).float()
+                    total.add(sample_indices, normalize(features, dim=1))
+            return [total.fetch() for total in sums]
 
 
 def read_eval_clips(eval_clips: EvalClips, samples: Sequence[Sample], max_clips: int) -> UInt8Array:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from vclcli.core.encoders.clip import ClipEncoder
-from vclcli.data.augment.geometry import compute_resize_weights
+from vclcli.data.augment.geometry import OUT_OF_REACH, compute_resize_weights
 from vclcli.support.errors import require
 from vclcli.training.eval_clips import CENTRE_CROP, Crop
 
@@ -21,11 +21,21 @@ def crop_and_resize(pixels: Tensor, size: int, crop: Crop = CENTRE_CROP) -> Tens
     side = torch.minimum(height_tensor, width_tensor)
     top = ((height_tensor - side) * crop.position).floor()
     left = ((width_tensor - side) * crop.position).floor()
-    row_weights = compute_resize_weights(top, side, height, size)[0]
-    column_weights = compute_resize_weights(left, side, width, size)[0]
+    row_weights = _build_crop_weights(top, side, height, size)[0]
+    column_weights = _build_crop_weights(left, side, width, size)[0]
     if crop.flip:
         column_weights = column_weights.flip(0)
     return row_weights @ pixels @ column_weights.T
+
+
+def _build_crop_weights(first: Tensor, side: Tensor, length: int, size: int) -> Tensor:
+    """Returns the weights (1, size, length) that resize `side` pixels of an axis, from `first` on."""
+    scale = side / size
+    reach = scale.clamp(min=1)
+    centres = torch.arange(length, device=first.device) + 0.5 - first
+    input_positions = torch.where((centres > 0) & (centres < side), centres / reach, OUT_OF_REACH)
+    output_positions = (torch.arange(size, device=first.device)[:, None] + 0.5) * (scale / reach)
+    return compute_resize_weights(input_positions, output_positions)
 
 
 def register_crop_hook(encoder: ClipEncoder, size: int) -> None:

@@ -11,10 +11,17 @@ from typing import Literal, NamedTuple
 import torch
 
 from vclcli.data.loading.batches import Batch, TrainLoader
+from vclcli.data.loading.prefetch import ITEMS_AHEAD
 from vclcli.support.errors import require, translate_os_errors
 from vclcli.support.files import StrPath
 from vclcli.support.machine import available_cpu_count
-from vclcli.training.device import choose_device, choose_precision, translate_oom_errors, tune_for_throughput
+from vclcli.training.device import (
+    choose_device,
+    choose_precision,
+    translate_compile_errors,
+    translate_oom_errors,
+    tune_for_throughput,
+)
 from vclcli.training.networks import build_method
 from vclcli.training.plans.prepared import TRAIN_OOM_HINT, PreparedSetPlan, setup_train_loader
 from vclcli.training.recipes.files import DEFAULT_RECIPE, find_recipe, merge_overrides
@@ -99,7 +106,7 @@ def bench(
     resolved = plan.finalize_recipe(resolved, file, overrides, training_set)
 
     tune_for_throughput(torch_device)
-    with translate_oom_errors(TRAIN_OOM_HINT):
+    with translate_oom_errors(TRAIN_OOM_HINT), translate_compile_errors():
         method = build_method(resolved, training_set.num_samples, torch_device)
         loader = setup_train_loader(resolved, method, training_set.samples, torch_device)
         step_runner = StepRunner(method, resolved.run, torch_device, loader.shard)
@@ -142,6 +149,8 @@ def _measure_rates(
     turn_seconds = min(_MAX_TURN_SECONDS, seconds / _MIN_ROUNDS / len(_Rates._fields))
     # Workers load these batches while something else is being timed, so they must not be counted.
     prefetched = _PREFETCHED_BATCHES_PER_WORKER * loader.num_workers
+    if device.type == "cuda":
+        prefetched += ITEMS_AHEAD
     rounds: list[_Rates] = []
     with closing(loader.iter_from(0, device, step_runner.dtype)) as stream:
         for _ in range(_WARMUP_STEPS):
@@ -201,7 +210,7 @@ def _advise_on_model(settings: RunSettings, device: torch.device, *, can_resize:
     advice = []
     if device.type == "cuda":
         if not settings.compile:
-            advice.append("Compile the backbone: --set compile=true")
+            advice.append("Compile the backbone and the augmentation: --set compile=true")
         if torch.cuda.device_count() > 1:
             advice.append(f"Use every GPU: --devices {torch.cuda.device_count()}")
     else:

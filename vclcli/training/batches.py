@@ -12,6 +12,7 @@ from vclcli.data.loading.batches import Batch, TrainLoader
 from vclcli.data.loading.clips import ClipReader
 from vclcli.data.loading.inputs import InputKind, InputSpec
 from vclcli.data.loading.loader import choose_num_workers
+from vclcli.data.loading.resident import ResidentFrames
 from vclcli.data.loading.samplers import Sampler
 from vclcli.data.store.derived.flow import build_flow_samples
 from vclcli.data.store.samples import Sample
@@ -19,6 +20,7 @@ from vclcli.support import distributed
 from vclcli.support.errors import require
 from vclcli.support.reporting import log
 from vclcli.training.device import build_batch_shard
+from vclcli.training.memory import compute_frame_budget
 from vclcli.training.recipes.run_settings import RunSettings
 from vclcli.training.recipes.schema import Recipe
 
@@ -63,11 +65,12 @@ def build_train_loader(
     sampler: Sampler,
     views: list[View],
     device: torch.device = _CPU,
+    step_bytes: int = 0,
 ) -> TrainLoader:
     """Builds the loader of a run, and binds the sampler to its samples.
 
-    The batch size is lowered to fit a small set. The decoded frames are kept in memory if they fit in the
-    recipe's `memory_gb`, and are otherwise decoded by worker processes.
+    The batch size is lowered to fit a small set. The decoded frames are kept on the GPU if they fit there
+    beside a step of `step_bytes`, or else in main memory. Otherwise worker processes decode them.
     """
     settings = recipe.run
     specs = [build_input_spec(settings, view) for view in views]
@@ -88,10 +91,15 @@ def build_train_loader(
     # Every rank of a machine has readers of its own, and all of them draw on the same memory.
     num_readers = len(readers) * distributed.local_world_size()
     decoded_gb = num_readers * main_reader.estimate_decoded_bytes() / 1e9
-    if decoded_gb <= settings.memory_gb:
+    budget = compute_frame_budget(settings.memory_gb, step_bytes, device)
+    resident = _fit_on_gpu(readers, device, budget.on_gpu)
+    num_workers = 0
+    if resident:
+        resident_gb = sum(frames.num_bytes for frames in resident.values()) / 1e9
+        log.info("The decoded frames take %.2f GB, and are held on the GPU.", resident_gb)
+    elif decoded_gb * 1e9 <= budget.on_host:
         for reader in readers.values():
             reader.keep_in_memory()
-        num_workers = 0
         log.info("The decoded frames take %.2f GB, and are held in memory.", decoded_gb)
     else:
         clips_per_rank = sampler.clips * math.ceil(batch_size / shard.world_size)
@@ -112,4 +120,17 @@ def build_train_loader(
         seed=settings.seed,
         num_workers=num_workers,
         shard=shard,
+        resident=resident,
+        compiled=settings.compile,
     )
+
+
+def _fit_on_gpu(
+    readers: dict[InputKind, ClipReader], device: torch.device, room_bytes: float
+) -> dict[InputKind, ResidentFrames]:
+    """Returns the place of each reader's frames on the GPU, or nothing unless there is room for all."""
+    # The estimate comes first, since the exact size takes a look at every sample.
+    if room_bytes <= 0 or sum(reader.estimate_decoded_bytes() for reader in readers.values()) > room_bytes:
+        return {}
+    resident = {kind: ResidentFrames(reader, device) for kind, reader in readers.items()}
+    return resident if sum(frames.num_bytes for frames in resident.values()) <= room_bytes else {}

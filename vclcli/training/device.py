@@ -12,7 +12,7 @@ import torch
 
 from vclcli.core.sharding import BatchShard
 from vclcli.support import distributed
-from vclcli.support.errors import UsageError, VclError, require
+from vclcli.support.errors import UsageError, VclError, first_line, require
 from vclcli.support.machine import get_rank_info
 from vclcli.support.reporting import pluralize
 
@@ -67,6 +67,17 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if use_bfloat16 else torch.float32
 
 
+def choose_inference_precision(name: str, device: torch.device) -> torch.dtype:
+    """Returns the dtype in which a finished model embeds, for a value of the recipe key `precision`.
+
+    `auto` means float16 on a CUDA GPU. It is eight times as fine as bfloat16, so that the vectors can share
+    an index with those of a CPU, which uses float32.
+    """
+    if name == "auto" and device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if name == "bf16" else torch.float32
+
+
 def build_batch_shard(batch_size: int, device: torch.device) -> BatchShard:
     """Returns this rank's shard of a batch. On GPUs, the ranks exchange tensors over NCCL instead of gloo."""
     world_size = distributed.active_world_size()
@@ -93,6 +104,15 @@ def translate_oom_errors(fix: str) -> Iterator[None]:
         if str(error).startswith("DataLoader worker"):
             raise VclError(f"A loader worker was killed, perhaps for lack of memory. {fix}") from error
         raise
+
+
+@contextmanager
+def translate_compile_errors() -> Iterator[None]:
+    """Turns a failure of `torch.compile`, in the backbone or in the augmentation, into a `VclError`."""
+    try:
+        yield
+    except torch._dynamo.exc.TorchDynamoException as error:  # Inductor's errors arrive wrapped in one.
+        raise VclError(f"torch.compile failed ({first_line(error)}). Set compile to false.") from error
 
 
 def _list_devices() -> list[str]:

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vclcli.core.transfer import to_device
 from vclcli.core.views import View
 from vclcli.data.augment.params import make_square_crop_params
 from vclcli.data.loading.clips import ClipReader
-from vclcli.data.loading.inputs import InputKind, RawClipsByKind, build_inputs
+from vclcli.data.loading.inputs import InputKind, RawClipsByKind, build_inputs, plan_inputs
 from vclcli.data.loading.loader import ClipRequest, choose_num_workers, load_clips
 from vclcli.data.loading.sampling import IntArray, compute_uniform_starts
 from vclcli.data.store.samples import Sample
@@ -74,7 +75,7 @@ class EvalClips:
             title: What the progress bar calls the work.
 
         Yields:
-            The index in `samples` of each clip (N,), and the clips to pass to `apply_crop`.
+            The index in `samples` of each clip (N,), and the clips, on the device, to pass to `apply_crop`.
         """
         readers = self.build_readers(samples)
         main_reader = next(iter(readers.values()))
@@ -85,13 +86,14 @@ class EvalClips:
         with ExitStack() as stack:
             loaders = []
             for reader in readers.values():
-                loader = load_clips(reader, self._iter_requests(main_reader, max_clips), num_workers)
+                requests = self._iter_requests(main_reader, max_clips)
+                loader = load_clips(reader, requests, num_workers, self._device)
                 loaders.append(stack.enter_context(closing(loader)))
             show = stack.enter_context(progress_bar(title))
             for loaded in zip(*loaders, strict=True):
                 request, _ = loaded[0]
                 raw_clips = {kind: clips for kind, (_, clips) in zip(readers, loaded, strict=True)}
-                yield request.sample_indices, raw_clips
+                yield request.sample_indices, to_device(raw_clips, self._device)
                 done = int(request.sample_indices[-1]) + 1
                 show(done / len(samples), f"{done:,} of {len(samples):,} samples")
 
@@ -99,7 +101,8 @@ class EvalClips:
         """Returns each view's input on the device: clips (N, 3, T, size, size) with values in [0, 1]."""
         shapes = next(iter(raw_clips.values())).shapes
         params = make_square_crop_params(shapes, crop.position, crop.flip)
-        return build_inputs(raw_clips, self.input_specs, params, self._settings.size, self._device)
+        planned = plan_inputs(raw_clips, params, self._settings.size, self._device)
+        return build_inputs(to_device(planned, self._device), self.input_specs)
 
     def _iter_requests(self, reader: ClipReader, max_clips: int) -> Iterator[ClipRequest]:
         clips = (

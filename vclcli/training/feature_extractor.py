@@ -34,8 +34,9 @@ def call_on_train_start(
         with closing(batches):
             for batch_rows, raw_clips in batches:
                 row_batches.append(to_device(torch.from_numpy(batch_rows), device))
+                clips = eval_clips.apply_crop(raw_clips)[0]
                 with autocast_to(dtype, device):
-                    feature_batches.append(compute(eval_clips.apply_crop(raw_clips)[0]).float())
+                    feature_batches.append(compute(clips).float())
 
         rows = torch.cat(row_batches)  # It holds the local index of each clip's sample.
         features = torch.cat(feature_batches)

@@ -13,6 +13,7 @@ from vclcli.support.reporting import log, progress_bar
 from vclcli.training.batches import BatchSource
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.device import translate_compile_errors
 from vclcli.training.health import EncoderMonitor
 from vclcli.training.monitor import PROGRESS_LEGEND, TrainingMonitor
 from vclcli.training.nan_guard import NanGuard
@@ -88,6 +89,7 @@ class _TrainingLoop:
         self._budget.start_schedule()
         self._read_clock()
         with (
+            translate_compile_errors(),
             defer_signals() as signals,
             torch.random.fork_rng([self._device] if self._device.type == "cuda" else []),
             closing(self._batches.iter_from(state.step, self._device, self._step_runner.dtype)) as stream,

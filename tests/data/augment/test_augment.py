@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.transforms.v2 import functional as reference
 
-from vclcli.data.augment.apply import apply_augmentation, augment_with_torch
+from vclcli.data.augment.apply import TorchPlan, apply_augmentation
 from vclcli.data.augment.params import AugmentSettings, make_square_crop_params, sample_augment_params
 
 SIDES = st.integers(8, 70)
@@ -18,6 +18,10 @@ def noise(shapes, frames, seed=0):
     height, width = shapes.max(axis=0)
     size = (len(shapes), height, 3, frames, width)
     return torch.from_numpy(np.random.default_rng(seed).integers(256, size=size, dtype=np.uint8))
+
+
+def augment_with_torch(pixels, drawn, size, half=False):
+    return TorchPlan.of(drawn, max(pixels.shape[1], pixels.shape[4]), size, half=half).apply(pixels)
 
 
 @pytest.mark.parametrize("augment", [apply_augmentation, augment_with_torch], ids=["a CPU's", "a GPU's"])

@@ -1,10 +1,19 @@
-"""Colour jitter and greyscale in torch, on clips of shape (N, H, 3, T, W) with values in [0, 1]."""
+"""Colour jitter and greyscale in torch, on clips of shape (N, 3, P) with values in [0, 1].
+
+Each clip has its own order of the four jitter operations, yet all clips must go through the same tensor
+operations. They therefore pass these stages, and a clip that has nothing to do in one is left as it is:
+
+    0. the resampling    1, 2. a blend    3. the shift of hue    4, 5. a blend
+
+A blend changes the contrast or the saturation. Brightness is a gain on the stage that comes before it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vclcli.core.transfer import to_device
 from vclcli.data.augment.params import (
     BRIGHTNESS,
     CONTRAST,
@@ -12,72 +21,137 @@ from vclcli.data.augment.params import (
     LUMA_WEIGHTS,
     SATURATION,
     AugmentParams,
-    to_float_tensor,
+    to_tensor,
 )
-from vclcli.data.loading.sampling import FloatArray
+from vclcli.data.loading.sampling import FloatArray, IntArray
 
+_NUM_STAGES = 6
+_HUE_STAGE = 3
+_BLEND_STAGES = [1, 2, 4, 5]
+_BLENDS_BEFORE_HUE = 2
 _LUMA = np.array(LUMA_WEIGHTS)
 _PRIMARY_HUES = (0, 2, -2)  # These are the hues of red, green and blue, in sixths of the colour circle.
+_OPPONENT_AXES = ((-1, 1, 1), (0, 1, -1))  # These weigh red, green and blue.
 
 
-def apply_color_jitter(clips: Tensor, params: AugmentParams) -> Tensor:
-    """Applies each clip's colour operations in its own order, then greyscale. It may overwrite `clips`."""
-    for operations in params.jitter_order.T:
-        factors = params.jitter_factors[np.arange(len(operations)), operations]
-        # In each round a clip has one operation, so at least two of these three factors are 1.
-        brightness = np.where(operations == BRIGHTNESS, factors, 1.0)
-        contrast = np.where(operations == CONTRAST, factors, 1.0)
-        saturation = np.where(operations == SATURATION, factors, 1.0)
-        clips = _blend(clips, brightness * contrast * saturation, 1 - saturation, 1 - contrast)
+class Blends(NamedTuple):
+    """B blends of each of N clips with its grey values, or with their mean.
 
-        shifted = np.flatnonzero((operations == HUE) & (factors != 0))
-        if len(shifted) == len(clips):
-            _shift_hue_(clips, factors)
-        elif len(shifted):
-            rows = to_device(torch.from_numpy(shifted), clips.device)
-            clips[rows] = _shift_hue_(clips[rows], factors[shifted])
-    grey_weights = params.grayscale.astype(np.float64)
-    return _blend(clips, 1 - grey_weights, grey_weights, np.zeros(len(clips)))
-
-
-def _broadcast(values: FloatArray, clips: Tensor) -> Tensor:
-    """Returns values (N,) or (N, 3) on the device of `clips`, shaped to broadcast over them."""
-    return to_float_tensor(values, clips.device).view(len(clips), 1, -1, 1, 1)
-
-
-def _blend(
-    clips: Tensor, pixel_weights: FloatArray, grey_weights: FloatArray, mean_weights: FloatArray
-) -> Tensor:
-    """Returns a weighted sum of each pixel, its grey value and its clip's mean grey. The weights are (N,).
-
-    The mean is that of the whole clip, since one for each frame would add a flicker that the video lacks.
+    Attributes:
+        grey_weights: The weights (B, N, 1, 3) of red, green and blue in the grey that is added.
+        factors: Four values (B, 4, N, 1, 1): the weight of the pixel itself, 1 if the grey is averaged over
+            the clip and otherwise 0, and the lowest and the highest result.
     """
-    if (pixel_weights == 1).all():
-        return clips
-    offsets = None
-    if mean_weights.any():
-        channel_means = clips.mean(dim=(3, 4), keepdim=True).mean(dim=1, keepdim=True)
-        offsets = (channel_means * _broadcast(mean_weights[:, None] * _LUMA, clips)).sum(dim=2, keepdim=True)
-    if grey_weights.any():
-        mixing = pixel_weights[:, None, None] * np.eye(3) + grey_weights[:, None, None] * _LUMA
-        clips = (to_float_tensor(mixing, clips.device)[:, None] @ clips.flatten(3)).view(clips.shape)
-    else:
-        clips.mul_(_broadcast(pixel_weights, clips))
-    if offsets is not None:
-        clips.add_(offsets)
-    return clips.clamp_(0, 1) if (pixel_weights > 1).any() else clips
+
+    grey_weights: Tensor
+    factors: Tensor
 
 
-def _shift_hue_(clips: Tensor, shifts: FloatArray) -> Tensor:
-    """Shifts the HSV hue in place, by fractions (N,) of the colour circle, without branching by sextant."""
-    red, green, blue = clips.split(1, dim=2)
-    minimum = torch.minimum(red, green).clamp_(max=blue)
-    chroma = torch.maximum(red, green).clamp_(min=blue).sub_(minimum).add_(1e-12)
-    base = minimum.sub_(chroma)
+class HueShift(NamedTuple):
+    """The shifts of the HSV hue of N clips.
+
+    Attributes:
+        opponent_axes: `_OPPONENT_AXES`, for each clip (N, 2, 3).
+        offsets: Each clip's shift less the hue of each primary, in sixths of the colour circle (N, 3, 1).
+        gains: The factor on the result (N, 1, 1).
+    """
+
+    opponent_axes: Tensor
+    offsets: Tensor
+    gains: Tensor
+
+
+class Recolouring(NamedTuple):
+    """What `recolour` needs for N clips.
+
+    Attributes:
+        blends: The blends. Without a shift of hue, there are only those before it.
+        hue_shift: The shifts of hue, or None if no clip has one.
+        greyscale_weights: The luma weights for a clip that is made grey, and zeros for any other (N, 1, 3).
+        keeps_colour: 0 for a clip that is made grey, and 1 for any other, in float32 (N, 1, 1).
+    """
+
+    blends: Blends
+    hue_shift: HueShift | None
+    greyscale_weights: Tensor
+    keeps_colour: Tensor
+
+
+def plan_recolouring(params: AugmentParams, dtype: type[np.floating]) -> tuple[FloatArray, Recolouring]:
+    """Deals each clip's operations out to the stages.
+
+    Returns:
+        The gains (N,) that the resampling must apply, and the plan of all later stages, in this dtype.
+    """
+    count = len(params.jitter_factors)
+    shifts = params.jitter_factors[:, HUE]
+    has_hue = bool(shifts.any())
+    stages = _assign_stages(params.jitter_order, has_hue=has_hue)
+
+    def by_stage(operation: int) -> FloatArray:
+        """Returns the operation's factor at its stage, and 1 at the others (stages, N)."""
+        is_due = np.arange(_NUM_STAGES)[:, None] == stages[:, operation]
+        return np.where(is_due, params.jitter_factors[:, operation], 1.0)
+
+    gains = by_stage(BRIGHTNESS)
+    blend_stages = _BLEND_STAGES if has_hue else _BLEND_STAGES[:_BLENDS_BEFORE_HUE]
+    gain, contrast = gains[blend_stages], by_stage(CONTRAST)[blend_stages]
+    kept = contrast * by_stage(SATURATION)[blend_stages]
+    # A gain below 1 lowers the ceiling, since the blend is clamped before the brightness changes.
+    factors = np.stack([gain * kept, contrast != 1, np.zeros_like(gain), gain.clip(max=1)], axis=1)
+    blends = Blends(
+        grey_weights=to_tensor((gain * (1 - kept))[:, :, None, None] * _LUMA, dtype),
+        factors=to_tensor(factors[..., None, None], dtype),
+    )
+    hue_shift = None
+    if has_hue:
+        hue_shift = HueShift(
+            opponent_axes=to_tensor(np.tile(_OPPONENT_AXES, (count, 1, 1)), dtype),
+            offsets=to_tensor(((6 * shifts[:, None] - _PRIMARY_HUES + 3) % 6 - 3)[:, :, None], dtype),
+            gains=to_tensor(gains[_HUE_STAGE, :, None, None], dtype),
+        )
+    is_grey = params.grayscale[:, None, None]
+    return gains[0], Recolouring(blends, hue_shift, to_tensor(is_grey * _LUMA, dtype), to_tensor(~is_grey))
+
+
+def recolour(clips: Tensor, plan: Recolouring) -> Tensor:
+    """Applies every stage after the resampling, and then greyscale. It returns float32."""
+    for number, (grey_weights, factors) in enumerate(zip(*plan.blends, strict=True)):
+        if number == _BLENDS_BEFORE_HUE and plan.hue_shift is not None:
+            clips = _shift_hue(clips, plan.hue_shift)
+        clips = _blend(clips, grey_weights, factors)
+    return torch.addcmul(plan.greyscale_weights.bmm(clips), clips, plan.keeps_colour)
+
+
+def _assign_stages(orders: IntArray, *, has_hue: bool) -> IntArray:
+    """Returns the stage (N, 4) of each operation, given the order (N, 4) in which they are applied."""
+    turns = orders.argsort(axis=1)
+    follows = turns[:, :, None] > turns[:, None]  # It says whether one operation comes after another.
+    follows[:, :, HUE] &= has_hue
+    stages = np.zeros_like(turns)
+    stages[:, HUE] = _HUE_STAGE
+    for blend, other in ((CONTRAST, SATURATION), (SATURATION, CONTRAST)):
+        stages[:, blend] = 1 + follows[:, blend, other] + _HUE_STAGE * follows[:, blend, HUE]
+    stages[:, BRIGHTNESS] = (stages * follows[:, BRIGHTNESS]).max(axis=1)
+    return stages
+
+
+def _blend(clips: Tensor, grey_weights: Tensor, factors: Tensor) -> Tensor:
+    pixel_weights, is_averaged, lowest, highest = factors
+    grey = grey_weights.bmm(clips)
+    # The mean is that of the whole clip, since one for each frame would add a flicker that the video lacks.
+    grey.lerp_(grey.mean(dim=2, keepdim=True), is_averaged)
+    return torch.addcmul(grey, clips, pixel_weights).clamp_(lowest, highest)
+
+
+def _shift_hue(clips: Tensor, shift: HueShift) -> Tensor:
+    """Shifts the hue without branching by sextant."""
+    minimum, maximum = clips.aminmax(dim=1, keepdim=True)
+    chroma = (maximum - minimum).clamp_(min=torch.finfo(clips.dtype).tiny)
+    base = minimum - chroma
+    cyan_over_red, green_over_blue = shift.opponent_axes.bmm(clips).split(1, dim=1)
     # The hue is in sixths of the circle, from -3 to 3.
-    hue = (green + blue).sub_(red).sub_(base).div_(chroma).copysign_(green.sub_(blue))
-    shifts_from_primaries = (6 * shifts[:, None] - _PRIMARY_HUES + 3) % 6 - 3
-    torch.add(hue, _broadcast(shifts_from_primaries, clips), out=clips)
+    hue = (cyan_over_red - base).div_(chroma).copysign_(green_over_blue)
     # A channel is at its maximum within a sixth of its primary, and falls to its minimum over the next sixth.
-    levels = clips.abs_().sub_(3).abs_().clamp_(1, 2)
-    return torch.addcmul(base, levels, chroma, out=clips)
+    levels = (hue + shift.offsets).abs_().sub_(3).abs_().clamp_(1, 2)
+    return torch.addcmul(base, levels, chroma).mul_(shift.gains).clamp_(0, 1)

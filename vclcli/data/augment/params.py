@@ -7,7 +7,6 @@ import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
-from vclcli.core.transfer import to_device
 from vclcli.data.loading.sampling import FloatArray, IntArray
 from vclcli.support.settings import Fraction, Settings
 
@@ -109,6 +108,11 @@ class AugmentParams(NamedTuple):
     jitter_order: IntArray
     grayscale: NDArray[np.bool_]
 
+    @property
+    def changes_colour(self) -> bool:
+        """Whether any clip is colour-jittered or made grey."""
+        return bool(self.grayscale.any() or (self.jitter_factors != _IDENTITY_FACTORS).any())
+
     def select(self, clips: slice) -> "AugmentParams":
         """Returns the parameters of a range of the clips."""
         return AugmentParams._make(field[clips] for field in self)
@@ -123,9 +127,9 @@ class AugmentParams(NamedTuple):
         return self._replace(corner=self.corner[firsts], extent=self.extent[firsts], flip=self.flip[firsts])
 
 
-def to_float_tensor(values: NDArray[np.generic], device: torch.device) -> torch.Tensor:
-    """Copies an array to the device as float32, without making the host wait."""
-    return to_device(torch.from_numpy(values.astype(np.float32)), device)
+def to_tensor(values: NDArray[np.generic], dtype: type[np.floating] = np.float32) -> torch.Tensor:
+    """Returns an array as a floating-point tensor on the host."""
+    return torch.from_numpy(np.ascontiguousarray(values, dtype))
 
 
 def sample_augment_params(

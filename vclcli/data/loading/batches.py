@@ -1,7 +1,7 @@
 """Training batches, and the loader that builds each one from the seed and the step alone."""
 
 import itertools
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -18,12 +18,13 @@ from vclcli.data.augment.params import (
     AugmentSettings,
     sample_augment_params,
     sample_augment_params_in_boxes,
-    to_float_tensor,
+    to_tensor,
 )
-from vclcli.data.loading.clips import ClipReader
-from vclcli.data.loading.inputs import InputKind, InputSpec, RawClipsByKind, build_inputs
+from vclcli.data.loading.clips import ClipReader, RawClips
+from vclcli.data.loading.inputs import InputKind, InputSpec, build_inputs, plan_inputs
 from vclcli.data.loading.loader import ClipRequest, load_clips
 from vclcli.data.loading.loudness import is_audible
+from vclcli.data.loading.resident import ResidentClips, ResidentFrames
 from vclcli.data.loading.samplers.base import ClipIndices, Sampler
 from vclcli.data.loading.sampling import IntArray, RandomStream, get_batch_indices, make_rng
 from vclcli.support.errors import require
@@ -126,6 +127,8 @@ class TrainLoader:
         seed: The run's seed.
         num_workers: The number of worker processes of each reader. With 0, this process reads the clips.
         shard: The part of each batch that this rank reads.
+        resident: The frames of each kind of input, if they are kept on the training device.
+        compiled: Whether a GPU's augmentation is compiled.
     """
 
     readers: dict[InputKind, ClipReader]
@@ -138,28 +141,28 @@ class TrainLoader:
     seed: int
     num_workers: int
     shard: BatchShard
+    resident: Mapping[InputKind, ResidentFrames] = field(default_factory=dict)
+    compiled: bool = False
 
     @property
     def in_memory(self) -> bool:
-        """Whether decoded frames are kept in memory."""
-        return self.sampler.reader.in_memory
+        """Whether decoded frames are kept in memory, whether the host's or the GPU's."""
+        return bool(self.resident) or self.sampler.reader.in_memory
 
     def iter_from(self, first: int, device: torch.device, dtype: torch.dtype) -> Generator[Batch]:
         """Yields the batches from the step `first` on, without end. Closing the generator ends the workers.
 
-        A GPU resamples the clips in `dtype`, but they are always returned as float32.
+        `dtype` is the network's precision, which a GPU's augmentation follows. Clips are always float32.
         """
         # The loaders ask for a step's indices some steps before its batch is built.
         get_indices = lru_cache(maxsize=1024)(self.sample_clip_indices)
-        pin_memory = device.type == "cuda"
         with ExitStack() as stack:
             loaders = {}
-            for kind, reader in self.readers.items():
+            for kind in self.readers:
                 requests = (self._build_request(step, get_indices(step)) for step in itertools.count(first))
-                loader = load_clips(reader, requests, self.num_workers, pin_memory=pin_memory)
-                loaders[kind] = stack.enter_context(closing(loader))
+                loaders[kind] = stack.enter_context(closing(self._read(kind, requests, device)))
             for step in itertools.count(first):
-                raw_clips = {kind: next(loader)[1] for kind, loader in loaders.items()}
+                raw_clips = {kind: next(loader) for kind, loader in loaders.items()}
                 yield self._build_batch(step, get_indices(step), raw_clips, device, dtype)
 
     def sample_clip_indices(self, step: int) -> ClipIndices:
@@ -167,6 +170,17 @@ class TrainLoader:
         positions = get_batch_indices(step, len(self.sample_indices), self.batch_size, self.seed)
         rng = make_rng(self.seed, RandomStream.CLIPS, step)
         return self.sampler.sample_clips(self.sample_indices[positions], rng)
+
+    def _read(
+        self, kind: InputKind, requests: Iterator[ClipRequest], device: torch.device
+    ) -> Generator[RawClips | ResidentClips]:
+        if kind in self.resident:
+            for request in requests:
+                yield self.resident[kind].read(request.sample_indices, request.starts, request.speeds)
+        else:
+            with closing(load_clips(self.readers[kind], requests, self.num_workers, device)) as loaded:
+                for _, clips in loaded:
+                    yield clips
 
     def _build_request(self, step: int, indices: ClipIndices) -> ClipRequest:
         local_rows = self.shard.local_slice(self.batch_size)
@@ -181,23 +195,32 @@ class TrainLoader:
         self,
         step: int,
         indices: ClipIndices,
-        raw_clips: RawClipsByKind,
+        raw_clips: Mapping[InputKind, RawClips | ResidentClips],
         device: torch.device,
         dtype: torch.dtype,
     ) -> Batch:
         first_raw = next(iter(raw_clips.values()))
         params = self._sample_local_augmentation(step, indices, first_raw.shapes)
-        inputs = build_inputs(raw_clips, self.input_specs, params, self.crop_size, device, dtype)
+        on_host = (
+            plan_inputs(raw_clips, params, self.crop_size, device, dtype),
+            torch.from_numpy(indices.sample_indices[:, 0].copy()),
+            to_tensor(indices.starts / self.sampler.reader.fps),
+            None if first_raw.audio is None else _gather_audio(first_raw.audio, self.shard),
+            None if indices.texts is None else _flatten_texts(indices.texts),
+            self._sample_local_masks(step, indices),
+        )
+        planned, samples, seconds, audio, texts, masks = to_device(on_host, device)
+        inputs = build_inputs(planned, self.input_specs, compiled=self.compiled)
         clips = [flat.unflatten(0, (-1, self.sampler.clips)) for flat in inputs]
         return Batch(
             clips=clips[0],
-            samples=to_device(torch.from_numpy(indices.sample_indices[:, 0].copy()), device),
-            seconds=to_float_tensor(indices.starts / self.sampler.reader.fps, device),
+            samples=samples,
+            seconds=seconds,
             second_view_clips=clips[1] if len(clips) > 1 else None,
-            audio=None if first_raw.audio is None else _gather_audio(first_raw.audio, self.shard, device),
-            texts=None if indices.texts is None else _flatten_texts(indices.texts, device),
+            audio=audio,
+            texts=texts,
             shard=self.shard,
-            masks=self._sample_local_masks(step, indices, device),
+            masks=masks,
         )
 
     def _sample_local_augmentation(
@@ -218,7 +241,7 @@ class TrainLoader:
             params = params.with_same_crop(self.sampler.clips)
         return params.select(local_clips)
 
-    def _sample_local_masks(self, step: int, indices: ClipIndices, device: torch.device) -> dict[str, Tensor]:
+    def _sample_local_masks(self, step: int, indices: ClipIndices) -> dict[str, Tensor]:
         masks = self.sampler.sample_masks(indices, make_rng(self.seed, RandomStream.MASKS, step))
         local_rows = self.shard.local_slice(self.batch_size)
         local_masks = {}
@@ -228,18 +251,18 @@ class TrainLoader:
                 f"{type(self.sampler).__name__}.sample_masks: '{name}' is {mask.dtype} of shape "
                 f"{mask.shape}. Return integers of shape ({self.batch_size}, {self.sampler.clips}, K).",
             )
-            local_masks[name] = to_device(torch.from_numpy(mask[local_rows].astype(np.int64)), device)
+            local_masks[name] = torch.from_numpy(mask[local_rows].astype(np.int64))
         return local_masks
 
 
-def _gather_audio(local_waveforms: Tensor, shard: BatchShard, device: torch.device) -> AudioBatch:
+def _gather_audio(local_waveforms: Tensor, shard: BatchShard) -> AudioBatch:
     # The waveforms are gathered on the CPU, because every host must know which of them are audible.
     waveforms = replace(shard, process_group=None).all_gather(local_waveforms)
     rows = torch.from_numpy(np.flatnonzero(is_audible(waveforms.numpy())))
-    return AudioBatch(to_device(waveforms[rows], device), to_device(rows, device))
+    return AudioBatch(waveforms[rows], rows)
 
 
-def _flatten_texts(bags: list[list[str]], device: torch.device) -> TextBatch:
+def _flatten_texts(bags: list[list[str]]) -> TextBatch:
     sentences = [sentence for bag in bags for sentence in bag]
     rows = torch.tensor([row for row, bag in enumerate(bags) for _ in bag], dtype=torch.long)
-    return TextBatch(sentences, to_device(rows, device))
+    return TextBatch(sentences, rows)

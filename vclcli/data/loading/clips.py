@@ -1,13 +1,14 @@
 """Cuts uint8 clips out of samples, decoding them each time or keeping their frames in memory."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vclcli.data.loading.sampling import FloatArray, IntArray
@@ -33,6 +34,11 @@ class RawClips(NamedTuple):
     pixels: Tensor
     shapes: IntArray
     audio: Tensor | None = None
+
+    @property
+    def longer_side(self) -> int:
+        """The longer side of the padded frames, in pixels."""
+        return max(self.pixels.shape[1], self.pixels.shape[4])
 
 
 def _allocate_bytes(count: int) -> Tensor:
@@ -71,7 +77,7 @@ class ClipReader:
     def estimate_frame_bytes(self) -> int:
         """Returns the size in bytes of the largest decoded frame among a few evenly spread samples."""
         stride = math.ceil(len(self.samples) / _NUM_PROBED_SAMPLES)
-        shapes = [self._get_shape(index) for index in range(0, len(self.samples), stride)]
+        shapes = [self.get_shape(index) for index in range(0, len(self.samples), stride)]
         return max(3 * height * width for height, width in shapes)
 
     def estimate_decoded_bytes(self) -> int:
@@ -104,7 +110,7 @@ class ClipReader:
         """
         indices: list[int] = sample_indices.tolist()
         self._cache_samples(indices)
-        shape_by_index = {index: self._get_shape(index) for index in set(indices)}
+        shape_by_index = {index: self.get_shape(index) for index in set(indices)}
         shapes = np.array([shape_by_index[index] for index in indices])
         max_height, max_width = shapes.max(axis=0)
         batch_shape = (len(indices), max_height, 3, self.num_frames, max_width)
@@ -121,28 +127,51 @@ class ClipReader:
             for index, rows in groupby(rows_by_sample_and_start, key=lambda row: indices[row]):
                 self._fill_clips(index, [(starts[row], clips[row]) for row in rows])
         else:
-            offsets = (speeds[:, None] * np.arange(self.num_frames)).round().astype(np.int64)
-            for index, positions, clip in zip(indices, starts[:, None] + offsets, clips, strict=True):
+            all_positions = self.compute_positions(starts, speeds)
+            for index, positions, clip in zip(indices, all_positions, clips, strict=True):
                 self._fill_frames(index, positions, clip)
+        return RawClips(pixels, shapes, self.read_audio(sample_indices, starts))
 
+    def compute_positions(self, starts: IntArray, speeds: FloatArray | None) -> IntArray:
+        """Returns the frames (N, T) of clips within their samples. They may run past a sample's end."""
+        offsets = np.arange(self.num_frames)
+        if speeds is None:
+            return starts[:, None] + offsets
+        positions: IntArray = starts[:, None] + (speeds[:, None] * offsets).round().astype(np.int64)
+        return positions
+
+    def read_audio(self, sample_indices: IntArray, starts: IntArray) -> Tensor | None:
+        """Returns the waveform round the middle of each clip (N, num_samples), if the reader reads audio."""
         if not self.audio_seconds:
-            return RawClips(pixels, shapes)
-        waveforms = [self._read_audio(index, start) for index, start in zip(indices, starts, strict=True)]
-        return RawClips(pixels, shapes, torch.stack(waveforms))
+            return None
+        clips = zip(sample_indices.tolist(), starts.tolist(), strict=True)
+        return torch.from_numpy(np.stack([self._read_waveform(index, start) for index, start in clips]))
+
+    def decode_samples(self, indices: Sequence[int]) -> Iterator[UInt8Array]:
+        """Yields all the frames (H, 3, T, W) of each of these samples, which are decoded on every core."""
+        if indices:
+            with ThreadPoolExecutor(available_cpu_count()) as pool:
+                yield from pool.map(self._decode_sample, indices)
+
+    def get_shape(self, index: int) -> tuple[int, int]:
+        """Returns the height and width of a sample's frames."""
+        if self._cache and index in self._cache:
+            height, _, _, width = self._cache[index].shape
+            return height, width
+        with StoredVideo(self.samples[index].entry) as video:
+            return video.get_frame_shape(self.short_side)
 
     def _cache_samples(self, indices: list[int]) -> None:
         if self._cache is None:
             return
         missing = list(set(indices) - self._cache.keys())
-        if missing:
-            with ThreadPoolExecutor(available_cpu_count()) as pool:
-                self._cache.update(zip(missing, pool.map(self._decode_sample, missing), strict=True))
+        self._cache.update(zip(missing, self.decode_samples(missing), strict=True))
 
-    def _read_audio(self, index: int, start: int) -> Tensor:
+    def _read_waveform(self, index: int, start: int) -> NDArray[np.float32]:
         sample = self.samples[index]
         middle = sample.start + (start + self.num_frames / 2) / self.fps
         with StoredVideo(sample.entry) as video:
-            return torch.from_numpy(video.read_audio(middle, self.audio_seconds, sample.start, sample.end))
+            return video.read_audio(middle, self.audio_seconds, sample.start, sample.end)
 
     def _fill_clips(self, index: int, clips: list[tuple[int, UInt8Array]]) -> None:
         """Fills the clips of one sample, each a start and an array (H, 3, T, W), sorted by start.
@@ -165,15 +194,8 @@ class ClipReader:
         else:
             out[:] = self._cache[index].take(positions, axis=2, mode="clip")
 
-    def _get_shape(self, index: int) -> tuple[int, int]:
-        if self._cache and index in self._cache:
-            height, _, _, width = self._cache[index].shape
-            return height, width
-        with StoredVideo(self.samples[index].entry) as video:
-            return video.get_frame_shape(self.short_side)
-
     def _decode_sample(self, index: int) -> UInt8Array:
-        height, width = self._get_shape(index)
+        height, width = self.get_shape(index)
         out = np.empty((height, 3, max(self.num_frames, self.sample_lengths[index]), width), np.uint8)
         self._decode_from(index, 0, out)
         return out

@@ -1,16 +1,17 @@
 """Turns decoded clips into the network's inputs: one augmented tensor for each input that a method reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vclcli.core.transfer import to_device
-from vclcli.data.augment.apply import apply_augmentation
-from vclcli.data.augment.params import AugmentParams, to_float_tensor
+from vclcli.data.augment.apply import AugmentPlan, TorchPlan, plan_augmentation
+from vclcli.data.augment.params import AugmentParams, to_tensor
 from vclcli.data.loading.clips import RawClips
+from vclcli.data.loading.resident import ResidentClips
 
 InputKind = Literal["rgb", "flow"]
 RawClipsByKind = dict[InputKind, RawClips]
@@ -28,28 +29,64 @@ class InputSpec(NamedTuple):
     num_frames: int
 
 
-def build_inputs(
-    raw_clips: RawClipsByKind,
-    specs: Sequence[InputSpec],
+class PlannedInput(NamedTuple):
+    """N clips of one kind, and their augmentation.
+
+    Attributes:
+        clips: The decoded clips.
+        augmentation: The plan for them.
+        flow_signs: For flow, the factor (N, 1, 1, 1) on its horizontal component, which a flip negates.
+    """
+
+    clips: RawClips | ResidentClips
+    augmentation: AugmentPlan
+    flow_signs: Tensor | None
+
+
+def plan_inputs(
+    raw_clips: Mapping[InputKind, RawClips | ResidentClips],
     params: AugmentParams,
     size: int,
     device: torch.device,
     dtype: torch.dtype = torch.float32,
-) -> list[Tensor]:
-    """Returns augmented clips (N, 3, T, size, size) in [0, 1] on the device, one tensor for each spec.
+) -> dict[InputKind, PlannedInput]:
+    """Plans the same crops and flips for every kind of input. Flow has no colours to change.
 
-    All inputs get the same crops and flips, and those of one kind are augmented only once.
+    The result goes through `to_device`, with anything else that the batch needs, and then to `build_inputs`.
+    """
+    planned = {}
+    for kind, clips in raw_clips.items():
+        own_params, signs = params, None
+        if kind == "flow":
+            own_params = params.geometry_only()
+            signs = to_tensor(np.where(params.flip, -1, 1).reshape(-1, 1, 1, 1))
+        augmentation = plan_augmentation(own_params, clips.longer_side, size, device, dtype)
+        planned[kind] = PlannedInput(clips._replace(audio=None), augmentation, signs)
+    return planned
+
+
+def build_inputs(
+    planned: Mapping[InputKind, PlannedInput], specs: Sequence[InputSpec], *, compiled: bool = False
+) -> list[Tensor]:
+    """Returns augmented clips (N, 3, T, size, size) in [0, 1], one tensor for each spec.
+
+    Args:
+        planned: The result of `plan_inputs`, on the device.
+        specs: What each view needs. Those of one kind share their clips, which are augmented only once.
+        compiled: Whether an augmentation in torch goes through `torch.compile`.
     """
     augmented = {}
-    for kind, raw in raw_clips.items():
-        augment = _augment_flow if kind == "flow" else apply_augmentation
-        augmented[kind] = augment(to_device(raw.pixels, device), params, size, dtype)
+    for kind, (raw, augmentation, flow_signs) in planned.items():
+        if compiled and isinstance(augmentation, TorchPlan):
+            clips = _compile_augmentation()(augmentation, raw.pixels)
+        else:
+            clips = augmentation.apply(raw.pixels)
+        if flow_signs is not None:
+            clips[:, 0].sub_(0.5).mul_(flow_signs).add_(0.5)  # No motion is stored as 0.5.
+        augmented[kind] = clips
     return [augmented[spec.kind][:, :, : spec.num_frames] for spec in specs]
 
 
-def _augment_flow(pixels: Tensor, params: AugmentParams, size: int, dtype: torch.dtype) -> Tensor:
-    """Crops and flips flow, which has no colours to change. A flip also negates the horizontal component."""
-    clips = apply_augmentation(pixels, params.geometry_only(), size, dtype)
-    signs = to_float_tensor(np.where(params.flip, -1, 1), clips.device).view(-1, 1, 1, 1)
-    clips[:, 0].sub_(0.5).mul_(signs).add_(0.5)  # No motion is stored as 0.5.
-    return clips
+@cache
+def _compile_augmentation() -> Callable[[TorchPlan, Tensor], Tensor]:
+    return torch.compile(TorchPlan.apply)

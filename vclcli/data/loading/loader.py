@@ -1,5 +1,6 @@
 """Reads clips ahead of the network, in worker processes."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -9,13 +10,15 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from vclcli.data.loading.clips import ClipReader, RawClips
+from vclcli.data.loading.prefetch import prefetch
 from vclcli.data.loading.sampling import FloatArray, IntArray
 from vclcli.support.errors import VclError
 from vclcli.support.machine import available_cpu_count
@@ -27,6 +30,7 @@ _MAX_DEFAULT_WORKERS = 16
 _PADDING_ALLOWANCE = 2  # Padding clips to a common shape may about double a batch.
 _WORKER_NICENESS = 10
 _SHARED_MEMORY_DIR = "/dev/shm"
+_CPU = torch.device("cpu")
 
 
 class ClipRequest(NamedTuple):
@@ -63,7 +67,7 @@ def choose_num_workers(reader: ClipReader, num_clips: int, requested: int | None
 
 
 def load_clips(
-    reader: ClipReader, requests: Iterable[ClipRequest], workers: int, *, pin_memory: bool = False
+    reader: ClipReader, requests: Iterable[ClipRequest], workers: int, device: torch.device = _CPU
 ) -> Generator[tuple[ClipRequest, RawClips]]:
     """Yields each request with its clips, in order. Closing the generator ends the workers.
 
@@ -72,8 +76,9 @@ def load_clips(
     Args:
         reader: The reader of the samples.
         requests: The batches to read. There may be no end to them.
-        workers: The number of worker processes. With 0, this process reads each batch when it is asked for.
-        pin_memory: Whether to copy the batches into pinned memory, for a GPU.
+        workers: The number of worker processes. With 0, this process reads the clips.
+        device: The device that the clips are meant for. For a GPU, a thread gets the next batches ready in
+            pinned memory. A CPU has no core to spare for that.
     """
     # torch warns if there are more workers than it would advise.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -83,7 +88,6 @@ def load_clips(
             sampler=requests,
             num_workers=workers,
             collate_fn=_identity,
-            pin_memory=pin_memory,
             prefetch_factor=_PREFETCH_FACTOR if workers else None,
             worker_init_fn=_init_worker,
             # Forked workers share the samples, whereas each spawned one is sent a copy.
@@ -91,16 +95,33 @@ def load_clips(
             generator=torch.Generator(),  # Without one, the loader would draw from torch's global RNG.
         )
         iterator = iter(loader)
+    batches = _receive(iterator, workers)
+    if device.type == "cuda":
+        # torch's own thread for pinning serves only workers, and ends in a traceback if one of them dies.
+        batches = prefetch(_pin(batches, device))
+    with _supervise_workers(iterator) if workers else nullcontext(), closing(batches):
+        yield from batches
+
+
+def _receive(iterator: Iterator[Any], workers: int) -> Generator[tuple[ClipRequest, RawClips]]:
     # While a shared buffer is referenced here, torch need not map it again each time that it comes back.
     mapped_buffers: deque[RawClips] = deque(maxlen=workers * _BUFFERS_PER_WORKER)
-    with _supervise_workers(iterator) if workers else nullcontext():
-        for item in iterator:
-            if isinstance(item, VclError):
-                raise item
-            request, clips = item
-            if not pin_memory:
-                mapped_buffers.append(clips)
-            yield request, clips
+    for item in iterator:
+        if isinstance(item, VclError):
+            raise item
+        request, clips = item
+        mapped_buffers.append(clips)
+        yield request, clips
+
+
+def _pin(
+    batches: Iterator[tuple[ClipRequest, RawClips]], device: torch.device
+) -> Iterator[tuple[ClipRequest, RawClips]]:
+    torch.cuda.set_device(device)  # Otherwise a new thread would take memory on the first GPU.
+    for request, clips in batches:
+        pinned = torch.empty_like(clips.pixels, pin_memory=True)
+        np.copyto(pinned.numpy(), clips.pixels.numpy())  # torch's copy would take the workers' cores.
+        yield request, clips._replace(pixels=pinned)
 
 
 @contextmanager
@@ -154,6 +175,7 @@ def _identity(item: Any) -> Any:
 
 
 def _init_worker(_: int) -> None:
+    gc.freeze()  # A forked process would crash if it collected one of its parent's CUDA tensors.
     # Ctrl-C and a scheduler's SIGTERM reach the whole process group. The parent saves, then ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -9,7 +9,8 @@ import torch
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.sharding import BatchShard
-from vclcli.data.augment.params import to_float_tensor
+from vclcli.core.transfer import to_device
+from vclcli.data.augment.params import to_tensor
 from vclcli.methods.appearance import AppearanceOptions, TrackPairBatch
 from vclcli.tracking.box_table import group_indices
 from vclcli.tracking.boxes import BoolArray, FloatArray, IntArray
@@ -114,8 +115,8 @@ class ReidBatchSource:
                 samples=torch.arange(batch_size, device=device),
                 seconds=torch.zeros(batch_size, 2, device=device),
                 objects=self._to_input(pairs.crops, self._recipe, device, rng),
-                frame_ids=to_float_tensor(pairs.frame_ids, device),
-                confidences=to_float_tensor(pairs.confidences, device),
+                frame_ids=to_device(to_tensor(pairs.frame_ids), device),
+                confidences=to_device(to_tensor(pairs.confidences), device),
             )
 
     @torch.no_grad()

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from vclcli.core.transfer import to_device
 from vclcli.data.augment.apply import apply_augmentation
-from vclcli.data.augment.params import make_square_crop_params, sample_augment_params, to_float_tensor
+from vclcli.data.augment.params import make_square_crop_params, sample_augment_params, to_tensor
 from vclcli.data.store.content import compute_source_content_hash
 from vclcli.methods.appearance import ImageCrops, PointClouds, ReidInput
 from vclcli.support.reporting import log, pluralize, progress_bar
@@ -94,7 +95,7 @@ class ImageCropStore(CropStore):
             params = make_square_crop_params(sizes)
         # The augmentation takes clips (N, H, 3, T, W), so each crop becomes a clip of one frame.
         clips = torch.from_numpy(values.transpose(0, 1, 3, 2)[:, :, :, None].copy())
-        return ImageCrops(apply_augmentation(clips.to(device), params, recipe.run.size).squeeze(2))
+        return ImageCrops(apply_augmentation(to_device(clips, device), params, recipe.run.size).squeeze(2))
 
     def compute_source_digest(self) -> str:
         return compute_source_content_hash(self._video)
@@ -135,7 +136,7 @@ class PointCloudStore(CropStore):
             shifts = rng.normal(0, _BOX_SHIFT_METRES, (len(values), 1, 3))
             jitter = rng.normal(0, _POINT_JITTER_METRES, values.shape)
             values = np.where(is_turned, values * _HALF_TURN, values) + shifts + jitter
-        return PointClouds(to_float_tensor(values, device))
+        return PointClouds(to_device(to_tensor(values), device))
 
     def compute_source_digest(self) -> str:
         return hashlib.sha256(self.values.data).hexdigest()

@@ -26,10 +26,10 @@ from vclcli.training import loop
 from vclcli.training.batches import build_train_loader
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
-from vclcli.training.device import choose_device, choose_precision, translate_oom_errors, tune_for_throughput
+from vclcli.training.device import choose_device, translate_oom_errors, tune_for_throughput
 from vclcli.training.feature_extractor import call_on_train_start
 from vclcli.training.health import MAX_KNN_CLIPS, KnnLabel, KnnMonitor
-from vclcli.training.memory import check_step_memory
+from vclcli.training.memory import estimate_step_bytes
 from vclcli.training.plans.base import TrainingData, TrainingPlan
 from vclcli.training.recipes.files import RecipeFile
 from vclcli.training.recipes.schema import Recipe
@@ -159,11 +159,8 @@ def check_settings(recipe: Recipe, overrides: Mapping[str, Any], data: PreparedD
 def setup_train_loader(recipe: Recipe, method: Method, samples: Samples, device: torch.device) -> TrainLoader:
     """Builds the loader of a method's training batches, and checks that a step fits into memory."""
     recipe = replace(recipe, run=recipe.run.model_copy(update=method.train_size_overrides))
-    loader = build_train_loader(recipe, samples, method.sampler, method.views(), device)
-    if device.type != "cuda":
-        dtype = choose_precision(recipe.run.precision, device)
-        check_step_memory(method.monitored_encoder(), loader, recipe.run.chunk_clips, dtype)
-    return loader
+    step_bytes = estimate_step_bytes(method, recipe.run, len(samples), device)
+    return build_train_loader(recipe, samples, method.sampler, method.views(), device, step_bytes)
 
 
 def sample_knn_labels(data: PreparedData, samples: Samples) -> dict[int, KnnLabel]:

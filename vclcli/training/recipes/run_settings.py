@@ -149,7 +149,7 @@ class RunSettings(Settings):
     precision: Annotated[str, one_of(("auto", "bf16", "fp32"))] = Field(
         "auto",
         description="The floating-point precision. `auto` trains in bfloat16 where the hardware supports it, "
-        "and otherwise in float32. Embedding uses float32 unless this is `bf16`.",
+        "and otherwise in float32. With `auto`, embedding uses float16 on a CUDA GPU, and float32 elsewhere.",
     )
     workers: int | None = Field(
         None,
@@ -158,11 +158,12 @@ class RunSettings(Settings):
         description="The number of loader processes that stream clips from disk. Without it, there is one "
         "for each core, up to 16.",
     )
-    memory_gb: float = Field(
-        2.0,
+    memory_gb: float | None = Field(
+        None,
         ge=0,
         description="The memory, in GB, that decoded frames may take on each machine, counting each "
-        "process's copy. A larger training set streams from disk.",
+        "process's copy. A larger training set streams from disk. Without it, they may take half of the "
+        "memory that is free and that a step does not need. A set that fits on the GPU stays there.",
     )
     save_seconds: float = Field(
         15.0,
@@ -170,7 +171,14 @@ class RunSettings(Settings):
         description="The time between checkpoints, in seconds. It grows if saving is slow, and 0 saves after "
         "every step.",
     )
-    compile: bool = Field(False, description="Whether to compile the backbone with `torch.compile`.")
+    compile: bool = Field(
+        False, description="Whether to compile the backbone, and a GPU's augmentation, with `torch.compile`."
+    )
+    cuda_graph: bool = Field(
+        True,
+        description="Whether a GPU replays the step of a small backbone as a CUDA graph, if the method's "
+        "step is the same for every batch. The result does not change.",
+    )
     chunk_clips: int = Field(
         0,
         ge=0,

@@ -28,6 +28,7 @@ MACHINE_KEYS = (
     "memory_gb",
     "save_seconds",
     "compile",
+    "cuda_graph",
     "chunk_clips",
     "loss_tile",
 )

@@ -1,0 +1,35 @@
+"""Adds up a network's outputs for the clips of each sample, without waiting for the device at each batch."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vclcli.data.loading.sampling import IntArray
+
+_MAX_PENDING_VALUES = 2**23
+
+
+class SampleSums:
+    """One sum of D values for each of N samples. Rows wait on the device, and are fetched many at a time."""
+
+    def __init__(self, num_samples: int, width: int) -> None:
+        self._sums = np.zeros((num_samples, width), np.float32)
+        self._sample_indices: list[IntArray] = []
+        self._rows: list[Tensor] = []
+        self._num_pending_values = 0
+
+    def add(self, sample_indices: IntArray, rows: Tensor) -> None:
+        """Adds float32 rows (M, D) to the sums of these samples (M,)."""
+        self._sample_indices.append(sample_indices)
+        self._rows.append(rows)
+        self._num_pending_values += rows.numel()
+        if self._num_pending_values >= _MAX_PENDING_VALUES:
+            self.fetch()
+
+    def fetch(self) -> NDArray[np.float32]:
+        """Waits for the device, and returns the sums (N, D)."""
+        if self._rows:
+            np.add.at(self._sums, np.concatenate(self._sample_indices), torch.cat(self._rows).cpu().numpy())
+            self._sample_indices, self._rows, self._num_pending_values = [], [], 0
+        return self._sums

@@ -8,7 +8,6 @@ without a CUDA graph.
 vcl's rates are those of real runs, with their logging, health checks and checkpoints.
 """
 
-import json
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -28,6 +27,7 @@ from vclcli.data.store.prepared import PreparedData
 from vclcli.inference.embedder import Embedder
 from vclcli.support.machine import available_cpu_count
 from vclcli.training.device import choose_device, choose_precision, tune_for_throughput
+from vclcli.training.metrics import read_metrics
 from vclcli.training.networks import build_method
 from vclcli.training.plans.prepared import setup_train_loader
 from vclcli.training.recipes.files import find_recipe
@@ -36,10 +36,10 @@ from vclcli.training.step import StepRunner
 
 RESNET = {"backbone": "r3d_18", "view": "rgb", "frames": 16, "fps": 12.5, "size": 112, "read_size": 128}
 FROM_DISK = RESNET | {"hue": 0.2, "crop_aspect": 2, "memory_gb": 0}
-RESNET_STEPS = 500
-RESNET_UNTIMED_STEPS = 50  # By then cuDNN has chosen its kernels, and the workers' head start is used up.
+RESNET_MINUTES = 0.8
 SMALL_STEPS = 1500
-SMALL_UNTIMED_STEPS = 200  # By then the frames are on the GPU.
+# In this part of a run's steps, cuDNN chooses its kernels, and the workers use up their head start.
+UNTIMED_FRACTION = 0.1
 TIMED_SECONDS = 3
 
 
@@ -62,10 +62,10 @@ def measure_calls_per_second(call: Callable[[], object], warm_up: int = 10, leas
     return calls / (time.perf_counter() - start)
 
 
-def measure_run(recipe: Recipe, run: Path, untimed_steps: int) -> float:
+def measure_run(recipe: Recipe, run: Path) -> float:
     """Returns a finished run's clips a second, from its log. The row that ends the run is left out."""
-    rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    first, *_, last, _ = (row for row in rows if row["step"] >= untimed_steps)
+    rows = read_metrics(run)
+    first, *_, last, _ = (row for row in rows if row["step"] >= UNTIMED_FRACTION * rows[-1]["step"])
     return 2 * recipe.run.batch_size * (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
 
 
@@ -94,8 +94,8 @@ def compare_resnet(data: PreparedData, run: Path, device: torch.device) -> list[
     num_clips, frames, size = 2 * recipe.run.batch_size, recipe.run.frames, recipe.run.size
     clips = torch.randn(num_clips, frames, size, size, 3, device=device).movedim(-1, 1)
     bare = num_clips * measure_calls_per_second(build_bare_step(repeat(clips), device))
-    vclcli.pretrain("cvrl", data.folder, run, settings=FROM_DISK, steps=RESNET_STEPS, device=str(device))
-    ours = measure_run(recipe, run, RESNET_UNTIMED_STEPS)
+    vclcli.pretrain("cvrl", data.folder, run, settings=FROM_DISK, minutes=RESNET_MINUTES, device=str(device))
+    ours = measure_run(recipe, run)
 
     paths = [data.paths[video] for video in data.samples("train").video_indices]
     batches = (pairs.flatten(0, 1) for pairs in iter_baseline_batches(paths, recipe, frames, open_with_pyav))
@@ -138,7 +138,7 @@ def compare_graph(data: PreparedData, folder: Path, device: torch.device) -> boo
         run = folder / name
         vclcli.pretrain("quick", data.folder, run, settings=settings, steps=SMALL_STEPS, device=str(device))
         report_figure(f"quick, {name} step alone, clips a second", step_rates[name])
-        report_figure(f"quick, {name} run, clips a second", measure_run(recipe, run, SMALL_UNTIMED_STEPS))
+        report_figure(f"quick, {name} run, clips a second", measure_run(recipe, run))
     return check_at_least(
         "quick, times the eager step's rate", step_rates["replayed"] / step_rates["eager"], 3
     )

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,10 @@ VIDEOS_PER_MOTION = 16
 UCF10_FRAME_SIZE = (160, 120)
 VIDEO_REPEATS = 3  # A generated video lasts two seconds, so it is repeated to reach ucf10's length.
 MEMORY_POLL_SECONDS = 0.2
+# This matches the lines of `check_at_least`, `check_at_most` and `report_figure`.
+FIGURE_LINE = re.compile(
+    r"(?P<verdict>met|MISSED|figure) +(?P<name>.+): (?P<value>\S+)( \((?P<target>.+)\))?"
+)
 
 
 class Measurement(NamedTuple):
@@ -156,7 +161,7 @@ def check_at_most(name: str, value: float, target: float) -> bool:
 
 def report_figure(name: str, value: float) -> None:
     """Prints a figure that has no target, in the form of those that have one."""
-    print(f"{'figure':6}  {name}: {value:.5g}", flush=True)
+    print(f"{'figure':6}  {name}: {value:,.{0 if value >= 100 else 2}f}", flush=True)
 
 
 def import_lightly_losses() -> ModuleType:

@@ -52,7 +52,7 @@ def main() -> bool:
     parser.add_argument(
         "--entries",
         type=int,
-        nargs="+",
+        nargs="*",
         default=[1_000, 1_000_000],
         help=f"The manifest sizes to time besides {TARGET_ENTRIES:,}, which has the target.",
     )

@@ -37,7 +37,7 @@ def to_device(values: _Values, device: torch.device) -> _Values:
 
 def _upload_together(tensors: list[Tensor], device: torch.device) -> list[Tensor]:
     """Uploads tensors of any dtypes as one run of bytes, and returns views of it."""
-    sizes = [tensor.nbytes + -tensor.nbytes % _ALIGNMENT_BYTES for tensor in tensors]
+    sizes = [(tensor.nbytes // _ALIGNMENT_BYTES + 1) * _ALIGNMENT_BYTES for tensor in tensors]
     *starts, total = accumulate(sizes, initial=0)
     packed = np.empty(total, np.uint8)
     for start, tensor in zip(starts, tensors, strict=True):

@@ -58,6 +58,17 @@ def tune_for_throughput(device: torch.device) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, _TRIM_THRESHOLD_BYTES)
 
 
+@contextmanager
+def pause_kernel_search() -> Iterator[None]:
+    """Keeps cuDNN from timing its kernels for the enclosed passes. For rare shapes, that never pays."""
+    was_searching = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = was_searching
+
+
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
     """Returns the dtype for a value of the recipe key `precision`.
 

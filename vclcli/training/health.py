@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,10 +13,15 @@ from torch.nn.functional import normalize
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.augment.apply import center_crop
 from vclcli.data.loading.batches import TrainLoader
+from vclcli.data.loading.clips import RawClips
+from vclcli.data.loading.sampling import IntArray
+from vclcli.support.machine import available_cpu_count
+from vclcli.training.device import pause_kernel_search
 from vclcli.training.memory import count_local_clips
 
 MAX_KNN_CLIPS = 256
 _MIN_KNN_CLIPS = 32
+_MAX_READING_THREADS = 6  # More would only wait for Python's global lock.
 # This limits the pixels of one batch. On a CPU it limits the total too, so that a large model is not held up.
 _MAX_PIXELS = 5_000_000
 
@@ -116,15 +122,21 @@ class KnnMonitor:
         encoder.eval()
         pooled = []
         features = []
-        for sample_indices in self._batches:
-            raw_clips = self._reader.read(sample_indices, self._reader.num_starts[sample_indices] // 2)
-            clips = center_crop(raw_clips, self._crop_size, self._device)
-            output = encoder.encode(clips[:, :, : self._num_frames])
-            pooled.append(output.pooled)
-            features.append(output.features)
+        with (
+            ThreadPoolExecutor(min(available_cpu_count(), _MAX_READING_THREADS)) as pool,
+            pause_kernel_search(),
+        ):
+            for raw_clips in pool.map(self._read_middle_clips, self._batches):
+                clips = center_crop(raw_clips, self._crop_size, self._device)
+                output = encoder.encode(clips[:, :, : self._num_frames])
+                pooled.append(output.pooled)
+                features.append(output.features)
         encoder.train()
         metrics = {"effective_rank": round(compute_effective_rank(torch.cat(pooled)), 1)}
         accuracy = compute_knn_accuracy(torch.cat(features), self._knn_labels)
         if accuracy is not None:
             metrics["neighbour_score"] = round(accuracy, 1)
         return metrics
+
+    def _read_middle_clips(self, sample_indices: IntArray) -> RawClips:
+        return self._reader.read(sample_indices, self._reader.num_starts[sample_indices] // 2)

@@ -23,8 +23,8 @@ from vclcli.training.signals import defer_signals
 from vclcli.training.step import StepRunner
 
 LOG_EVERY_N_STEPS = 10
-# A large model or a slow disk is saved less often, so that saving takes at most 1 part in 30 of the time.
-_SECONDS_PER_SAVE_SECOND = 30
+# A large model or a slow disk is saved less often, so that saving takes at most 1% of the time.
+_SECONDS_PER_SAVE_SECOND = 100
 
 
 def train(

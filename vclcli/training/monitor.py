@@ -17,9 +17,9 @@ COLLAPSE_THRESHOLD = 0.03  # Features with a lower standard deviation count as c
 PROGRESS_LEGEND = "A feature std near 0 means collapse. Effective rank counts the dimensions used."
 
 _COLLAPSED_ROWS_TO_WARN = 5
-# The encoder's health is measured at most this often, and for at most 1 part in 60 of the time.
+# The encoder's health is measured at most this often, and for at most 1% of the time.
 _MIN_SECONDS_BETWEEN_PROBES = 10
-_SECONDS_PER_PROBE_SECOND = 60
+_SECONDS_PER_PROBE_SECOND = 100
 _HEALTH_FORMATS = {
     "feature_spread": "feature std {:.2f}",
     "effective_rank": "effective rank {:.0f}",

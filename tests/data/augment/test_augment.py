@@ -1,5 +1,7 @@
 """The batched augmentation, held against torchvision's, one clip at a time."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
@@ -55,6 +57,30 @@ def test_numba_and_torch_agree_on_whole_clips_of_any_shape(shape, size, seed):
         size,
     )
     torch.testing.assert_close(apply_augmentation(*given), augment_with_torch(*given), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("hue", [0, 0.5])
+@pytest.mark.parametrize(("half", "tolerance"), [(False, 2e-3), (True, 2e-2)])
+def test_every_order_of_the_jitter_is_kept(hue, half, tolerance):
+    orders = np.tile(list(permutations(range(4))), (4, 1))
+    shapes = np.full((len(orders), 2), 12)
+    drawn = sample_augment_params(AugmentSettings(hue=hue, jitter_chance=1), shapes, np.random.default_rng(0))
+    given = (noise(shapes, 2), drawn._replace(jitter_order=orders), 12)
+    expected = apply_augmentation(*given)
+    torch.testing.assert_close(augment_with_torch(*given, half), expected, atol=tolerance, rtol=0)
+
+
+def test_the_augmentation_compiles_into_one_graph_for_all_batches():
+    graphs, shapes = [], np.full((32, 2), 12)
+    compiled = torch.compile(
+        TorchPlan.apply, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True
+    )
+    for seed in range(3):
+        plan = TorchPlan.of(
+            sample_augment_params(AugmentSettings(), shapes, np.random.default_rng(seed)), 12, 8
+        )
+        torch.testing.assert_close(compiled(plan, noise(shapes, 2)), plan.apply(noise(shapes, 2)))
+    assert len(graphs) == 1
 
 
 def test_parameters_are_constant_over_a_clip_and_differ_between_clips():

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+import vclcli
+from tests.kit import videos
 from tests.kit.trial import CPU, build_tiny_recipe
 from vclcli.core.sharding import BatchShard
 from vclcli.core.views import VIEWS
+from vclcli.data.loading.resident import ResidentFrames
 from vclcli.data.loading.samplers import SAMPLERS, RandomClipSampler
 from vclcli.data.store.prepared import PreparedData
 from vclcli.training.batches import build_train_loader
@@ -31,6 +34,44 @@ def test_a_batch_is_the_same_from_memory_from_disk_and_from_workers(twenty, samp
     assert expected["second_view_clips"].shape == (4, 2, 3, 4, 24, 24)
     torch.testing.assert_close(ninth_batch(2, memory_gb=0, workers=0), expected, atol=0, rtol=0)
     torch.testing.assert_close(ninth_batch(1, memory_gb=0, workers=2), expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("sampler", ["anywhere", "speed"])
+def test_frames_kept_in_one_tensor_give_the_same_batches(tmp_path, sampler):
+    for seed, (length, height, width) in enumerate([(70, 32, 48), (60, 48, 32), (90, 16, 16), (3, 32, 40)]):
+        frames = np.random.default_rng(seed).integers(256, size=(length, height, width, 3), dtype=np.uint8)
+        videos.write_video(tmp_path / "videos" / f"{seed}.mp4", frames)
+    samples = PreparedData.open(vclcli.prepare("videos", "data").data).samples()
+    recipe = build_tiny_recipe("quick", batch_size=2)
+    loader = build_train_loader(recipe, samples, SAMPLERS[sampler](2), [VIEWS["rgb"]()])
+    resident = replace(loader, resident={"rgb": ResidentFrames(loader.readers["rgb"], CPU)})
+    ours, expected = (
+        [b.clips for b in islice(x.iter_from(0, CPU, torch.float32), 6)] for x in (resident, loader)
+    )
+    torch.testing.assert_close(ours, expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("free_share", "step_share", "memory_gb", "expected"),
+    [
+        (2.1, 0, None, True),
+        (1.9, 0, None, False),
+        (2.1, 0.1, None, False),
+        (0.1, 0, 1, True),
+        (9, 0, 0, False),
+    ],
+)
+def test_frames_may_take_half_of_the_free_memory(
+    monkeypatch, twenty, free_share, step_share, memory_gb, expected
+):
+    samples, recipe = (
+        PreparedData.open(twenty).samples("train"),
+        build_tiny_recipe("quick", memory_gb=memory_gb),
+    )
+    given = (recipe, samples, SAMPLERS["anywhere"](2), [VIEWS["rgb"]()], CPU)
+    needed = build_train_loader(*given).readers["rgb"].estimate_decoded_bytes()
+    monkeypatch.setattr("vclcli.training.memory.free_memory_bytes", lambda: free_share * needed)
+    assert build_train_loader(*given, step_share * needed).in_memory == expected
 
 
 class MaskingSampler(RandomClipSampler):

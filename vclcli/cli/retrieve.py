@@ -109,6 +109,7 @@ def retrieve(
                 output.print_json(match)
         else:
             _print_matches(matches)
+            _report_devices([match.device for match in matches])
     else:
         result = vclcli.retrieve(
             data,
@@ -125,8 +126,16 @@ def retrieve(
         else:
             _print_class_recall(result)
             _print_cross_modal_recall(result)
+            _report_devices([result.device])
     if html:
         log.info("The page is %s", html)
+
+
+def _report_devices(devices: list[str]) -> None:
+    from vclcli.inference.search.knn import join_devices
+
+    if devices:
+        log.info("Searched on %s.", join_devices(devices))
 
 
 def _print_class_recall(result: "RecallResult") -> None:

@@ -41,6 +41,7 @@ def test_recall_between_every_pair_of_modalities(vcl, mmv):
         "queries": 3,
         "gallery": 3,
         "seen_in_training": None,
+        "device": "cpu",
     }
     assert "audio to text" in vcl("retrieve", "--checkpoint", mmv).stdout
 

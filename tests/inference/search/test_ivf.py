@@ -7,7 +7,7 @@ import vclcli
 from tests.kit import videos
 from vclcli.inference.search import index
 from vclcli.inference.search.ivf import IvfIndex
-from vclcli.inference.search.knn import l2_normalize, search_faiss_index
+from vclcli.inference.search.knn import l2_normalize
 
 
 def make_points(count, noise, seed=0):
@@ -19,7 +19,7 @@ def make_points(count, noise, seed=0):
 
 def measure_recall(ivf, gallery, queries):
     truth = np.argsort(-queries @ gallery.T)[:, :10]
-    _, found = search_faiss_index(ivf.faiss_index, queries, 10, None)
+    _, found = ivf.faiss_index.search(queries, 10)
     return 100 * (found[:, :, None] == truth[:, None]).any(axis=2).mean()
 
 

@@ -14,7 +14,8 @@ from vclcli.data.store.samples import Sample, Samples
 from vclcli.inference.evaluation.recall import compute_recall_at_k
 from vclcli.inference.evaluation.split import EvaluationSplit
 from vclcli.inference.model import VideoModel
-from vclcli.inference.search.knn import Vectors, knn_search
+from vclcli.inference.search.gallery import knn_search
+from vclcli.inference.search.knn import Vectors
 from vclcli.methods.cross_modal import Modality
 from vclcli.support.reporting import log
 
@@ -31,6 +32,7 @@ class CrossModalRecall:
         gallery: The number of candidates that each query is compared with.
         seen_in_training: The same figures for the samples that the model was trained on, which give no true
             score. It is None if there are too few of them.
+        device: The device that searched, such as `cpu` or `cuda:0`. It is empty if `recall` is None.
     """
 
     recall: dict[int, float] | None = None
@@ -38,6 +40,7 @@ class CrossModalRecall:
     queries: int = 0
     gallery: int = 0
     seen_in_training: "CrossModalRecall | None" = None
+    device: str = ""
 
 
 class ModalityEmbeddings(NamedTuple):
@@ -82,7 +85,7 @@ def compute_cross_modal_recall(
         for sample_id in sample_ids:
             gallery_rows_of_sample[sample_id].add(row)
 
-    _, neighbours = knn_search(gallery.vectors, queries.vectors, max(ks), gpu)
+    _, neighbours, device = knn_search(gallery.vectors, queries.vectors, max(ks), gpu)
     is_correct = np.zeros(neighbours.shape, bool)
     num_correct = []
     for query, sample_ids in enumerate(queries.sample_ids):
@@ -98,6 +101,7 @@ def compute_cross_modal_recall(
         chance=_compute_random_recall(ks, num_correct, gallery_size),
         queries=len(queries.sample_ids),
         gallery=gallery_size,
+        device=device,
     )
 
 

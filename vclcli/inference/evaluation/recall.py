@@ -14,8 +14,9 @@ from vclcli.data.loading.sampling import IntArray
 from vclcli.data.store.prepared import PreparedData
 from vclcli.inference.evaluation.split import EvaluationSplit, get_eval_rows
 from vclcli.inference.model import VideoModel
+from vclcli.inference.search.gallery import knn_search
 from vclcli.inference.search.index import EmbeddingIndex
-from vclcli.inference.search.knn import Ids, Vectors, knn_search, l2_normalize
+from vclcli.inference.search.knn import Neighbours, Vectors, join_devices, l2_normalize
 from vclcli.support.errors import UsageError
 from vclcli.support.reporting import log
 
@@ -58,9 +59,11 @@ class RetrievalEvaluator:
         gallery_rows: The manifest rows of the G gallery videos.
         query_rows: The manifest rows of the Q queries.
         labels: The class index (G + Q,) of the gallery videos and then the queries.
+        device: The devices that have searched so far.
     """
 
     def __init__(self, data: PreparedData) -> None:
+        self.device = ""
         self._data = data
         self.gallery_rows, self.query_rows = _get_gallery_and_query_rows(data)
         rows = self.gallery_rows + self.query_rows
@@ -79,10 +82,12 @@ class RetrievalEvaluator:
             vectors |= self._embed_group(group)
         return [vectors[model] for model in models]
 
-    def search(self, vectors: Vectors, k: int, gpu: int | None) -> tuple[Vectors, Ids]:
-        """Returns the scores and gallery positions (Q, k) of each query's neighbours among `vectors`."""
+    def search(self, vectors: Vectors, k: int, gpu: int | None) -> Neighbours:
+        """Returns each query's k neighbours among `vectors`. Their ids are positions in the gallery."""
         gallery_size = len(self.gallery_rows)
-        return knn_search(vectors[:gallery_size], vectors[gallery_size:], k, gpu)
+        neighbours = knn_search(vectors[:gallery_size], vectors[gallery_size:], k, gpu)
+        self.device = join_devices([self.device, neighbours.device])
+        return neighbours
 
     def build_evaluation(self, model: VideoModel) -> EvaluationSplit:
         """Builds a model's evaluation split, whose indices are positions in `query_rows`."""
@@ -92,8 +97,7 @@ class RetrievalEvaluator:
         self, evaluation: EvaluationSplit, vectors: Vectors, ks: Sequence[int], gpu: int | None
     ) -> tuple[dict[int, float] | None, dict[int, float] | None]:
         """Returns the recall by k of the queries that the model has not seen, and of those that it has."""
-        _, neighbours = self.search(vectors, max(ks), gpu)
-        neighbour_labels = self.labels[neighbours]
+        neighbour_labels = self.labels[self.search(vectors, max(ks), gpu).ids]
         query_labels = self.labels[len(self.gallery_rows) :]
 
         def measure(queries: IntArray) -> dict[int, float]:

@@ -15,7 +15,7 @@ from vclcli.data.store.samples import Sample
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.gallery import Gallery
 from vclcli.inference.search.index import EmbeddingIndex
-from vclcli.inference.search.knn import Ids, Vectors
+from vclcli.inference.search.knn import Ids, Vectors, join_devices
 from vclcli.methods.cross_modal import Modality
 from vclcli.support.errors import require
 from vclcli.support.reporting import format_truncated_list
@@ -73,7 +73,7 @@ class Catalogue:
         self._model = model
         self._exact = exact
         self._samples = data.samples()
-        self._lock = threading.Lock()  # FAISS does not allow an update during a search.
+        self._lock = threading.Lock()  # FAISS allows no update during a search, nor two searches on a GPU.
         self._galleries: dict[Modality, Gallery] = {}
         self._is_removed = np.zeros(len(self._samples), bool)
         self._added_videos: dict[str, tuple[Ids, EmbeddedVideo]] = {}
@@ -85,8 +85,10 @@ class Catalogue:
         with self._lock:
             return self._size
 
-    def search(self, space: Modality, queries: Vectors, own_files: Sequence[str], k: int) -> list[list[Hit]]:
-        """Returns up to `k` hits for each query, best first.
+    def search(
+        self, space: Modality, queries: Vectors, own_files: Sequence[str], k: int
+    ) -> tuple[list[list[Hit]], str]:
+        """Returns up to `k` hits for each query, best first, and the devices that searched.
 
         Args:
             space: The space that the queries are in. Its gallery is built on first use.
@@ -95,13 +97,15 @@ class Catalogue:
             k: The number of hits wanted for each query.
         """
         results: list[list[Hit]] = [[] for _ in queries]
+        devices = []
         real_path = cache(os.path.realpath)
         with self._lock:
             gallery = self._open_gallery(space)
             pending = list(range(len(queries))) if self._size > 0 else []
             num_neighbours = k + _EXTRA_NEIGHBOURS
             while pending:
-                scores, ids = gallery.search(queries[pending], num_neighbours)
+                scores, ids, device = gallery.search(queries[pending], num_neighbours)
+                devices.append(device)
                 for query, query_scores, query_ids in zip(
                     pending, scores.tolist(), ids.tolist(), strict=True
                 ):
@@ -116,7 +120,7 @@ class Catalogue:
                     break
                 pending = [query for query in pending if len(results[query]) < k]
                 num_neighbours *= _RETRY_FACTOR
-        return results
+        return results, join_devices(devices)
 
     def add(self, videos: Sequence[EmbeddedVideo]) -> None:
         """Adds videos. Each replaces any video that has its path."""

@@ -4,48 +4,66 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from vclcli.inference.search.knn import Ids, Vectors, can_use_faiss, knn_search, search_faiss_index
+from vclcli.inference.search.flat import build_flat_index
+from vclcli.inference.search.gpus import report_gpu_errors
+from vclcli.inference.search.ivf import is_ivf
+from vclcli.inference.search.knn import Ids, Neighbours, Vectors, can_use_faiss
+from vclcli.inference.search.mirror import GpuMirror
+from vclcli.inference.search.shards import ShardedIndex
 
 
 class Gallery(Protocol):
     """A searchable collection of unit vectors. It is not thread-safe."""
 
-    def search(self, queries: Vectors, k: int) -> tuple[Vectors, Ids]:
-        """Returns the cosine similarities and ids (Q, min(k, N)) of each query's neighbours, best first."""
+    def search(self, queries: Vectors, k: int) -> Neighbours:
+        """Returns min(k, N) neighbours of each query (Q, D)."""
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
-        """Adds vectors (M, D) under ids (M,) that are not in use."""
+        """Adds vectors (M, D) under ascending ids (M,), which are above all that it has ever held."""
 
     def remove(self, ids: Ids) -> None:
         """Removes the vectors that have these ids."""
 
 
 class FaissGallery:
-    """A gallery in a FAISS index that supports ids, either flat or IVF."""
+    """A gallery in a FAISS index that supports ids, either flat or IVF.
+
+    Given a GPU, it keeps a copy of the index there. The CPU answers whatever queries that copy cannot.
+    """
 
     def __init__(self, index: Any, gpu: int | None) -> None:
         self._index = index
-        self._gpu = gpu
+        self._mirror = None if gpu is None else GpuMirror(index, gpu)
 
-    def search(self, queries: Vectors, k: int) -> tuple[Vectors, Ids]:
-        import faiss
-
-        scores, ids = search_faiss_index(self._index, queries, k, self._gpu)
-        # The cells that an IVF index probes may hold fewer than k vectors. Such a query probes every cell.
-        incomplete = (ids < 0).any(axis=1)
-        if incomplete.any():
-            all_cells = faiss.SearchParametersIVF()
-            all_cells.nprobe = self._index.nlist
-            scores[incomplete], ids[incomplete] = self._index.search(
-                queries[incomplete], ids.shape[1], params=all_cells
-            )
-        return scores, ids
+    def search(self, queries: Vectors, k: int) -> Neighbours:
+        k = min(k, self._index.ntotal)
+        if self._mirror is None:
+            return self._search_on_cpu(queries, k)
+        found = self._mirror.search(queries, k)
+        rows = found.find_incomplete_rows()
+        return found.fill(rows, self._search_on_cpu(queries[rows], k)) if len(rows) > 0 else found
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
         self._index.add_with_ids(vectors, ids)
+        if self._mirror is not None:
+            self._mirror.add(vectors, ids)
 
     def remove(self, ids: Ids) -> None:
         self._index.remove_ids(ids)
+        if self._mirror is not None:
+            self._mirror.remove(ids)
+
+    def _search_on_cpu(self, queries: Vectors, k: int) -> Neighbours:
+        import faiss
+
+        scores, ids = self._index.search(queries, k)
+        # The cells that an IVF index probes may hold fewer than k vectors. Such a query probes every cell.
+        incomplete = (ids < 0).any(axis=1)
+        if is_ivf(self._index) and incomplete.any():
+            all_cells = faiss.SearchParametersIVF()
+            all_cells.nprobe = self._index.nlist
+            scores[incomplete], ids[incomplete] = self._index.search(queries[incomplete], k, params=all_cells)
+        return Neighbours(scores, ids, "cpu")
 
 
 class ArrayGallery:
@@ -55,9 +73,13 @@ class ArrayGallery:
         self._vectors = vectors
         self._ids = ids
 
-    def search(self, queries: Vectors, k: int) -> tuple[Vectors, Ids]:
-        scores, rows = knn_search(self._vectors, queries, k)
-        return scores, self._ids[rows]
+    def search(self, queries: Vectors, k: int) -> Neighbours:
+        import torch
+
+        from vclcli.core.knn import find_nearest_neighbours
+
+        scores, rows = find_nearest_neighbours(torch.from_numpy(self._vectors), torch.from_numpy(queries), k)
+        return Neighbours(scores.numpy(), self._ids[rows.numpy()], "cpu")
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
         self._vectors = np.concatenate([self._vectors, vectors])
@@ -71,14 +93,38 @@ class ArrayGallery:
 
 def build_exact_gallery(vectors: Vectors, gpu: int | None) -> Gallery:
     """Builds a gallery that searches `vectors` (N, D) exhaustively. Their ids are their rows."""
-    ids = np.arange(len(vectors), dtype=np.int64)
     if not can_use_faiss():
-        return ArrayGallery(vectors, ids)
+        return ArrayGallery(vectors, np.arange(len(vectors), dtype=np.int64))
+    return FaissGallery(build_flat_index(vectors), gpu)
+
+
+def knn_search(
+    gallery: Vectors, queries: Vectors, k: int, gpu: int | None = None, *, exact: bool = True
+) -> Neighbours:
+    """Finds each query's nearest rows in a gallery that is searched only once.
+
+    Args:
+        gallery: Unit vectors (N, D).
+        queries: Unit vectors (Q, D).
+        k: The number of neighbours for each query. An inexact search takes at most 2,048.
+        gpu: The index of a GPU that FAISS may use.
+        exact: If False, a GPU's answers in half precision are taken as they are. The CPU then searches an
+            HNSW graph, whose cost grows more slowly than N.
+
+    Returns:
+        min(k, N) neighbours of each query, whose ids are rows of the gallery. An inexact search gives the id
+        -1 where it finds too few.
+    """
+    if exact or not can_use_faiss():
+        return build_exact_gallery(gallery, gpu).search(queries, k)
 
     import faiss
 
-    gallery = FaissGallery(
-        faiss.index_factory(vectors.shape[1], "IDMap,Flat", faiss.METRIC_INNER_PRODUCT), gpu
-    )
-    gallery.add(vectors, ids)
-    return gallery
+    k = min(k, len(gallery))
+    if gpu is not None:
+        with report_gpu_errors(gpu):
+            return ShardedIndex(build_flat_index(gallery), gpu).search(queries, k)
+    graph = faiss.index_factory(gallery.shape[1], "HNSW32", faiss.METRIC_INNER_PRODUCT)
+    graph.add(gallery)
+    scores, ids = graph.search(queries, k)
+    return Neighbours(scores, ids, "cpu")

@@ -134,7 +134,7 @@ class EmbeddingIndex:
         if ivf is None:
             vectors = self.vectors()
             log.info("Compressing the index. This is done once, and stored.")
-            ivf = IvfIndex.build(vectors)
+            ivf = IvfIndex.build(vectors, self._model.gpu)
         description = IvfDescription(self._digest, fingerprint, ivf.recall)
         with _warn_if_not_saved():
             write_faiss_index(self._path, ivf.faiss_index, description)
@@ -156,7 +156,8 @@ class EmbeddingIndex:
         stored_keys = read_ivf_keys(self._path, fingerprint)
         if stored_keys is None or len(stored_keys) != ivf.faiss_index.ntotal:
             return None
-        return ivf.update(self.vectors(), _drop_repeated_ids(_find_keys(self._keys, stored_keys)))
+        old_ids = _drop_repeated_ids(_find_keys(self._keys, stored_keys))
+        return ivf.update(self.vectors(), old_ids, self._model.gpu)
 
 
 def _build_index_path(model: VideoModel, data: PreparedData, space: Modality) -> Path:

@@ -37,6 +37,8 @@ class Match:
         score: The cosine similarity between the query and the match, from -1 to 1.
         label: The class of the video. It is empty if the video has none, or came from `Searcher.add`.
         split: The split of the video, such as `train`. It is empty if the video came from `Searcher.add`.
+        device: The device that searched, such as `cpu` or `cuda:0`. If several shared the work, they are
+            listed with commas between.
     """
 
     query: str
@@ -49,13 +51,15 @@ class Match:
     score: float
     label: str
     split: str
+    device: str
 
 
 class Answer(NamedTuple):
-    """A query and its hits. Unlike matches, these hold the frames that a page of thumbnails needs."""
+    """A query, its hits and the devices that searched. Unlike matches, hits hold the frames for a page."""
 
     query: Query
     hits: list[Hit]
+    device: str
 
     def to_matches(self) -> list[Match]:
         """Returns the hits in their public form."""
@@ -71,6 +75,7 @@ class Answer(NamedTuple):
                 score=round(hit.score, 4),
                 label=hit.item.label,
                 split=hit.item.split,
+                device=self.device,
             )
             for rank, hit in enumerate(self.hits, 1)
         ]
@@ -80,8 +85,8 @@ class Searcher:
     """Searches a prepared set many times, with the model, the index and the decoders kept in memory.
 
     The first query of each kind (video, text or audio) loads its index, and embeds and stores any samples
-    that the index lacks. After that, a query costs only its own embedding and the search. Several threads may
-    call `query`, `add` and `remove` at once.
+    that the index lacks. After that, a query costs only its own embedding and the search. If the model is on
+    a GPU, the index stays there too. Several threads may call `query`, `add` and `remove` at once.
 
     `len(searcher)` is the number of samples that can be found: one for each video, or for each segment of a
     long one. The searcher sees the set as it was when the searcher was made. Use it in a `with` block, or
@@ -222,6 +227,7 @@ def iter_answers(searcher: Searcher, inputs: QueryInputs, k: int) -> Generator[A
     searcher._model.require(inputs.space)
     with closing(embed_queries(inputs, searcher._model, searcher._decoder, catalogue.data)) as batches:
         for queries, vectors in batches:
-            hits = catalogue.search(inputs.space, vectors, [query.own_file for query in queries], k)
+            own_files = [query.own_file for query in queries]
+            hits, device = catalogue.search(inputs.space, vectors, own_files, k)
             for query, query_hits in zip(queries, hits, strict=True):
-                yield Answer(query, query_hits)
+                yield Answer(query, query_hits, device)

@@ -19,7 +19,7 @@ from vclcli.inference.evaluation.recall import (
 )
 from vclcli.inference.loading import open_model
 from vclcli.inference.search.catalogue import Hit, build_item
-from vclcli.inference.search.knn import Vectors, check_k_values
+from vclcli.inference.search.knn import Vectors, check_k_values, join_devices
 from vclcli.support.errors import require, translate_os_errors
 from vclcli.support.files import StrPath
 from vclcli.support.outputs import check_output_files, resolve_output_file
@@ -45,6 +45,8 @@ class RecallResult:
         checkpoint: The file of the model, or the name of its weights.
         across: The recall between modalities, under names such as `text_to_video`. It is empty unless the
             model has learned from audio or text.
+        device: The device that searched, such as `cpu` or `cuda:0`. If several shared the work, they are
+            listed with commas between.
         seen_in_training: The scores of the test videos that the model was trained on, or that have a copy
             among the training videos. They are no true score. It is None if there are no such videos.
     """
@@ -58,6 +60,7 @@ class RecallResult:
     data: Path
     checkpoint: Path
     across: dict[str, CrossModalRecall]
+    device: str
     seen_in_training: RecallScores | None = None
 
 
@@ -111,6 +114,7 @@ def retrieve(
             data=prepared.folder,
             checkpoint=model.path,
             across=across,
+            device=_list_cross_modal_devices(across),
         )
 
     evaluator = RetrievalEvaluator(prepared)
@@ -134,8 +138,14 @@ def retrieve(
         data=prepared.folder,
         checkpoint=model.path,
         across=across,
+        device=join_devices([evaluator.device, _list_cross_modal_devices(across)]),
         seen_in_training=seen,
     )
+
+
+def _list_cross_modal_devices(across: Mapping[str, CrossModalRecall]) -> str:
+    parts = [part for scores in across.values() for part in (scores, scores.seen_in_training) if part]
+    return join_devices(part.device for part in parts)
 
 
 def _build_page(
@@ -147,7 +157,7 @@ def _build_page(
     def get_first_sample(row: int) -> Sample:
         return samples[int(samples.video_indices.searchsorted(row))]
 
-    scores, neighbours = evaluator.search(vectors, _PAGE_NEIGHBOURS, gpu)
+    scores, neighbours, _ = evaluator.search(vectors, _PAGE_NEIGHBOURS, gpu)
     by_class = sorted(queries.tolist(), key=lambda query: data.labels[evaluator.query_rows[query]])
     positions = np.linspace(0, len(by_class) - 1, min(len(by_class), _MAX_PAGE_QUERIES)).round().astype(int)
     page = NeighboursPage()

@@ -53,10 +53,15 @@ class StandInIndex:
         self._machine.use("train")
         self.wrapped.train(vectors)
 
+    def add(self, vectors):
+        self._machine.use("add")
+        self._machine.uploaded += len(vectors)
+        self.wrapped.add(self._round(vectors))
+
     def add_with_ids(self, vectors, ids):
         self._machine.use("add")
         self._machine.uploaded += len(ids)
-        self.wrapped.add_with_ids(self._round(vectors), ids)
+        self.wrapped.add_with_ids(vectors, ids)
 
     def search(self, queries, k):
         assert k <= self._max_k, "FAISS would abort."
@@ -89,7 +94,7 @@ def machine(monkeypatch):
     machine = StandInMachine()
 
     def create_flat_index(_, dimensions):
-        return StandInIndex(machine, faiss.IndexIDMap(faiss.IndexFlatIP(dimensions)), half=True)
+        return StandInIndex(machine, faiss.IndexFlatIP(dimensions), half=True)
 
     def upload_ivf_index(_, source):
         assert source.nprobe <= 2048

@@ -6,6 +6,8 @@ import numpy as np
 
 from vclcli.inference.search.knn import Ids, Vectors
 
+_MAX_GATHERED_VALUES = 2**18  # So many stay in the CPU's cache between being gathered and being scored.
+
 
 def build_flat_index(vectors: Vectors) -> Any:
     """Builds an exact index of unit vectors (N, D), whose ids are their rows. Later ids must ascend too."""
@@ -27,15 +29,13 @@ def view_flat_index(index: Any) -> tuple[Vectors, Ids]:
 
 def score_candidates(index: Any, queries: Vectors, candidates: Ids) -> Vectors:
     """Returns the similarities (Q, C) of queries (Q, D) to their candidate ids. The id -1 scores -inf."""
-    import faiss
-
     vectors, ids = view_flat_index(index)
-    queries = np.ascontiguousarray(queries, np.float32)
-    rows = np.where(candidates >= 0, ids.searchsorted(candidates), 0).astype(np.int64, order="C")
+    rows = ids.searchsorted(candidates)
     scores = np.empty(rows.shape, np.float32)
-    # Unlike NumPy, this uses all cores, and does not first gather the vectors in an array (Q, C, D).
-    pointers = [faiss.swig_ptr(array) for array in (scores, queries, vectors, rows)]
-    faiss.fvec_inner_products_by_idx(*pointers, index.d, *rows.shape)  # type: ignore[attr-defined]
+    batch_size = max(1, _MAX_GATHERED_VALUES // (rows.shape[1] * index.d))
+    for start in range(0, len(queries), batch_size):
+        batch = slice(start, start + batch_size)
+        scores[batch] = np.einsum("qcd,qd->qc", vectors[rows[batch]], queries[batch])
     scores[candidates < 0] = -np.inf
     return scores
 

@@ -61,12 +61,12 @@ class Gpu:
             raise _GpuError(self.number, str(error)) from error
 
     def create_flat_index(self, dimensions: int) -> Any:
-        """Returns an empty flat index with ids, which rounds its vectors and queries to half precision."""
+        """Returns an empty flat index, which rounds its vectors and queries to half precision."""
         import faiss
 
         config = self._configure(faiss.GpuIndexFlatConfig())
         config.useFloat16 = True
-        return faiss.IndexIDMap(faiss.GpuIndexFlatIP(self._resources, dimensions, config))
+        return faiss.GpuIndexFlatIP(self._resources, dimensions, config)
 
     def upload_ivf_index(self, index: Any) -> Any:
         """Returns a copy of an IVF index with scalar quantisation, whether or not it is trained."""

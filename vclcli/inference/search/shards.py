@@ -29,6 +29,30 @@ def get_max_gpu_k(index: Any) -> int:
     return max(fitting, default=0)
 
 
+class _IndexWithIds:
+    """Gives ids to a flat index.
+
+    FAISS's `IndexIDMap` wakes a thread on every core to look them up. On a busy machine, that takes longer
+    than a GPU's search.
+    """
+
+    def __init__(self, index: Any) -> None:
+        self._index = index
+        self._ids = np.empty(0, np.int64)
+
+    @property
+    def ntotal(self) -> int:
+        return len(self._ids)
+
+    def add_with_ids(self, vectors: Vectors, ids: Ids) -> None:
+        self._index.add(vectors)
+        self._ids = np.concatenate([self._ids, ids])
+
+    def search(self, queries: Vectors, k: int) -> tuple[Vectors, Ids]:
+        scores, rows = self._index.search(queries, k)
+        return scores, np.where(rows >= 0, self._ids.take(rows, mode="clip"), -1)
+
+
 class _Shard(NamedTuple):
     gpu: Gpu
     index: Any
@@ -84,7 +108,7 @@ class ShardedIndex:
             if is_ivf(self._source):
                 return _Shard(gpu, gpu.upload_ivf_index(select_ivf_rows(self._source, rows)))
             vectors, ids = view_flat_index(self._source)
-            index = gpu.create_flat_index(self._source.d)
+            index = _IndexWithIds(gpu.create_flat_index(self._source.d))
             index.add_with_ids(vectors[rows], ids[rows])
             return _Shard(gpu, index)
 

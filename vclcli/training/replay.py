@@ -4,6 +4,7 @@ Such a network keeps a GPU waiting for the host, which launches hundreds of shor
 them all at once, but runs no Python, so it suits only a step that does the same for every batch.
 """
 
+import gc
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -60,6 +61,7 @@ class ReplayedPass:
         )
         self._graph = torch.cuda.CUDAGraph()
         buffers = dict(method.named_buffers())
+        gc.collect()  # The graph of an earlier run must not be destroyed while this one is recorded.
         # The loader's thread may pin memory meanwhile, which the default mode forbids.
         with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
             self._result = compute_gradients(self._batch)

@@ -26,17 +26,24 @@ class NumberReader:
         return RawClips(torch.tensor(samples), np.ones((1, 2), int))
 
 
-def batches_of(samples, workers):
-    requests = [ClipRequest(step, np.array([sample]), np.array([0])) for step, sample in enumerate(samples)]
-    return load_clips(NumberReader(), requests, workers)
+@pytest.fixture(params=["cpu", "cuda"])
+def batches_of(request, monkeypatch):
+    """For a GPU, the batches pass through a thread. All of that but the pinning works without one."""
+    monkeypatch.setattr("vclcli.data.loading.loader._pin", lambda batches, _: batches)
+
+    def load(samples, workers):
+        requests = [ClipRequest(step, np.array([each]), np.array([0])) for step, each in enumerate(samples)]
+        return load_clips(NumberReader(), requests, workers, torch.device(request.param))
+
+    return load
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_batches_arrive_in_order(workers):
+def test_batches_arrive_in_order(batches_of, workers):
     assert [clips.pixels.item() for _, clips in batches_of([5, 3, 9, 4], workers)] == [5, 3, 9, 4]
 
 
-def test_an_error_ends_the_workers_while_its_traceback_is_still_held():
+def test_an_error_ends_the_workers_while_its_traceback_is_still_held(batches_of):
     others = set(multiprocessing.active_children())
     batches = batches_of([0, DAMAGED_SAMPLE, *range(10, 30)], workers=2)
     next(batches)
@@ -51,7 +58,7 @@ def test_an_error_ends_the_workers_while_its_traceback_is_still_held():
 
 
 @pytest.mark.skipif(torch.multiprocessing.get_sharing_strategy() != "file_descriptor", reason="needs Linux")
-def test_a_worker_that_dies_while_it_hands_over_a_batch_is_reported(monkeypatch):
+def test_a_worker_that_dies_while_it_hands_over_a_batch_is_reported(batches_of, monkeypatch):
     # A dying process closes its connections a moment before it counts as dead. Here that moment lasts.
     monkeypatch.setattr(multiprocessing.process.BaseProcess, "is_alive", lambda _: True)
     message = "A loader worker was killed, perhaps for lack of memory. Use fewer."
@@ -59,7 +66,7 @@ def test_a_worker_that_dies_while_it_hands_over_a_batch_is_reported(monkeypatch)
         list(batches_of([0, FATAL_SAMPLE, *range(10, 30)], workers=2))
 
 
-def test_the_workers_end_even_if_their_shutdown_is_interrupted(monkeypatch):
+def test_the_workers_end_even_if_their_shutdown_is_interrupted(batches_of, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 

@@ -92,7 +92,7 @@ def test_near_duplicates_are_ranked_as_in_float32(num_copies, device):
     def measure_error(found):
         return np.abs(np.take_along_axis(true_scores, found.ids, 1) - best_scores).max()
 
-    assert measure_error(knn_search(vectors, queries, 10, 0, exact=False)) > 1e-5
+    assert measure_error(ShardedIndex(build_flat_index(vectors), 0).search(queries, 10)) > 1e-5
     found = knn_search(vectors, queries, 10, 0)
     assert (measure_error(found) < 1e-6, found.device) == (True, device)
 

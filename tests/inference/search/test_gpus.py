@@ -12,11 +12,11 @@ import torch
 import vclcli
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search import gpus, index, ivf, mirror
-from vclcli.inference.search.flat import bound_half_precision_error
+from vclcli.inference.search.flat import bound_half_precision_error, build_flat_index
 from vclcli.inference.search.gallery import FaissGallery, build_exact_gallery, knn_search
 from vclcli.inference.search.ivf import IvfIndex
 from vclcli.inference.search.knn import l2_normalize
-from vclcli.inference.search.shards import get_max_gpu_k
+from vclcli.inference.search.shards import ShardedIndex, get_max_gpu_k
 
 DIMENSIONS = 32
 OUT_OF_MEMORY = (
@@ -173,7 +173,7 @@ def test_near_duplicates_that_half_precision_confuses_are_ranked_as_in_float32(m
     def measure_error(found):
         return np.abs(np.take_along_axis(true_scores, found.ids, 1) - best_scores).max()
 
-    assert measure_error(knn_search(vectors, queries, 10, 0, exact=False)) > 1e-5
+    assert measure_error(ShardedIndex(build_flat_index(vectors), 0).search(queries, 10)) > 1e-5
     found = knn_search(vectors, queries, 10, 0)
     assert (measure_error(found) < 3e-7, found.device) == (True, device)
     np.testing.assert_allclose(found.scores, best_scores, atol=3e-7, rtol=0)
@@ -325,14 +325,3 @@ def test_results_name_the_device_that_searched(
     assert vcl(*on, "--json").json["device"] == "cuda:0"
     machine.free_bytes = [0, 0]
     assert vclcli.retrieve(data, run, device="cpu").device == "cpu"
-
-
-def test_dedupe_searches_a_large_set_on_the_gpu(machine, monkeypatch, library, tmp_path):
-    (tmp_path / "videos").mkdir()
-    for name in ("a.mp4", "b.mp4"):
-        (tmp_path / "videos" / name).write_bytes((library / "test/cat/cat4.mp4").read_bytes())
-    data = vclcli.prepare("videos").data
-    expected = vclcli.dedupe(data)
-    monkeypatch.setattr("vclcli.tasks.dedupe.dedupe._MAX_EXACT_KEYFRAMES", 0)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert (vclcli.dedupe(data), len(expected), machine.calls) == (expected, 1, ["add", "search"])

@@ -5,11 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from vclcli.inference.search.flat import build_flat_index
-from vclcli.inference.search.gpus import report_gpu_errors
 from vclcli.inference.search.ivf import is_ivf
 from vclcli.inference.search.knn import Ids, Neighbours, Vectors, can_use_faiss
 from vclcli.inference.search.mirror import GpuMirror
-from vclcli.inference.search.shards import ShardedIndex
 
 
 class Gallery(Protocol):
@@ -106,10 +104,9 @@ def knn_search(
     Args:
         gallery: Unit vectors (N, D).
         queries: Unit vectors (Q, D).
-        k: The number of neighbours for each query. An inexact search takes at most 2,048.
-        gpu: The index of a GPU that FAISS may use.
-        exact: If False, a GPU's answers in half precision are taken as they are. The CPU then searches an
-            HNSW graph, whose cost grows more slowly than N.
+        k: The number of neighbours for each query.
+        gpu: The index of a GPU that an exact search may use.
+        exact: If False, the CPU searches an HNSW graph, whose cost grows more slowly than N.
 
     Returns:
         min(k, N) neighbours of each query, whose ids are rows of the gallery. An inexact search gives the id
@@ -120,11 +117,7 @@ def knn_search(
 
     import faiss
 
-    k = min(k, len(gallery))
-    if gpu is not None:
-        with report_gpu_errors(gpu):
-            return ShardedIndex(build_flat_index(gallery), gpu).search(queries, k)
     graph = faiss.index_factory(gallery.shape[1], "HNSW32", faiss.METRIC_INNER_PRODUCT)
     graph.add(gallery)
-    scores, ids = graph.search(queries, k)
+    scores, ids = graph.search(queries, min(k, len(gallery)))
     return Neighbours(scores, ids, "cpu")

@@ -74,7 +74,7 @@ class Duplicate:
 def dedupe(data: StrPath | None = None, *, threshold: float = DEFAULT_THRESHOLD) -> list[Duplicate]:
     """Finds the videos of a prepared set that share footage, even if it was re-encoded, resized or trimmed.
 
-    It needs no model, and it deletes nothing. A large set is searched on a GPU, if there is one.
+    It needs no model, and it deletes nothing.
 
     Args:
         data: The prepared set. The default is the newest in the workspace.
@@ -142,21 +142,11 @@ def _find_candidate_pairs(keyframes: list[Vectors]) -> list[tuple[int, int]]:
     video_of_keyframe = np.repeat(np.arange(len(keyframes)), [len(each) for each in keyframes])
     descriptors = np.concatenate(keyframes)
     exact = len(descriptors) <= _MAX_EXACT_KEYFRAMES
-    gpu = (
-        None if exact else _find_gpu()
-    )  # The CPU searches a small set in the time that a GPU takes to start.
-    scores, neighbours, _ = knn_search(descriptors, descriptors, _NEIGHBOURS_PER_KEYFRAME, gpu, exact=exact)
+    scores, neighbours, _ = knn_search(descriptors, descriptors, _NEIGHBOURS_PER_KEYFRAME, exact=exact)
     queries, ranks = np.nonzero((scores >= MIN_APPEARANCE_SIMILARITY) & (neighbours >= 0))
     pairs = np.stack([video_of_keyframe[queries], video_of_keyframe[neighbours[queries, ranks]]], axis=1)
     unique_pairs = np.unique(np.sort(pairs, axis=1), axis=0)
     return [(first, second) for first, second in unique_pairs.tolist() if first != second]
-
-
-def _find_gpu() -> int | None:
-    """Returns the index of the first CUDA GPU, if there is one. Only this makes the verb wait for torch."""
-    import torch
-
-    return 0 if torch.cuda.is_available() else None
 
 
 def _find_source_range(

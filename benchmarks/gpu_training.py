@@ -65,7 +65,10 @@ def measure_calls_per_second(call: Callable[[], object], warm_up: int = 10, leas
 def measure_run(recipe: Recipe, run: Path) -> float:
     """Returns a finished run's clips a second, from its log. The row that ends the run is left out."""
     rows = read_metrics(run)
-    first, *_, last, _ = (row for row in rows if row["step"] >= UNTIMED_FRACTION * rows[-1]["step"])
+    timed = [row for row in rows[:-1] if row["step"] >= UNTIMED_FRACTION * rows[-1]["step"]]
+    if len(timed) < 2:
+        sys.exit(f"{run.name} took only {rows[-1]['step']} steps, which are too few to time.")
+    first, last = timed[0], timed[-1]
     return 2 * recipe.run.batch_size * (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
 
 

@@ -31,6 +31,7 @@ from vclcli.cli.examples import format_epilog
 from vclcli.cli.options import MultiValueCommand
 from vclcli.support.errors import RankZeroError, UsageError, VclError
 from vclcli.support.reporting import configure_logging, print_message
+from vclcli.support.spinning import limit_spinning
 from vclcli.support.version import __version__
 
 app = typer.Typer(
@@ -96,7 +97,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     configure_logging()
     try:
-        app(prog_name="vcl")
+        with limit_spinning():
+            app(prog_name="vcl")
     except RankZeroError:
         sys.exit(1)
     except VclError as error:

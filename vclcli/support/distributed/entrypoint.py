@@ -10,6 +10,7 @@ from vclcli.support.distributed.launch import launch_workers
 from vclcli.support.distributed.ranks import state
 from vclcli.support.errors import require, translate_os_errors
 from vclcli.support.machine import RankInfo, get_rank_info
+from vclcli.support.spinning import limit_spinning
 
 MAX_DEVICES = 256
 
@@ -36,7 +37,8 @@ def distributed_entrypoint(verb: Callable[_Parameters, _Result]) -> Callable[_Pa
             devices in (None, rank_info.local_world_size),
             "torchrun or srun has started the processes already. Leave out --devices.",
         )
-        return _run_as_rank(partial(verb, *args, **kwargs), rank_info)
+        with limit_spinning():
+            return _run_as_rank(partial(verb, *args, **kwargs), rank_info)
 
     return run
 

@@ -27,8 +27,7 @@ _TEST_SCENES = 50
 _SOUNDS_PER_TEST_SCENE = 2  # A test scene is written with the sound of its first object, and of its second.
 _SCENE_SECONDS = 1.0
 _TURN_SECONDS = 2  # Each object sounds for this long in the overlay video.
-# Only a slow machine reaches the time limit.
-_TRAINING = {"steps": 250, "minutes": 2, "sound_seconds": _SCENE_SECONDS}
+_TRAINING = {"steps": 250, "sound_seconds": _SCENE_SECONDS}
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ _FRAME_SIZE = 96
 _FRAME_COUNT = 50
 _SHAPE_COUNT = 28
 _LIFETIME = 30  # A shape is replaced by a new one after this many frames.
+_MAX_CORNERS = 7
 _SUPERSAMPLING = 2
 _DRAWING_SIZE = _FRAME_SIZE * _SUPERSAMPLING
 
 # A shape's style is its red, green and blue, its number of corners, and its radius in pixels.
 _STYLE_LOW = (0, 0, 0, 3, _DRAWING_SIZE // 20)
-_STYLE_HIGH = (256, 256, 256, 8, _DRAWING_SIZE // 8)
+_STYLE_HIGH = (256, 256, 256, _MAX_CORNERS + 1, _DRAWING_SIZE // 8)
 
 # Positions are complex numbers. The frame reaches from -1-1j (top left) to 1+1j (bottom right).
 _Positions = NDArray[np.complex128]
@@ -65,14 +66,25 @@ def draw_moving_shapes(motion: str, rng: np.random.Generator) -> Iterator[UInt8A
         styles[is_new] = rng.integers(_STYLE_LOW, _STYLE_HIGH, (new_count, len(_STYLE_LOW)))
 
         pen = canvas.start_frame()
-        centres = (positions + 1 + 1j) * _DRAWING_SIZE / 2
-        for centre, (red, green, blue, corners, radius) in zip(
-            centres.tolist(), styles.tolist(), strict=True
-        ):
-            # The red value is random, so it also serves as the angle of rotation.
-            circle = (centre.real, centre.imag, radius)
-            pen.regular_polygon(circle, corners, rotation=red, fill=(red, green, blue))
+        outlines = _compute_outlines(positions, styles).tolist()
+        for outline, (red, green, blue, corners, _) in zip(outlines, styles.tolist(), strict=True):
+            pen.polygon(outline[: 2 * corners], fill=(red, green, blue))
         pixels = canvas.finish_frame()
         yield np.ascontiguousarray(pixels[:, ::-1]) if mirrored else pixels
 
         positions += speed * MOTIONS[motion](positions)
+
+
+def _compute_outlines(positions: _Positions, styles: NDArray[np.int_]) -> NDArray[np.float64]:
+    """Computes the corners of all N shapes at once, which is many times faster than Pillow's own way.
+
+    Returns:
+        The x and y of each corner in turn (N, 2 * _MAX_CORNERS), in pixels. A shape that has fewer corners
+        goes round again.
+    """
+    red, _, _, corners, radius = styles.T[:, :, None]
+    centres = (positions[:, None] + 1 + 1j) * _DRAWING_SIZE / 2
+    # A shape stands on one side, and is then rotated. Its red value is random, so it serves as the angle.
+    degrees = 90 - (np.arange(_MAX_CORNERS) - 0.5) * 360 / corners - red
+    points: _Positions = centres + radius * np.exp(1j * np.radians(degrees))
+    return points.view(np.float64).round(2)  # The last bit of a sine must not decide which pixel is filled.

@@ -16,8 +16,9 @@ from vclcli.tasks.pretrain import pretrain
 from vclcli.tasks.retrieve.recall import retrieve
 
 _VIDEOS_PER_CLASS = 24
-# Only a slow machine reaches the time limit. At this frame rate, a short video still holds different clips.
-_TRAINING = {"steps": 300, "minutes": 1.6, "fps": 12.5}
+# Half as many steps would leave the score to rounding, which differs from one machine to the next.
+# At this frame rate, a short video still holds different clips.
+_TRAINING = {"steps": 600, "fps": 12.5}
 
 
 @dataclass(frozen=True)

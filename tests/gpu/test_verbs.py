@@ -54,6 +54,22 @@ def test_a_linear_probe_and_its_predictions(tints):
     assert vclcli.predict(data.paths[0], checkpoint=probe.run, device="cuda")[0].label == data.labels[0]
 
 
+def test_the_demo_of_retrieval_learns(vcl):
+    result = vcl("demo", "--device", "cuda", "--json").json
+    assert result["recall"]["1"] >= result["untrained"]["1"] + 18
+
+
+def test_the_demo_of_localization_listens(vcl):
+    result = vcl("demo", "localize", "--device", "cuda", "--json").json
+    assert result["follows_swap"] >= 80
+    assert result["deaf"] <= 10
+
+
+def test_the_demo_of_tracking_learns_to_switch_less(vcl):
+    scores = vcl("demo", "track", "--device", "cuda", "--json").json["scores"]
+    assert 2 * scores["appearance"]["switches"] < scores["motion"]["switches"]
+
+
 @pytest.mark.parametrize(
     "words",
     [

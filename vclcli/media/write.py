@@ -13,6 +13,9 @@ from vclcli.media.colour_tags import Matrix
 from vclcli.media.packets import UInt8Array
 from vclcli.support.files import atomic_write
 
+# Without cpu-independent, x264's AVX-512 code gives other bytes from one run to the next.
+_X264_OPTIONS = {"preset": "veryfast", "crf": "20", "x264-params": "cpu-independent=1"}
+
 
 class AudioTrack(NamedTuple):
     """Consecutive blocks of 16-bit audio, with their samples per second and 1 or 2 channels."""
@@ -27,7 +30,7 @@ def write_mp4(
 ) -> None:
     """Writes RGB frames (H, W, 3) of even size as H.264, and any audio as AAC."""
     with atomic_write(path, sync=False) as file, av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("libx264", fps, options={"preset": "veryfast", "crf": "20"})
+        stream = container.add_stream("libx264", fps, options=_X264_OPTIONS)
         stream.codec_context.thread_count = 1
         # PyAV converts RGB by BT.601. Without the tag, a player would take large frames for BT.709.
         stream.codec_context.colorspace = Matrix.SMPTE170M

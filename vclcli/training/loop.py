@@ -10,6 +10,7 @@ from vclcli.methods.base import Method, StepResult
 from vclcli.support import distributed
 from vclcli.support.errors import VclError
 from vclcli.support.reporting import log, progress_bar
+from vclcli.support.thread_count import adaptive_thread_count
 from vclcli.training.batches import BatchSource
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
@@ -88,15 +89,19 @@ class _TrainingLoop:
         self._announce()
         self._budget.start_schedule()
         self._read_clock()
+        # torch would compile the networks again for each number of threads.
+        may_change_threads = self._device.type == "cpu" and not self._settings.compile
         with (
             translate_compile_errors(),
             defer_signals() as signals,
             torch.random.fork_rng([self._device] if self._device.type == "cuda" else []),
             closing(self._batches.iter_from(state.step, self._device, self._step_runner.dtype)) as stream,
             progress_bar("Training", self._progress) as show_progress,
+            adaptive_thread_count(enabled=may_change_threads) as adapt_thread_count,
         ):
             for batch in stream:
                 self._take_step(batch)
+                adapt_thread_count()
                 show_progress(self._progress, self._monitor.format_status(state.step))
                 # A signal to any rank stops all of them after the same step.
                 if state.finished or any(distributed.all_reduce_max(len(signals))):

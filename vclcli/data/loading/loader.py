@@ -28,7 +28,7 @@ _PREFETCH_FACTOR = 2
 _BUFFERS_PER_WORKER = _PREFETCH_FACTOR + 1  # The extra one holds the batch that is being consumed.
 _MAX_DEFAULT_WORKERS = 16
 _PADDING_ALLOWANCE = 2  # Padding clips to a common shape may about double a batch.
-_WORKER_NICENESS = 10
+_WORKER_NICENESS = 2  # With more, other programs would starve the workers.
 _SHARED_MEMORY_DIR = "/dev/shm"
 _CPU = torch.device("cpu")
 

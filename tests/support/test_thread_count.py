@@ -59,13 +59,14 @@ def test_a_fixed_count_stays(machine, monkeypatch, is_set_by_user, enabled):
         assert machine.threads == 8
 
 
-def test_only_the_allowed_cores_count_and_a_child_is_no_other_program(monkeypatch):
+def test_only_the_allowed_cores_count_and_a_loader_worker_is_no_other_program(monkeypatch):
     cores = [SimpleNamespace(user=1000 * (core + 1), system=200, nice=30) for core in range(3)]
     monkeypatch.setattr(psutil, "cpu_times", lambda percpu: cores)
-    own_times = SimpleNamespace(user=4, system=3, children_user=2, children_system=1)
-    monkeypatch.setattr(psutil.Process, "cpu_times", lambda _: own_times)
-    before = thread_count._read_usage({0, 2}).other_seconds
-    assert before == 4460 - 10 * (1 + len(psutil.Process().children(recursive=True)))
+    monkeypatch.setattr(psutil.Process, "cpu_times", lambda _: SimpleNamespace(user=4, system=3))
+    niceness = {}
+    monkeypatch.setattr(psutil.Process, "nice", lambda process: niceness.get(process.pid, 0))
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as child:
-        assert thread_count._read_usage({0, 2}).other_seconds == before - 10
+        assert thread_count._read_usage({0, 2}).other_seconds == 4460 - 7
+        niceness[child.pid] = 2
+        assert thread_count._read_usage({0, 2}).other_seconds == 4460 - 14
         child.communicate(b"\n")

@@ -6,6 +6,7 @@ them all. Sleeping is not enough of a cure, since oneDNN's bfloat16 convolutions
 
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -77,15 +78,20 @@ def _list_cores() -> set[int]:
 
 
 def _read_usage(cores: set[int]) -> _Usage:
-    """Reads the CPU time of these cores, less that of this process and its children, such as the loader's."""
+    """Reads the CPU time of these cores, less that of this process and its loader's workers.
+
+    The workers are the children with a lower priority. Any other child competes as a stranger does.
+    """
     total = sum(
         times.user + times.system + getattr(times, "nice", 0)
         for core, times in enumerate(psutil.cpu_times(percpu=True))
         if core in cores
     )
     this_process = psutil.Process()
-    for process in (this_process, *this_process.children(recursive=True)):
-        with suppress(psutil.Error):  # The child has ended, and its time passes to its parent.
-            own = process.cpu_times()
-            total -= own.user + own.system + own.children_user + own.children_system
+    for process in (this_process, *this_process.children()):
+        with suppress(psutil.Error):  # The child has ended.
+            # On Windows, the workers keep their parent's priority.
+            if process is this_process or sys.platform == "win32" or process.nice() > this_process.nice():
+                own = process.cpu_times()
+                total -= own.user + own.system
     return _Usage(time.monotonic(), total)

@@ -18,7 +18,7 @@ import numpy as np
 from measure import Measurement, benchmark_folder, build_parser, check_at_most, run_vcl
 
 from vclcli.media.colour_tags import UNSPECIFIED, Matrix
-from vclcli.media.transcode import ENCODER_OPTIONS
+from vclcli.media.encoder import ENCODER_OPTIONS
 from vclcli.support.machine import available_cpu_count
 from vclcli.tasks.demo.moving_shapes import MOTIONS, draw_moving_shapes
 

@@ -2,13 +2,13 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import av
 
+from vclcli.media.encoder import encode, encode_quickly
 from vclcli.media.facts import VideoMetadata
 from vclcli.media.gaps import Gaps, find_gaps
 from vclcli.media.pictures import PictureReader
@@ -17,15 +17,9 @@ from vclcli.media.source import SourceDecoder
 if TYPE_CHECKING:
     from vclcli.media.packets import UInt8Array
 
-KEYFRAME_INTERVAL = 8
-# Without B-frames there is one packet for each frame, in display order, so a clip is a slice of the packets.
-# Without cpu-independent, x264's AVX-512 code gives other bytes from one run to the next.
-ENCODER_OPTIONS = {
-    "preset": "veryfast",
-    "tune": "fastdecode",
-    "crf": "21",
-    "x264-params": f"keyint={KEYFRAME_INTERVAL}:scenecut=0:bframes=0:ref=1:cpu-independent=1",
-}
+# Decoding and encoding take turns after this many pixels. After every frame, each would evict the other from
+# the processor's caches.
+_BATCH_PIXELS = 2**21
 
 
 class TranscodeResult(NamedTuple):
@@ -64,7 +58,7 @@ def transcode(
         frame_rate: The frames per second to assume for a folder or a stack.
         write: Is called with each packet in turn.
         on_frame: Is called with each kept frame, as an RGB array (H, W, 3).
-        on_progress: Is called for each frame that is decoded only to be measured.
+        on_progress: Is called at least once for each kept frame, and from any thread.
 
     Raises:
         UnreadableVideoError: If no frame can be decoded, or the frames cannot be converted.
@@ -73,17 +67,13 @@ def transcode(
     reader = PictureReader(source, short_side, on_progress)
     pictures = iter(reader)
     first = next(pictures)
-    encoder = _create_encoder(first.width, first.height)
-    for index, picture in enumerate(chain([first], pictures)):
-        if on_frame:
-            on_frame(picture.to_ndarray(format="rgb24", threads=1).astype("uint8", copy=False))
-        picture.pts, picture.time_base = index, encoder.time_base
-        # Otherwise the encoder would put keyframes wherever the source has them.
-        picture.pict_type = av.video.frame.PictureType.NONE
-        for packet in encoder.encode(picture):
-            write(bytes(packet))
-    for packet in encoder.encode(None):
-        write(bytes(packet))
+    size = first.width, first.height
+    # A source that is small already decodes so quickly that encoding is most of the work.
+    encode_pictures = encode_quickly if min(reader.display_size) <= short_side else encode
+    batch_size = max(1, _BATCH_PIXELS // (first.width * first.height))
+    batched = _read_ahead(chain([first], pictures), batch_size, on_frame, on_progress)
+    for packet in encode_pictures(batched, size):
+        write(packet)
     frame_times = source.timeline.finish()
     timestamps, seconds, origins = frame_times
     gaps = find_gaps(timestamps, seconds)
@@ -98,7 +88,7 @@ def transcode(
     )
     return TranscodeResult(
         metadata=metadata,
-        size=(first.width, first.height),
+        size=size,
         timestamps=timestamps,
         origins=origins,
         gaps=gaps,
@@ -108,18 +98,24 @@ def transcode(
 
 def encode_frames(frames: "Iterable[UInt8Array]", width: int, height: int) -> Iterator[bytes]:
     """Yields one packet for each RGB frame (height, width, 3)."""
-    encoder = _create_encoder(width, height)
-    for index, pixels in enumerate(frames):
-        converted = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(format="yuv420p", threads=1)
-        converted.pts, converted.time_base = index, encoder.time_base
-        yield from map(bytes, encoder.encode(converted))
-    yield from map(bytes, encoder.encode(None))
+    pictures = (av.VideoFrame.from_ndarray(pixels, format="rgb24") for pixels in frames)
+    return encode((picture.reformat(format="yuv420p", threads=1) for picture in pictures), (width, height))
 
 
-def _create_encoder(width: int, height: int) -> av.VideoCodecContext:
-    encoder = av.VideoCodecContext.create("libx264", "w")
-    encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
-    encoder.time_base, encoder.framerate = Fraction(1, 25), Fraction(25)
-    encoder.thread_count = 1
-    encoder.options = dict(ENCODER_OPTIONS)
-    return encoder
+def _read_ahead(
+    pictures: Iterator[av.VideoFrame],
+    batch_size: int,
+    on_frame: "Callable[[UInt8Array], None] | None",
+    on_progress: Callable[[], None],
+) -> Iterator[av.VideoFrame]:
+    """Yields the pictures, which it reads and reports a batch at a time."""
+    while True:
+        batch = []
+        for picture in islice(pictures, batch_size):
+            on_progress()
+            if on_frame:
+                on_frame(picture.to_ndarray(format="rgb24", threads=1).astype("uint8", copy=False))
+            batch.append(picture)
+        if not batch:
+            return
+        yield from batch

@@ -16,6 +16,14 @@ from vclcli.support.errors import VclError
 
 _POLL_SECONDS = 0.25
 _MIN_START_TIMEOUT = 30.0  # seconds
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Without these, glibc returns each decoder's and encoder's buffers to the system, and the next one has to
+    # fault them in again.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+}
 
 
 class DecodeResult(NamedTuple):
@@ -43,7 +51,7 @@ class DecoderProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+            env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(sys.path)},
         )
         threading.Thread(target=self._listen, daemon=True).start()
 

@@ -10,11 +10,14 @@ from typing import IO
 
 from vclcli.data.store.entry_format import AUDIO_SAMPLE_BYTES, EntryHeader, StoreSettings, write_entry_footer
 from vclcli.media.companions import find_sidecar_audio
+from vclcli.media.encoder import KEYFRAME_INTERVAL
 from vclcli.media.facts import AUDIO_SAMPLE_RATE, UnreadableVideoError, VideoMetadata
 from vclcli.media.gaps import Gaps
-from vclcli.media.transcode import KEYFRAME_INTERVAL, transcode
+from vclcli.media.transcode import transcode
 
 # Shots, audio and subtitles are imported where they are needed, so that a decoder process starts quickly.
+
+_WRITE_BYTES = 2**18  # A file's own buffer holds only a few packets.
 
 
 def write_entry(
@@ -30,7 +33,7 @@ def write_entry(
         source: A video file, a picture or a folder of frames.
         file: An empty, seekable file to write to.
         settings: How the video is stored.
-        on_progress: A function that is called after each frame and each block of audio.
+        on_progress: A function that is called for each frame and each block of audio, from any thread.
         audio_path: A file whose audio replaces that of the source.
     """
     detector = None
@@ -40,14 +43,19 @@ def write_entry(
         detector = ShotDetector()
     audio_path = audio_path or find_sidecar_audio(source)
     offsets = array("Q", [0])
+    unwritten = bytearray()
 
     def write_packet(packet: bytes) -> None:
-        offsets.append(offsets[-1] + file.write(packet))
-        on_progress()
+        offsets.append(offsets[-1] + len(packet))
+        unwritten.extend(packet)
+        if len(unwritten) >= _WRITE_BYTES:
+            file.write(unwritten)
+            unwritten.clear()
 
     metadata, (width, height), timestamps, origins, gaps, decoder = transcode(
         source, settings.size, settings.frame_rate, write_packet, detector, on_progress
     )
+    file.write(unwritten)
     shots = [round(timestamps[frame], 3) for frame in detector.find_boundaries()] if detector else []
     if gaps.spans and (audio_path or decoder.has_audio):
         from vclcli.media.audible_pauses import drop_audible_pauses

@@ -19,8 +19,9 @@ from vclcli.data.store.entries import ENTRY_SUFFIX, Entry
 from vclcli.data.store.entry_format import write_entry_footer
 from vclcli.data.store.reader import StoredVideo
 from vclcli.data.store.samples import Sample
+from vclcli.media.encoder import KEYFRAME_INTERVAL
 from vclcli.media.packets import UInt8Array
-from vclcli.media.transcode import KEYFRAME_INTERVAL, encode_frames
+from vclcli.media.transcode import encode_frames
 from vclcli.support.opencv import import_opencv
 
 FLOW_FORMAT = 1

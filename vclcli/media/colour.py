@@ -42,7 +42,7 @@ _EXTENTS = 256 * np.array([219, 224, 224], np.float32).reshape(3, 1, 1)
 
 
 def convert_to_sdr(frame: av.VideoFrame, space: ColourSpace) -> av.VideoFrame:
-    """Returns a frame as 8-bit RGB with the primaries of BT.709.
+    """Returns a frame as planar 8-bit RGB with the primaries of BT.709.
 
     Args:
         frame: A `yuv444p16le` frame of limited range. If FFmpeg's scaler knows the source's matrix, it has
@@ -52,12 +52,14 @@ def convert_to_sdr(frame: av.VideoFrame, space: ColourSpace) -> av.VideoFrame:
     codes = np.stack([view_plane(frame, index) for index in range(3)])
     signal = _convert_to_rgb((codes - _ZEROS) / _EXTENTS, space)
     light = compute_display_light(signal, space.transfer, _get_luma_weights(space.primaries))
-    to_bt709 = np.linalg.solve(_compute_rgb_to_xyz(Primaries.BT709), _compute_rgb_to_xyz(space.primaries))
-    light = _multiply(to_bt709, light).clip(0)
+    light = _multiply(_compute_rgb_to_bt709(space.primaries), light).clip(0)
     if space.transfer is not Transfer.SDR:
         light = tone_map(light)
-    pixels = (255 * light.clip(0, 1) ** (1 / DISPLAY_GAMMA) + 0.5).astype(np.uint8)
-    return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels.transpose(1, 2, 0)), format="rgb24")
+    red, green, blue = 255 * light.clip(0, 1) ** (1 / DISPLAY_GAMMA) + 0.5
+    converted = av.VideoFrame(frame.width, frame.height, "gbrp")
+    for index, levels in enumerate((green, blue, red)):
+        view_plane(converted, index)[:] = levels
+    return converted
 
 
 def _convert_to_rgb(planes: Planes, space: ColourSpace) -> Planes:
@@ -103,6 +105,13 @@ def _compute_rgb_to_xyz(primaries: Primaries) -> NDArray[np.float32]:
     xyz = np.stack([x, y, 1 - x - y]) / y
     matrix: NDArray[np.float32] = (xyz[:, :3] * np.linalg.solve(xyz[:, :3], xyz[:, 3])).astype(np.float32)
     return matrix
+
+
+@cache
+def _compute_rgb_to_bt709(primaries: Primaries) -> NDArray[np.float32]:
+    """Returns the matrix (3, 3) from linear RGB with these primaries to that of BT.709."""
+    matrix = np.linalg.solve(_compute_rgb_to_xyz(Primaries.BT709), _compute_rgb_to_xyz(primaries))
+    return matrix.astype(np.float32)
 
 
 def _get_luma_weights(primaries: Primaries) -> NDArray[np.float32]:

@@ -1,8 +1,10 @@
 """Converts frames of any size, depth, colour space and orientation to small, upright, 8-bit frames."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from fractions import Fraction
 from functools import partial
+from typing import Self
 
 import av
 from av.filter import Graph
@@ -15,6 +17,7 @@ from vclcli.media.orientation import UPRIGHT, Orientation, read_orientation
 # start of every decoder process.
 
 _MAX_ASPECT = 4  # A frame with a greater aspect ratio is scaled by its long side.
+_LARGE_RATIO = 4
 _SCALE_FLAGS = "flags=bicubic+accurate_rnd:out_range=tv"
 
 _Filter = tuple[str, str | None]  # It holds an FFmpeg filter's name and its arguments.
@@ -22,6 +25,11 @@ _Step = Callable[[av.VideoFrame], av.VideoFrame]
 
 # It changes only the matrix. The scaler would go by way of RGB for that, which takes ten times as long.
 _BT709_TO_BT601: _Filter = ("colorspace", "iall=bt709:all=bt709:space=smpte170m:range=tv:fast=1")
+
+
+def is_much_larger(size: tuple[int, int], short_side: int) -> bool:
+    """Returns whether frames of this width and height lose all fine detail when scaled to a short side."""
+    return min(size) >= _LARGE_RATIO * short_side
 
 
 def _compute_stored_size(width: int, height: int, short_side: int) -> tuple[int, int]:
@@ -66,8 +74,18 @@ class FrameNormalizer:
         self._level_steps: dict[str, list[_Step]] = {}
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
-        """Converts a frame. The steps are chosen anew whenever the kind of frame changes mid-stream."""
+        """Converts the next frame, in the orientation that it states or inherits."""
         self._orientation = read_orientation(frame, self._orientation)
+        return self.convert(frame)
+
+    def copy(self) -> Self:
+        """Returns a normalizer with the same size and orientation, for use in another thread."""
+        other = copy(self)
+        other._steps, other._steps_input = [], ()
+        return other
+
+    def convert(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """Converts a frame in the latest orientation. The steps are chosen anew for a new kind of frame."""
         layout = (frame.width, frame.height, frame.format.name, frame.interlaced_frame, self._orientation)
         tags = (frame.colorspace, frame.color_range, frame.color_trc, frame.color_primaries)
         if (layout, tags) != self._steps_input:
@@ -143,6 +161,10 @@ class FrameNormalizer:
         filters: list[_Filter] = []
         if frame.interlaced_frame:
             filters.append(("field", "top"))  # The two fields were filmed at different times, so one is kept.
+        if is_yuv(frame) and is_much_larger((frame.width, frame.height), min(width, height)):
+            # Averaging down to twice the size first gives nearly the same picture in under half the time.
+            # FFmpeg's scaler is fastest with 16 bits, which also keep the averages exact.
+            filters += [("scale", f"{2 * width}:{2 * height}:flags=area"), ("format", "yuv420p16le")]
         filters += [
             ("scale", f"{width}:{height}:{_SCALE_FLAGS}:out_color_matrix={matrix}"),
             ("format", pixel_format),

@@ -11,11 +11,11 @@ from av.container import InputContainer
 
 from vclcli.media.clock import FrameTimes
 from vclcli.media.container import open_container
+from vclcli.media.decoder_options import configure_decoder
 from vclcli.media.facts import UnreadableVideoError
 from vclcli.media.gaps import Gaps
 from vclcli.media.names import find_frame_sequence, is_stack
 from vclcli.media.streams import (
-    MAX_PIXELS,
     FramesTooLargeError,
     read_declared_seconds,
     read_frame_rate,
@@ -39,18 +39,24 @@ class SourceDecoder:
         has_audio: Whether the file has an audio stream.
         has_subtitles: Whether the file has a subtitle stream.
         num_decode_errors: The number of packets, frames and images that were damaged.
+        declared_seconds: The duration that the file's header gives, or 0.
     """
 
-    def __init__(self, path: Path, frame_rate: float, *, keep_all_frames: bool = False) -> None:
+    def __init__(
+        self, path: Path, frame_rate: float, *, keep_all_frames: bool = False, short_side: int | None = None
+    ) -> None:
         """Sets up the decoder, without opening the source yet.
 
         Args:
             path: A video, an image, a folder of numbered images or a TIFF stack.
             frame_rate: The frames per second to assume for a folder or a stack.
             keep_all_frames: Whether to also yield the frames that the timeline drops.
+            short_side: The short side to which the frames will be scaled. Given that, the decoder may skip
+                work that would not show.
         """
         self.path = path
         self._keep_all_frames = keep_all_frames
+        self._short_side = short_side
         self.timeline = Timeline(frame_rate)
         self.pixel_aspect = Fraction(1)
         self.codec = ""
@@ -58,7 +64,7 @@ class SourceDecoder:
         self.has_audio = False
         self.has_subtitles = False
         self.num_decode_errors = 0
-        self._declared_seconds = 0.0
+        self.declared_seconds = 0.0
         self._num_corrupt_packets = 0
         self._num_lost_images = 0
 
@@ -88,10 +94,10 @@ class SourceDecoder:
         seconds = frame_times.seconds
         tolerance = max(0.5, 0.01 * gaps.to_picture_time(seconds))
         # The header counts in the source's clock, in which a join of two recordings may be a long step.
-        if self._declared_seconds - seconds > tolerance:
+        if self.declared_seconds - seconds > tolerance:
             seconds = max(seconds, self.timeline.measure_clock_seconds())
-        if self._declared_seconds - seconds > tolerance:
-            return f"truncated at {seconds:.1f} s of {self._declared_seconds:.1f} s; {kept}"
+        if self.declared_seconds - seconds > tolerance:
+            return f"truncated at {seconds:.1f} s of {self.declared_seconds:.1f} s; {kept}"
         # MPEG-TS numbers its packets, so it takes one for damaged wherever two recordings were joined.
         num_joins = max(0, len(frame_times.origins) - 1) + len(gaps.spans)
         is_damaged = self.num_decode_errors > min(self._num_corrupt_packets, num_joins)
@@ -105,7 +111,7 @@ class SourceDecoder:
             self.has_clock = True
             self.has_audio = bool(container.streams.audio)
             self.has_subtitles = bool(container.streams.subtitles)
-            self._declared_seconds = read_declared_seconds(container, stream)
+            self.declared_seconds = read_declared_seconds(container, stream)
             time_base = float(stream.time_base or 0)
             for frame in self._decode(container, stream):
                 timestamp = frame.pts * time_base if frame.pts is not None and time_base else math.nan
@@ -152,8 +158,7 @@ class SourceDecoder:
     def _decode(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         decoder = stream.codec_context
         self.codec = decoder.codec.canonical_name
-        decoder.thread_count = 1  # Frame threading hides errors, and can hang.
-        decoder.options = {"max_pixels": str(MAX_PIXELS)}
+        configure_decoder(decoder, self._short_side)
         for packet in self._demux(container, stream):
             try:
                 frames = decoder.decode(packet)

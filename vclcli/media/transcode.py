@@ -49,6 +49,7 @@ def transcode(
     write: Callable[[bytes], None],
     on_frame: "Callable[[UInt8Array], None] | None" = None,
     on_progress: Callable[[], None] = lambda: None,
+    threads: int = 1,
 ) -> TranscodeResult:
     """Decodes, normalises and encodes a source, with only a few frames in memory at a time.
 
@@ -59,12 +60,13 @@ def transcode(
         write: Is called with each packet in turn.
         on_frame: Is called with each kept frame, as an RGB array (H, W, 3).
         on_progress: Is called at least once for each kept frame, and from any thread.
+        threads: The number of threads that may decode a large video. The packets are the same for any number.
 
     Raises:
         UnreadableVideoError: If no frame can be decoded, or the frames cannot be converted.
     """
-    source = SourceDecoder(path, frame_rate)
-    reader = PictureReader(source, short_side, on_progress)
+    source = SourceDecoder(path, frame_rate, short_side=short_side)
+    reader = PictureReader(source, short_side, on_progress, threads)
     pictures = iter(reader)
     first = next(pictures)
     size = first.width, first.height

@@ -32,6 +32,7 @@ class DecodeJob(NamedTuple):
         destination: The file to write. With None, the entry's bytes come back through the pipe.
         audio_path: A file whose audio replaces that of the source.
         earlier: The entry that vcl 0.1 stored. The source is then decoded only if that one is outdated.
+        threads: The number of threads that may decode the source, if it is a large video.
     """
 
     source: Path
@@ -39,23 +40,25 @@ class DecodeJob(NamedTuple):
     destination: Path | None = None
     audio_path: Path | None = None
     earlier: Path | None = None
+    threads: int = 1
 
     def to_line(self) -> bytes:
         """Serialises the job. Paths become absolute, since the parent may change its working directory."""
         paths = (self.source, self.destination, self.audio_path, self.earlier)
         names = [str(path.absolute()) if path else None for path in paths]
-        return json.dumps([*names, self.settings.to_json()]).encode() + b"\n"
+        return json.dumps([*names, self.settings.to_json(), self.threads]).encode() + b"\n"
 
     @classmethod
     def from_line(cls, line: str) -> "DecodeJob":
         """Reads a job from what `to_line` returned."""
-        source, destination, audio_path, earlier, settings = json.loads(line)
+        source, destination, audio_path, earlier, settings, threads = json.loads(line)
         return cls(
             source=Path(source),
             settings=StoreSettings.from_json(settings),
             destination=Path(destination) if destination else None,
             audio_path=Path(audio_path) if audio_path else None,
             earlier=Path(earlier) if earlier else None,
+            threads=threads,
         )
 
 

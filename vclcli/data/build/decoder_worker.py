@@ -44,11 +44,11 @@ def _decode(job: DecodeJob, on_progress: Callable[[], None]) -> bytes:
         return b""
     if job.destination is None:
         buffer = io.BytesIO()
-        write_entry(job.source, buffer, job.settings, on_progress, job.audio_path)
+        write_entry(job.source, buffer, job.settings, on_progress, job.audio_path, job.threads)
         return buffer.getvalue()
     # There is no fsync, because an entry that a power cut tore fails its check and is made again.
     with atomic_write(job.destination, sync=False) as file:
-        write_entry(job.source, file, job.settings, on_progress, job.audio_path)
+        write_entry(job.source, file, job.settings, on_progress, job.audio_path, job.threads)
     return b""
 
 

@@ -1,10 +1,11 @@
 """Brings a store up to date with a list of sources, decoding only those that it does not hold."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 
 from vclcli.data.build.decoder_pool import DEFAULT_STALL_TIMEOUT, DecoderPool
@@ -23,11 +24,13 @@ from vclcli.data.store.texts import collect_subtitles
 from vclcli.media.facts import Cue
 from vclcli.support import distributed
 from vclcli.support.files import write_text
+from vclcli.support.machine import available_cpu_count
 from vclcli.support.reporting import progress_bar
 from vclcli.support.temporary import remove_stale_partials
 
 # It lists the keys of the entries from vcl 0.1 that were found to be right, so that each is checked once.
 _CHECKED_FILE = ".checked"
+_MAX_THREADS = 16  # One thread encodes what they all decode, and it keeps up with no more.
 
 
 @dataclass
@@ -165,8 +168,24 @@ def collect_garbage(store: Path, keys: Iterable[str], *, in_use: bool) -> None:
             path.unlink()
 
 
+def share_cores(sizes: list[int], cores: int) -> list[int]:
+    """Returns the number of threads for each file, so that no core idles while the last ones are decoded.
+
+    A file gets twice its share of the work that is left, since bytes are only a rough measure of work.
+
+    Args:
+        sizes: The files' sizes in bytes, in the order in which they are started.
+        cores: The number of cores.
+    """
+    remaining = reversed(list(accumulate(reversed(sizes))))
+    shares = (size / max(1, total) for size, total in zip(sizes, remaining, strict=True))
+    return [max(1, min(math.ceil(2 * share * cores), cores, _MAX_THREADS)) for share in shares]
+
+
 def _run_jobs(jobs_by_rank: list[list[DecodeJob]], workers: int | None, stall_timeout: float) -> IngestResult:
     jobs = list(chain.from_iterable(jobs_by_rank))
+    threads = share_cores([_get_file_size(job.source) for job in jobs], workers or available_cpu_count())
+    jobs = [job._replace(threads=count) for job, count in zip(jobs, threads, strict=True)]
     result = IngestResult()
     with DecoderPool(workers, stall_timeout) as pool, progress_bar("Decoding") as show:
         for done, (job, error, _) in enumerate(pool.run(jobs, in_order=False), 1):

@@ -26,6 +26,7 @@ def write_entry(
     settings: StoreSettings,
     on_progress: Callable[[], None],
     audio_path: Path | None = None,
+    threads: int = 1,
 ) -> None:
     """Decodes a source from front to back, and writes its entry.
 
@@ -35,6 +36,7 @@ def write_entry(
         settings: How the video is stored.
         on_progress: A function that is called for each frame and each block of audio, from any thread.
         audio_path: A file whose audio replaces that of the source.
+        threads: The number of threads that may decode a large video. The entry is the same for any number.
     """
     detector = None
     if settings.shots:
@@ -53,7 +55,7 @@ def write_entry(
             unwritten.clear()
 
     metadata, (width, height), timestamps, origins, gaps, decoder = transcode(
-        source, settings.size, settings.frame_rate, write_packet, detector, on_progress
+        source, settings.size, settings.frame_rate, write_packet, detector, on_progress, threads
     )
     file.write(unwritten)
     shots = [round(timestamps[frame], 3) for frame in detector.find_boundaries()] if detector else []

@@ -1,5 +1,6 @@
 """What users stored with a release opens whole. `make.py` made these files, with that release."""
 
+import io
 import json
 import shutil
 import tarfile
@@ -14,10 +15,20 @@ import vclcli
 from tests.kit import stored
 from tests.release.make import QUERY
 from tests.release.weights import RECIPES_WITH_VECTORS, with_made_up_weights
+from vclcli.data.build.decoder_pool import DecoderPool
+from vclcli.data.build.decoder_process import DecodeResult
+from vclcli.data.build.writer import write_entry
+from vclcli.media import encoder, transcode
 from vclcli.training.checkpoint import Checkpoint
 
 ARCHIVE = Path(__file__).with_name("0.1.0.tar.xz")
 TEST_VIDEOS = {"blue/blue3.mp4", "red/red0.mp4"}
+RELEASE_ENCODER_OPTIONS = {
+    "preset": "veryfast",
+    "tune": "fastdecode",
+    "crf": "21",
+    "x264-params": "keyint=8:scenecut=0:bframes=0:ref=1:cpu-independent=1",
+}
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +58,28 @@ def assert_same_direction(found, wanted):
     assert cosines.min() > (0.9999 if av.__version__.startswith("18.") else 0.9995)
 
 
+@pytest.fixture
+def release_encoder(monkeypatch):
+    """Encodes queries as the release did, in this process, so that a model is given the same pixels."""
+
+    def run(_, jobs, in_order):
+        for job in jobs:
+            file = io.BytesIO()
+            write_entry(job.source, file, job.settings, lambda: None)
+            yield DecodeResult(job, content=file.getvalue())
+
+    monkeypatch.setattr(encoder, "ENCODER_OPTIONS", RELEASE_ENCODER_OPTIONS)
+    monkeypatch.setattr(transcode, "encode_quickly", encoder.encode)
+    monkeypatch.setattr(DecoderPool, "run", run)
+
+
 @pytest.mark.parametrize("name", ["finished", "unfinished", "sound", "export"])
-def test_a_model_gives_the_same_vector(expected, name):
+def test_todays_encoder_hardly_moves_a_vector(expected, name):
+    assert vclcli.load(name).embed(QUERY) @ expected[name] > 0.999
+
+
+@pytest.mark.parametrize("name", ["finished", "unfinished", "sound", "export"])
+def test_a_model_gives_the_same_vector(expected, release_encoder, name):
     assert_same_direction(vclcli.load(name).embed(QUERY), expected[name])
 
 
@@ -81,7 +112,7 @@ def test_the_run_with_sound_hears_the_same(expected):
     assert scores == pytest.approx(expected["heard"], abs=0.005)
 
 
-def test_the_unfinished_run_resumes_to_the_same_model(expected):
+def test_the_unfinished_run_resumes_to_the_same_model(expected, release_encoder):
     assert not vclcli.info("unfinished").finished
     assert vclcli.pretrain("quick", "data", "unfinished", resume=True).steps == 4
     assert_same_direction(vclcli.load("unfinished").embed(QUERY), expected["resumed"])
@@ -105,6 +136,6 @@ def test_the_weights_of_every_recipe_still_fit(recipes):
 
 
 @pytest.mark.parametrize("name", RECIPES_WITH_VECTORS)
-def test_a_full_sized_network_gives_the_same_vector(expected, recipes, name):
+def test_a_full_sized_network_gives_the_same_vector(expected, release_encoder, recipes, name):
     run = with_made_up_weights(recipes[name], Path("run.pt"))
     assert_same_direction(vclcli.load(run).embed(QUERY)[::8], recipes[name]["vector"])

@@ -109,9 +109,14 @@ class Embedder:
         """
         functions = [encoder for _, encoder in encoders]
         sums = self._sum_directions(functions, samples, self._dtype)
-        if self._dtype == torch.float16 and not all(np.isfinite(total).all() for total in sums):
-            # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
-            sums = self._sum_directions(functions, samples, torch.float32)
+        # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
+        overflowed = np.flatnonzero(np.any([~np.isfinite(total).all(axis=1) for total in sums], axis=0))
+        if self._dtype == torch.float16 and len(overflowed) > 0:
+            again = self._sum_directions(
+                functions, [samples[row] for row in overflowed.tolist()], torch.float32
+            )
+            for total, rows in zip(sums, again, strict=True):
+                total[overflowed] = rows
         for total, (path, _) in zip(sums, encoders, strict=True):
             if not np.isfinite(total).all():
                 raise VclError(f"{path}: its vectors are NaN. Train with a lower learning_rate.")

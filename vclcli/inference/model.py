@@ -35,7 +35,7 @@ from vclcli.methods.networks import Ability, InferenceNetworks
 from vclcli.support import distributed
 from vclcli.support.errors import UsageError, VclError, require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path
-from vclcli.training.device import choose_device, tune_for_throughput
+from vclcli.training.device import choose_device, pause_kernel_search, tune_for_throughput
 from vclcli.training.eval_clips import EvalClips
 
 _HEATMAP_BATCH_SIZE = 8
@@ -250,7 +250,9 @@ class VideoModel:
             return np.concatenate(parts)
         if len(samples) > _MAX_QUERY_SAMPLES:
             tune_for_throughput(self.device)
-        return self._embed_here(samples, space)
+            return self._embed_here(samples, space)
+        with pause_kernel_search():  # cuDNN would search again in each new thread of a server.
+            return self._embed_here(samples, space)
 
     def classify_samples(self, samples: Sequence[Sample]) -> FloatArray:
         """Returns each sample's class probabilities (N, classes). The work is shared among the processes."""

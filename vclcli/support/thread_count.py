@@ -16,7 +16,7 @@ import psutil
 
 from vclcli.support.reporting import log
 
-# This is read on import, since a worker of `--devices` later sets OMP_NUM_THREADS for itself.
+# torchrun and `--devices` set the first of these too, so several ranks keep their numbers of threads.
 _IS_SET_BY_USER = any(name in os.environ for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"))
 _POLL_SECONDS = 1.0
 _TOLERATED_CORES = 0.4  # A core still counts as free while other programs use this much of it.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +15,7 @@ from vclcli.data.loading.batches import TrainLoader
 from vclcli.data.loading.clips import RawClips
 from vclcli.data.loading.sampling import IntArray
 from vclcli.support.machine import available_cpu_count
+from vclcli.support.threads import map_in_threads
 from vclcli.training.device import pause_kernel_search
 from vclcli.training.memory import count_local_clips
 
@@ -122,11 +122,9 @@ class KnnMonitor:
         encoder.eval()
         pooled = []
         features = []
-        with (
-            ThreadPoolExecutor(min(available_cpu_count(), _MAX_READING_THREADS)) as pool,
-            pause_kernel_search(),
-        ):
-            for raw_clips in pool.map(self._read_middle_clips, self._batches):
+        threads = min(available_cpu_count(), _MAX_READING_THREADS)
+        with pause_kernel_search():
+            for raw_clips in map_in_threads(self._read_middle_clips, self._batches, threads):
                 clips = center_crop(raw_clips, self._crop_size, self._device)
                 output = encoder.encode(clips[:, :, : self._num_frames])
                 pooled.append(output.pooled)

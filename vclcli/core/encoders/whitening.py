@@ -110,6 +110,6 @@ class FusionWhitening(Whitening):
 
     def whiten(self, features: Tensor) -> Tensor:
         widths = [self.motion_width, self.appearance_width, self.motion_width]
-        observed, appearance, predicted = (features @ self.matrix).split(widths, dim=1)
+        observed, appearance, predicted = (features @ self.matrix).float().split(widths, dim=1)
         motion = normalize(observed) + self.fusion.predicted_motion_weight * normalize(predicted)
         return torch.cat([self.fusion.motion_weight * motion, normalize(appearance)], dim=1)

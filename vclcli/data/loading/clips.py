@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from vclcli.data.store.reader import StoredVideo
 from vclcli.data.store.samples import Sample, Samples
 from vclcli.media.packets import UInt8Array
 from vclcli.support.machine import available_cpu_count
+from vclcli.support.threads import map_in_threads
 
 _MIN_LAST_FRAME_FRACTION = 0.25  # A sample's last frame counts if more than this much of it lies inside.
 _NUM_PROBED_SAMPLES = 32
@@ -149,9 +149,7 @@ class ClipReader:
 
     def decode_samples(self, indices: Sequence[int]) -> Iterator[UInt8Array]:
         """Yields all the frames (H, 3, T, W) of each of these samples, which are decoded on every core."""
-        if indices:
-            with ThreadPoolExecutor(available_cpu_count()) as pool:
-                yield from pool.map(self._decode_sample, indices)
+        return map_in_threads(self._decode_sample, indices, available_cpu_count() if indices else 1)
 
     def get_shape(self, index: int) -> tuple[int, int]:
         """Returns the height and width of a sample's frames."""

@@ -1,6 +1,5 @@
 """Copies a FAISS index to as many GPUs as it needs, and searches the copies as one."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from vclcli.inference.search.flat import view_flat_index
 from vclcli.inference.search.gpus import SCRATCH_BYTES, Gpu, plan_shards
 from vclcli.inference.search.ivf import is_ivf, select_ivf_rows
 from vclcli.inference.search.knn import Ids, Neighbours, Vectors, join_devices
+from vclcli.support.threads import map_in_threads
 
 _MAX_SELECTION = 2048  # FAISS's limit on a GPU, both for k and for nprobe.
 _MAX_TILE_VECTORS = 2**19  # A flat index in half precision scores this many of its vectors at once.
@@ -127,11 +127,9 @@ class ShardedIndex:
     def _search_batch(self, queries: Vectors, k: int) -> tuple[Vectors, Ids]:
         import faiss
 
-        if len(self._shards) == 1:
-            results = [self._shards[0].search(queries, k)]
-        else:
-            with ThreadPoolExecutor(len(self._shards)) as pool:
-                results = list(pool.map(lambda shard: shard.search(queries, k), self._shards))
+        results = list(
+            map_in_threads(lambda shard: shard.search(queries, k), self._shards, len(self._shards))
+        )
         if self._added:  # It shares its GPU's scratch memory with another shard, so it waits for that one.
             results.append(self._added.search(queries, k))
         if len(results) == 1:

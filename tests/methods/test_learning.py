@@ -19,6 +19,7 @@ from vclcli.training.networks import build_method
 
 NUM_VIDEOS = 8
 TRAINING_STEPS = 24
+LONGER_TRAINING = {"tcn": 72}  # In fewer steps, whether its loss falls depends on the seed.
 # Weights that never change need only enough steps to fill the queues and memory banks.
 CONTROL_STEPS = 4
 HELD_BACK_BATCHES = 4
@@ -57,7 +58,7 @@ SETTINGS = {
 MAX_LOSS_RATIO = 0.75
 MAX_LOSS_RATIOS = {
     # These losses fall slowly or unevenly.
-    **dict.fromkeys(["instdisc", "multitask", "pirl", "seco", "tcn"], 0.9),
+    **dict.fromkeys(["instdisc", "multitask", "pirl", "seco"], 0.9),
     # The heads alone can halve these losses, even while the backbone gets worse.
     **dict.fromkeys(["byol", "dpc", "simsiam", "speednet"], 0.4),
 }
@@ -125,7 +126,7 @@ def compare_with_control(name, data, **settings):
     learner, control = (build_method(recipe, num_samples, CPU).train() for _ in range(2))
     loader = build_train_loader(recipe, samples, learner.sampler, learner.views())
     stream = loader.iter_from(0, CPU, torch.float32)
-    batches = list(itertools.islice(stream, TRAINING_STEPS))
+    batches = list(itertools.islice(stream, LONGER_TRAINING.get(name, TRAINING_STEPS)))
     held_back = list(itertools.islice(stream, HELD_BACK_BATCHES))
     return (
         train_and_score(learner, batches, held_back, recipe.run.learning_rate),

@@ -2,8 +2,7 @@
 
 R3D-18 trains with `cvrl` on clips of 16x112x112 that stream from disk. Its peers are the bare torchvision
 model on a batch that is already on the GPU, and a plain loop of PyAV and torchvision v2 round that same
-model. Both have vcl's precision, memory layout and optimiser. The small network of `quick` trains with and
-without a CUDA graph.
+model. Both have vcl's precision, memory layout and optimiser.
 
 vcl's rates are those of real runs, with their logging, health checks and checkpoints.
 """
@@ -132,19 +131,12 @@ def measure_step_alone(recipe: Recipe, data: PreparedData, device: torch.device)
     )
 
 
-def compare_graph(data: PreparedData, folder: Path, device: torch.device) -> bool:
-    """Checks the rate of the step of `quick` as a CUDA graph against its eager rate, and times whole runs."""
-    step_rates = {}
-    for name, settings in {"eager": {"cuda_graph": False}, "replayed": {"cuda_graph": True}}.items():
-        recipe = build_recipe("quick", settings)
-        step_rates[name] = measure_step_alone(recipe, data, device)
-        run = folder / name
-        vclcli.pretrain("quick", data.folder, run, settings=settings, steps=SMALL_STEPS, device=str(device))
-        report_figure(f"quick, {name} step alone, clips a second", step_rates[name])
-        report_figure(f"quick, {name} run, clips a second", measure_run(recipe, run))
-    return check_at_least(
-        "quick, times the eager step's rate", step_rates["replayed"] / step_rates["eager"], 3
-    )
+def time_small_network(data: PreparedData, run: Path, device: torch.device) -> None:
+    """Prints the rates of `quick`: of its step alone, and of a whole run with the frames on the GPU."""
+    recipe = build_recipe("quick", {})
+    report_figure("quick, step alone, clips a second", measure_step_alone(recipe, data, device))
+    vclcli.pretrain("quick", data.folder, run, steps=SMALL_STEPS, device=str(device))
+    report_figure("quick, whole run, clips a second", measure_run(recipe, run))
 
 
 def compare_embedding(data: PreparedData, run: Path, device: torch.device) -> bool:
@@ -172,7 +164,7 @@ def main() -> bool:
     with benchmark_folder() as folder:
         data = prepare_speed_data(options, folder)
         met = compare_resnet(data, folder / "resnet", device)
-        met.append(compare_graph(data, folder, device))
+        time_small_network(data, folder / "quick", device)
         met.append(compare_embedding(data, folder / "resnet", device))
     return all(met)
 

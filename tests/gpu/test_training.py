@@ -11,7 +11,6 @@ from tests.kit.commands import COLOUR_SETTINGS, PRETRAIN_RECIPES, TINY
 from tests.kit.gpu import ON_GPU, forbid_waiting, needs_gpu
 from tests.kit.stored import load_run_weights
 from tests.kit.trial import build_tiny_recipe
-from vclcli.core.losses import LOSSES
 from vclcli.data.store.prepared import PreparedData
 from vclcli.support.errors import VclError
 from vclcli.training.device import choose_device
@@ -24,10 +23,10 @@ pytestmark = needs_gpu
 
 def set_up_training(recipe, data):
     samples, device = PreparedData.open(data).samples("train"), choose_device("cuda")
-    method = build_method(recipe, len(samples), device, 2, [n % 2 for n in range(len(samples))])
+    method = build_method(recipe, len(samples), device)
     loader = setup_train_loader(recipe, method, samples, device)
     stepper = StepRunner(method, recipe.run, device, loader.shard)
-    return method, stepper, closing(loader.iter_from(0, device, stepper.dtype))
+    return stepper, closing(loader.iter_from(0, device, stepper.dtype))
 
 
 @pytest.mark.parametrize("name", PRETRAIN_RECIPES)
@@ -41,39 +40,13 @@ def test_a_recipe_trains_resumes_and_embeds_as_on_the_cpu(twenty, needs, name):
 
 @pytest.mark.parametrize("name", PRETRAIN_RECIPES)
 def test_a_step_does_not_synchronise(twenty, name):
-    _, stepper, batches = set_up_training(build_tiny_recipe(name, clip_grad_norm=1, cuda_graph=False), twenty)
+    stepper, batches = set_up_training(build_tiny_recipe(name, clip_grad_norm=1), twenty)
     with batches as stream:
         for step in range(7):
             stepper.train_step(next(stream), step, 0.9, 1e-3)
         with forbid_waiting():
             loss = stepper.train_step(next(stream), 7, 0.9, 1e-3).loss
     assert loss.isfinite()
-
-
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        *((name, {}) for name in ("quick", "simclr", "moco", "instdisc", "simsiam", "vicreg", "finetune")),
-        ("quick", {"backbone": "motion", "pooling": "max", "norm": "group", "optimizer": "lars"}),
-        ("cvrl", {"view": "lab", "loss_tile": 4, "clip_grad_norm": 0.1, "pooling": "spatial_max"}),
-        ("byol", {"final_momentum": None}),
-        *(("cvrl", {"loss": loss}) for loss in LOSSES),
-    ],
-    ids=str,
-)
-def test_a_replayed_step_gives_the_weights_of_an_eager_one(monkeypatch, twenty, name, settings):
-    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-
-    def train(cuda_graph):
-        recipe = build_tiny_recipe(name, **{"optimizer": "sgd", "cuda_graph": cuda_graph} | settings)
-        method, stepper, batches = set_up_training(recipe, twenty)
-        with batches as stream:
-            results = [stepper.train_step(next(stream), n, n / 10, 1e-3 * (n + 1)) for n in range(10)]
-        assert (stepper.replayed_pass is not None) == cuda_graph
-        return [result.loss for result in results], method.state_dict()
-
-    torch.testing.assert_close(train(True), train(False), atol=1e-4, rtol=1e-3)
 
 
 def test_a_run_from_a_gpu_carries_on_on_a_cpu_and_back(twenty):
@@ -83,7 +56,7 @@ def test_a_run_from_a_gpu_carries_on_on_a_cpu_and_back(twenty):
     assert all(each.isfinite().all() for each in load_run_weights(result.run).values())
 
 
-@pytest.mark.parametrize("settings", [{}, {"compile": True}], ids=["replayed", "compiled"])
+@pytest.mark.parametrize("settings", [{}, {"compile": True}], ids=["eager", "compiled"])
 def test_a_classifier_learns(tints, settings):
     settings = ON_GPU | COLOUR_SETTINGS | settings
     assert vclcli.finetune(tints, from_scratch=True, settings=settings, steps=100).top1 == 100

@@ -13,16 +13,13 @@ from tests.kit.masked import MaskedColour
 from tests.kit.trial import build_tiny_recipe
 from vclcli.core.encoders.clustering import KMeansClustering, KMeansEnsemble
 from vclcli.core.losses import LOSSES
-from vclcli.core.sharding import BatchShard
 from vclcli.data.store.prepared import PreparedData
 from vclcli.methods import METHODS
-from vclcli.methods.instance import InstanceDiscrimination
 from vclcli.support.errors import VclError
 from vclcli.training.gradients import GradientCleaner
 from vclcli.training.networks import build_method
 from vclcli.training.plans.prepared import setup_train_loader
 from vclcli.training.recipes.schema import resolve_recipe
-from vclcli.training.replay import can_replay
 from vclcli.training.step import StepRunner
 
 META = torch.device("meta")
@@ -119,26 +116,6 @@ def test_gradients_are_cleaned_together():
     with DeviceWork() as work:
         cleaner.clean()
     assert len(work.operations) == 2
-
-
-@pytest.mark.parametrize(
-    ("name", "settings", "expected"),
-    [
-        *((name, {}, True) for name in ("quick", "moco", "instdisc")),
-        *((name, {}, False) for name in ("byol", "local-aggregation", "swav")),  # They follow a schedule.
-        ("cvrl", {"projection": "gumbel"}, False),
-        ("cvrl", {"chunk_clips": 2}, False),
-        ("cvrl", {"cuda_graph": False}, False),
-        ("cvrl", {"method": "subclass"}, False),
-    ],
-    ids=str,
-)
-def test_only_a_step_that_is_always_the_same_is_replayed(monkeypatch, name, settings, expected):
-    monkeypatch.setitem(METHODS._built_in, "subclass", type("Subclass", (InstanceDiscrimination,), {}))
-    recipe = build_tiny_recipe(name, **settings)
-    method = build_method(recipe, 20, META)
-    assert can_replay(method, recipe.run, BatchShard()) == expected
-    assert not can_replay(method, recipe.run, BatchShard(4, world_size=2))
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")])

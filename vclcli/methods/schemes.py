@@ -81,11 +81,6 @@ class Scheme(nn.Module):
         self.online = online
         self.run = run
 
-    @property
-    def follows_schedule(self) -> bool:
-        """Whether what the scheme does depends on the run's progress, once the first step is over."""
-        return False
-
     def project(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Runs the online networks in one pass, so that all clips share their batch-norm statistics.
 
@@ -149,10 +144,6 @@ class LocalAggregationScheme(MemoryBankScheme):
         cluster_counts = [num_clusters] * options.clusterings
         self.clusterings = KMeansEnsemble(run.samples, options.projection_size, cluster_counts)
 
-    @property
-    def follows_schedule(self) -> bool:
-        return True
-
     def build_pairing(self, anchors: Tensor, samples: Tensor) -> Pairing:
         if not self.run.can_cluster(self.options.cluster_after):
             return super().build_pairing(anchors, samples)
@@ -188,10 +179,6 @@ class MomentumScheme(Scheme):
         self.symmetric = isinstance(options, SchemeOptions) and options.symmetric
         self.follower = MomentumEncoder(online.ema_source, uses_running_stats=options.queue > 0)
         self.queue = FeatureQueue(run.fitted("queue", options.queue, run.samples), options.projection_size)
-
-    @property
-    def follows_schedule(self) -> bool:
-        return self.options.final_momentum not in (None, self.options.momentum)
 
     def encode_keys(self, clips: Tensor, *, update_ema: bool = True) -> Tensor:
         """Runs the momentum encoder, without gradients.

@@ -20,7 +20,6 @@ from vclcli.training.gradients import GradientCleaner
 from vclcli.training.optimizers import build_optimizer
 from vclcli.training.parameter_groups import collect_parameter_groups
 from vclcli.training.recipes.run_settings import RunSettings
-from vclcli.training.replay import EAGER_STEPS, ReplayedPass, can_replay
 
 _STEP_RNG_STREAM = 3  # It sets a step's seed apart from those that the loader derives from the run's seed.
 # Statistics that masked clips leave unfitted are updated now and then, and in each of a run's last steps.
@@ -29,7 +28,7 @@ _STATISTICS_FINAL_STEPS = 100
 
 
 class _LossOnly(nn.Module):
-    """Returns a method's loss alone, and keeps the whole result, detached, as an attribute.
+    """Returns a method's loss alone, and keeps the whole result as an attribute.
 
     DistributedDataParallel expects a gradient for every parameter that any output depends on.
     """
@@ -42,10 +41,7 @@ class _LossOnly(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         result: StepResult = self.method(batch)
-        # A CUDA graph cannot be recorded while the autograd graph of an earlier step is alive.
-        self.result = result._replace(
-            **{name: value.detach() for name, value in result._asdict().items() if value is not None}
-        )
+        self.result = result
         return result.loss
 
 
@@ -62,7 +58,6 @@ class StepRunner:
         dtype: The dtype that the forward pass is autocast to.
         optimizer: The optimiser, with one param group for each of the method's parameter groups.
         grad_norm: The last step's gradient norm before clipping, on the device. It is None without clipping.
-        replayed_pass: The CUDA graph of the forward and backward pass, once there is one.
     """
 
     def __init__(
@@ -75,7 +70,6 @@ class StepRunner:
         self._encoders = [module for module in method.modules() if isinstance(module, ClipEncoder)]
         self.dtype = choose_precision(settings.precision, device)
         self.grad_norm: Tensor | None = None
-        self.replayed_pass: ReplayedPass | None = None
 
         groups = collect_parameter_groups(method)
         self.optimizer = build_optimizer(settings.optimizer, groups, settings.weight_decay)
@@ -87,8 +81,6 @@ class StepRunner:
         _configure_modules(method, settings, shard)
         self._loss_only = _LossOnly(method)
         self._compute_loss = _wrap_in_ddp(self._loss_only, shard) if shard.world_size > 1 else self._loss_only
-        self._will_replay = device.type == "cuda" and can_replay(method, settings, shard)
-        self._num_steps = 0
 
     def load_optimizer_state(self, state: dict[str, Any]) -> None:
         """Restores the optimiser from a checkpoint's state, which is empty before the first step.
@@ -112,26 +104,18 @@ class StepRunner:
             group["lr"] = learning_rate * scale
         self._method.run.step = step
         self._method.run.progress = progress
-        if self._will_replay and self._num_steps == EAGER_STEPS:
-            self.replayed_pass = ReplayedPass(self._compute_gradients, self._method, batch)
-        self._num_steps += 1
         self._seed_rngs(step)
-        result = (self.replayed_pass or self._compute_gradients)(batch)
-        self.optimizer.step()
-        return result
-
-    def _compute_gradients(self, batch: Batch) -> StepResult:
-        run = self._method.run
         self.optimizer.zero_grad()
         with autocast_to(self.dtype, self._device):
             loss = self._compute_loss(batch)
         (loss * self._loss_weight).backward()
         with autocast_to(self.dtype, self._device):
             for encoder in self._encoders:
-                encoder.end_step(update_statistics=_are_statistics_due(run.step, run.progress))
+                encoder.end_step(update_statistics=_are_statistics_due(step, progress))
         self._gradient_cleaner.clean()
         if self._settings.clip_grad_norm is not None:
             self.grad_norm = nn.utils.clip_grad_norm_(self._parameters, self._settings.clip_grad_norm)
+        self.optimizer.step()
         return self._loss_only.result
 
     def _seed_rngs(self, step: int) -> None:

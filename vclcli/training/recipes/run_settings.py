@@ -174,11 +174,6 @@ class RunSettings(Settings):
     compile: bool = Field(
         False, description="Whether to compile the backbone, and a GPU's augmentation, with `torch.compile`."
     )
-    cuda_graph: bool = Field(
-        True,
-        description="Whether a GPU replays the step of a small backbone as a CUDA graph, if the method's "
-        "step is the same for every batch. The result does not change.",
-    )
     chunk_clips: int = Field(
         0,
         ge=0,

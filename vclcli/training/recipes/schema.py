@@ -28,7 +28,6 @@ MACHINE_KEYS = (
     "memory_gb",
     "save_seconds",
     "compile",
-    "cuda_graph",
     "chunk_clips",
     "loss_tile",
 )

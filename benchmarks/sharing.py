@@ -4,7 +4,6 @@ The peer is the same command with a fixed number of threads that spin as OpenMP'
 take short turns, since a machine's speed drifts. Add `--set memory_gb=0` to stream them from disk.
 """
 
-import json
 import os
 import signal
 import subprocess
@@ -27,6 +26,7 @@ from measure import (
 )
 
 from vclcli.support.machine import available_cpu_count
+from vclcli.training.metrics import MetricsRow, read_metrics
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "GOMP_SPINCOUNT", "OMP_WAIT_POLICY")
 DEFAULT_SPIN_COUNT = 300_000
@@ -41,18 +41,17 @@ class Run:
     """A run that is in progress, and is suspended between its turns."""
 
     def __init__(self, run: Path, process: subprocess.Popen[bytes]) -> None:
-        self._path = run / "metrics.jsonl"
+        self._folder = run
         self._process = process
 
-    def wait_for_row(self) -> dict[str, Any]:
+    def wait_for_row(self) -> MetricsRow:
         """Returns the next row that the run writes. If it fails, the benchmark exits with its message."""
-        count = len(self._read_lines())
-        while len(lines := self._read_lines()) == count:
+        count = len(read_metrics(self._folder))
+        while len(rows := read_metrics(self._folder)) == count:
             if self._process.poll() is not None:
                 sys.exit(self._process.communicate()[1].decode())
             time.sleep(POLL_SECONDS)
-        row: dict[str, Any] = json.loads(lines[count])
-        return row
+        return rows[count]
 
     def warm_up(self) -> None:
         """Waits for the end of the first steps, and suspends the run."""
@@ -72,9 +71,6 @@ class Run:
 
     def _signal_all(self, number: int) -> None:
         os.killpg(self._process.pid, number)
-
-    def _read_lines(self) -> list[str]:
-        return self._path.read_text().split("\n")[:-1] if self._path.exists() else []
 
 
 @contextmanager

@@ -23,7 +23,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: machine.threads)
     monkeypatch.setattr(torch, "set_num_threads", lambda count: setattr(machine, "threads", count))
     monkeypatch.setattr(thread_count, "_IS_SET_BY_USER", False)
-    monkeypatch.setattr(thread_count, "_list_cores", lambda: set(range(8)))
+    monkeypatch.setattr(thread_count, "list_allowed_cores", lambda: set(range(8)))
     monkeypatch.setattr(thread_count, "time", SimpleNamespace(monotonic=lambda: machine.seconds))
     monkeypatch.setattr(
         thread_count, "_read_usage", lambda _: thread_count._Usage(machine.seconds, machine.other_seconds)

@@ -62,7 +62,11 @@ def _get_env_int(name: str) -> int:
     return int(os.environ.get(name, "0"))
 
 
+def list_allowed_cores() -> set[int]:
+    """Returns the indices of the cores that a scheduler or `taskset` allows this process."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
 def available_cpu_count() -> int:
     """Returns the number of cores that a scheduler or `taskset` allows, divided among the local ranks."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores // get_rank_info().local_world_size)
+    return max(1, len(list_allowed_cores()) // get_rank_info().local_world_size)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
+from vclcli.support.machine import list_allowed_cores
 from vclcli.support.reporting import log
 
 # torchrun and `--devices` set the first of these too, so several ranks keep their numbers of threads.
@@ -44,7 +45,7 @@ def adaptive_thread_count(*, enabled: bool = True) -> Iterator[Callable[[], None
     if not enabled or _IS_SET_BY_USER or max_threads == 1:
         yield lambda: None
         return
-    cores = _list_cores()
+    cores = list_allowed_cores()
     last = _read_usage(cores)
     has_told_user = False
 
@@ -71,10 +72,6 @@ def choose_thread_count(max_threads: int, free_cores: float) -> int:
     """Returns one thread for each free core, but at least half of `max_threads`, to claim a fair share."""
     count = math.floor(free_cores + _TOLERATED_CORES)
     return min(max_threads, max(count, math.ceil(max_threads / 2)))
-
-
-def _list_cores() -> set[int]:
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
 def _read_usage(cores: set[int]) -> _Usage:

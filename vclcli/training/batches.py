@@ -1,6 +1,5 @@
 """Builds the training loader that suits a recipe, its data and the machine."""
 
-import math
 from collections.abc import Generator, Sequence
 from typing import Protocol
 
@@ -20,7 +19,7 @@ from vclcli.support import distributed
 from vclcli.support.errors import require
 from vclcli.support.reporting import log
 from vclcli.training.device import build_batch_shard
-from vclcli.training.memory import compute_frame_budget
+from vclcli.training.memory import compute_frame_budget, count_local_clips
 from vclcli.training.recipes.run_settings import RunSettings
 from vclcli.training.recipes.schema import Recipe
 
@@ -102,7 +101,7 @@ def build_train_loader(
             reader.keep_in_memory()
         log.info("The decoded frames take %.2f GB, and are held in memory.", decoded_gb)
     else:
-        clips_per_rank = sampler.clips * math.ceil(batch_size / shard.world_size)
+        clips_per_rank = count_local_clips(sampler, batch_size)
         num_workers = choose_num_workers(main_reader, num_readers * clips_per_rank, settings.workers)
         log.info(
             "The decoded frames would take %.2f GB, so they stream from disk (loader workers: %d).",

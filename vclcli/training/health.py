@@ -112,7 +112,7 @@ class KnnMonitor:
         sample_indices = list(knn_labels)[:num_clips]
         self._knn_labels = [knn_labels[index] for index in sample_indices]
         # A batch is no larger than this rank's training batch, which is known to fit into memory.
-        batch_size = min(count_local_clips(loader), affordable_clips)
+        batch_size = min(count_local_clips(loader.sampler, loader.batch_size), affordable_clips)
         num_batches = math.ceil(len(sample_indices) / batch_size)
         self._batches = np.array_split(np.array(sample_indices), num_batches)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vclcli.core.encoders.clip import ClipEncoder
-from vclcli.data.loading.batches import TrainLoader
+from vclcli.data.loading.samplers import Sampler
 from vclcli.methods.base import Method
 from vclcli.support import distributed
 from vclcli.support.errors import require
@@ -43,8 +43,7 @@ def estimate_step_bytes(method: Method, settings: RunSettings, num_samples: int,
     Only main memory is checked. A GPU raises an error when it is full, but a system that is short of memory
     swaps or kills the process.
     """
-    batch_size = min(settings.batch_size, num_samples)
-    num_clips = method.sampler.clips * math.ceil(batch_size / distributed.active_world_size())
+    num_clips = count_local_clips(method.sampler, min(settings.batch_size, num_samples))
     views = method.views()
     num_frames, size = settings.frames + views[0].extra_frames, settings.size
     num_pixels = num_clips * num_frames * size * size
@@ -58,10 +57,11 @@ def estimate_step_bytes(method: Method, settings: RunSettings, num_samples: int,
         step_bytes += activations * choose_precision(settings.precision, device).itemsize
 
     needed_bytes = step_bytes * distributed.local_world_size()
+    available_bytes = total_memory_bytes()
     require(
-        device.type == "cuda" or needed_bytes <= total_memory_bytes(),
+        device.type == "cuda" or needed_bytes <= available_bytes,
         f"A step of {num_clips:,} clips of {num_frames}x{size}x{size} needs at least "
-        f"{needed_bytes / 1e9:,.0f} GB, and this machine has {total_memory_bytes() / 1e9:,.0f}. Lower size, "
+        f"{needed_bytes / 1e9:,.0f} GB, and this machine has {available_bytes / 1e9:,.0f}. Lower size, "
         "frames or batch_size, or hold fewer activations with --set chunk_clips=4.",
     )
     return step_bytes
@@ -84,9 +84,9 @@ def compute_frame_budget(memory_gb: float | None, step_bytes: int, device: torch
     return budget if memory_gb is None else FrameBudget(memory_gb * 1e9, min(memory_gb * 1e9, budget.on_gpu))
 
 
-def count_local_clips(loader: TrainLoader) -> int:
+def count_local_clips(sampler: Sampler, batch_size: int) -> int:
     """Returns the greatest number of clips that any one rank gets in a step."""
-    return loader.sampler.clips * math.ceil(loader.batch_size / loader.shard.world_size)
+    return sampler.clips * math.ceil(batch_size / distributed.active_world_size())
 
 
 def _measure_free_gpu_bytes(device: torch.device) -> int:

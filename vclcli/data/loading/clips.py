@@ -149,7 +149,7 @@ class ClipReader:
 
     def decode_samples(self, indices: Sequence[int]) -> Iterator[UInt8Array]:
         """Yields all the frames (H, 3, T, W) of each of these samples, which are decoded on every core."""
-        return map_in_threads(self._decode_sample, indices, available_cpu_count() if indices else 1)
+        return map_in_threads(self._decode_sample, indices, available_cpu_count())
 
     def get_shape(self, index: int) -> tuple[int, int]:
         """Returns the height and width of a sample's frames."""

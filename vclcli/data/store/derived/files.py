@@ -12,6 +12,7 @@ from vclcli.support.files import atomic_write
 from vclcli.support.machine import available_cpu_count
 from vclcli.support.reporting import log, pluralize, progress_bar
 from vclcli.support.temporary import remove_stale_partials
+from vclcli.support.threads import map_in_threads
 
 DerivedWriter = Callable[[Entry, IO[bytes]], None]
 
@@ -68,5 +69,4 @@ def _compute_missing_in_memory(names: dict[MemoryEntry, str], write: DerivedWrit
         entry.derived[names[entry]] = MemoryEntry(names[entry], buffer.getvalue())
 
     missing = [entry for entry, name in names.items() if name not in entry.derived]
-    with ThreadPoolExecutor(available_cpu_count()) as pool:
-        list(pool.map(compute, missing))
+    list(map_in_threads(compute, missing, available_cpu_count()))

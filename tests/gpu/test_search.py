@@ -1,7 +1,6 @@
 """FAISS on a real GPU gives the CPU's answers. No test fills the GPU, which others may be using."""
 
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import faiss
 import numpy as np
@@ -9,24 +8,23 @@ import pytest
 import torch
 
 import vclcli
+from tests.kit.gpu import needs_gpu
+from tests.kit.search import assert_ranked_as_in_float32, both_kinds, record_gpu_warnings
 from vclcli.inference.search import gpus, index, ivf
 from vclcli.inference.search.flat import bound_half_precision_error, build_flat_index
 from vclcli.inference.search.formats import IvfDescription, read_faiss_index, write_faiss_index
-from vclcli.inference.search.gallery import FaissGallery, build_exact_gallery, knn_search
+from vclcli.inference.search.gallery import FaissGallery, build_exact_gallery
 from vclcli.inference.search.ivf import IvfIndex
 from vclcli.inference.search.knn import l2_normalize
 from vclcli.inference.search.shards import ShardedIndex, get_max_gpu_k
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-both_kinds = pytest.mark.parametrize("kind", ["flat", "ivf"])
+pytestmark = needs_gpu
 
 
 @pytest.fixture(autouse=True)
 def warnings(monkeypatch):
     """The warnings so far. A test must take out those that it expects."""
-    logged = []
-    monkeypatch.setattr(gpus, "log", SimpleNamespace(warning=lambda text, *args: logged.append(text % args)))
-    gpus._warn_once.cache_clear()
+    logged = record_gpu_warnings(monkeypatch)
     yield logged
     assert not logged
 
@@ -86,15 +84,7 @@ def test_near_duplicates_are_ranked_as_in_float32(num_copies, device):
     others = make_vectors(5000)
     vectors = np.concatenate([others[1:], l2_normalize(others[0] + 3e-4 * make_vectors(num_copies, seed=1))])
     queries = np.concatenate([l2_normalize(others[0] + others[1:9] / 2), -others[:1]])
-    true_scores = queries.astype(np.float64) @ vectors.T
-    best_scores = -np.sort(-true_scores)[:, :10]
-
-    def measure_error(found):
-        return np.abs(np.take_along_axis(true_scores, found.ids, 1) - best_scores).max()
-
-    assert measure_error(ShardedIndex(build_flat_index(vectors), 0).search(queries, 10)) > 1e-5
-    found = knn_search(vectors, queries, 10, 0)
-    assert (measure_error(found) < 1e-6, found.device) == (True, device)
+    assert_ranked_as_in_float32(vectors, queries, 1e-6, device)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tests.kit.stored import load_run_weights
 from tests.kit.trial import build_tiny_recipe
 from vclcli.data.store.prepared import PreparedData
 from vclcli.support.errors import VclError
-from vclcli.training.device import choose_device
+from vclcli.training.device import choose_device, tune_for_throughput
 from vclcli.training.networks import build_method
 from vclcli.training.plans.prepared import setup_train_loader
 from vclcli.training.step import StepRunner
@@ -42,6 +42,7 @@ def test_a_recipe_trains_resumes_and_embeds_as_on_the_cpu(twenty, needs, name):
 def test_a_step_does_not_synchronise(twenty, name):
     stepper, batches = set_up_training(build_tiny_recipe(name, clip_grad_norm=1), twenty)
     with batches as stream:
+        tune_for_throughput(choose_device("cuda"))
         for step in range(7):
             stepper.train_step(next(stream), step, 0.9, 1e-3)
         with forbid_waiting():

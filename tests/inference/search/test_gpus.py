@@ -10,13 +10,14 @@ import pytest
 import torch
 
 import vclcli
+from tests.kit.search import assert_ranked_as_in_float32, both_kinds, record_gpu_warnings
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search import gpus, index, ivf, mirror
-from vclcli.inference.search.flat import bound_half_precision_error, build_flat_index
-from vclcli.inference.search.gallery import FaissGallery, build_exact_gallery, knn_search
+from vclcli.inference.search.flat import bound_half_precision_error
+from vclcli.inference.search.gallery import FaissGallery, build_exact_gallery
 from vclcli.inference.search.ivf import IvfIndex
 from vclcli.inference.search.knn import l2_normalize
-from vclcli.inference.search.shards import ShardedIndex, get_max_gpu_k
+from vclcli.inference.search.shards import get_max_gpu_k
 
 DIMENSIONS = 32
 OUT_OF_MEMORY = (
@@ -114,10 +115,7 @@ def machine(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def warnings(monkeypatch):
-    logged = []
-    monkeypatch.setattr(gpus, "log", SimpleNamespace(warning=lambda text, *args: logged.append(text % args)))
-    gpus._warn_once.cache_clear()
-    return logged
+    return record_gpu_warnings(monkeypatch)
 
 
 def make_vectors(count, seed=0):
@@ -137,9 +135,6 @@ def assert_same_answers(galleries, queries, k, device):
     assert (found.device, expected.device) == (device, "cpu")
     np.testing.assert_allclose(found.scores, expected.scores, atol=1e-6, rtol=0)
     np.testing.assert_array_equal(np.sort(found.ids), np.sort(expected.ids))
-
-
-both_kinds = pytest.mark.parametrize("kind", ["flat", "ivf"])
 
 
 @both_kinds
@@ -167,16 +162,8 @@ def test_near_duplicates_that_half_precision_confuses_are_ranked_as_in_float32(m
     copies = l2_normalize(others[0] + 2e-4 * make_vectors(num_copies, seed=1))
     vectors = np.concatenate([others[1:], copies])
     queries = np.stack([l2_normalize(others[:1] + others[1:2] / 2)[0], -others[0], np.zeros_like(others[0])])
-    true_scores = queries.astype(np.float64) @ vectors.T
-    best_scores = -np.sort(-true_scores)[:, :10]
-
-    def measure_error(found):
-        return np.abs(np.take_along_axis(true_scores, found.ids, 1) - best_scores).max()
-
-    assert measure_error(ShardedIndex(build_flat_index(vectors), 0).search(queries, 10)) > 1e-5
-    found = knn_search(vectors, queries, 10, 0)
-    assert (measure_error(found) < 3e-7, found.device) == (True, device)
-    np.testing.assert_allclose(found.scores, best_scores, atol=3e-7, rtol=0)
+    scores, best_scores = assert_ranked_as_in_float32(vectors, queries, 3e-7, device)
+    np.testing.assert_allclose(scores, best_scores, atol=3e-7, rtol=0)
 
 
 def test_the_bound_on_half_precision_holds_closely_when_every_component_is_rounded_down():

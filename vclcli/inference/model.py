@@ -70,6 +70,7 @@ class VideoModel:
         self.recipe = description.recipe
         self.settings = description.recipe.run
         self.store_settings = description.store_settings
+        self.min_store_size = 0  # Frames that were shrunk below this short side must be decoded again.
         self.training = description.training
         self.index_folder = description.index_folder
         self.classes = list(description.classes)

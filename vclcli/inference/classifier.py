@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 import torch
 
+from vclcli.data.augment.framing import Crop
 from vclcli.data.loading.sampling import FloatArray
 from vclcli.data.store.samples import Sample
 from vclcli.inference.description import ModelDescription
@@ -13,7 +14,7 @@ from vclcli.inference.sums import SampleSums
 from vclcli.methods.classify import ClassifierNetworks, LabelOptions
 from vclcli.support.errors import VclError
 from vclcli.training.device import translate_oom_errors
-from vclcli.training.eval_clips import EVAL_OOM_HINT, Crop, EvalClips
+from vclcli.training.eval_clips import EVAL_OOM_HINT, EvalClips
 from vclcli.training.recipes.schema import Recipe
 
 _CROP_POSITIONS = (0.5, 0.0, 1.0)  # These are the centre and both ends of a frame's longer side.
@@ -26,7 +27,7 @@ def build_test_crops(recipe: Recipe) -> list[Crop]:
     may belong to another class.
     """
     assert isinstance(recipe.options, LabelOptions)
-    positions = _CROP_POSITIONS[: recipe.options.test_crops]
+    positions = _CROP_POSITIONS[: 1 if recipe.run.test_crop == "whole" else recipe.options.test_crops]
     crops = [Crop(position, flip=False) for position in positions]
     if recipe.augmentation.flip_chance > 0 and len(positions) > 1:
         crops += [Crop(position, flip=True) for position in positions]

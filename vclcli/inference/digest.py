@@ -37,6 +37,10 @@ def compute_digest(settings: RunSettings, layers: Sequence[nn.Module]) -> str:
         "second_look": settings.second_look,
         "bf16": settings.precision == "bf16",
     }
+    if settings.hf_config:
+        vector_settings |= {"hf_config": settings.hf_config, "precision": settings.precision}
+    if not settings.framing.is_plain:
+        vector_settings |= {"test_crop": settings.test_crop, "interpolation": settings.interpolation}
     digest = hashlib.sha256(json.dumps(vector_settings, sort_keys=True).encode())
     for layer in layers:
         for key, tensor in sorted(layer.state_dict().items()):

@@ -28,14 +28,16 @@ class Heatmap(NamedTuple):
     Attributes:
         cosines: The cosine similarity at each cell of the feature map, with shape (h, w).
         input_size: The height and width, in pixels, at which the network saw the whole frame.
+        are_patches: Whether the cells are a ViT's patches.
     """
 
     cosines: NDArray[np.float32]
     input_size: tuple[int, int]
+    are_patches: bool
 
     def upsample(self, height: int, width: int) -> np.ndarray:
         """Returns the similarity at each pixel of a frame of this size."""
-        return upsample_feature_map(self.cosines, self.input_size, (height, width))
+        return upsample_feature_map(self.cosines, self.input_size, (height, width), are_patches=self.are_patches)
 
 
 class HeatmapEstimator:
@@ -80,7 +82,7 @@ class HeatmapEstimator:
         if not np.isfinite(cosines).all():
             raise VclError(f"{self._model_path}: its maps are NaN. Train with a lower learning_rate.")
         input_size = (clips.shape[3], clips.shape[4])
-        return [Heatmap(one_map, input_size) for one_map in cosines]
+        return [Heatmap(one_map, input_size, networks.encoder.backbone.has_patch_cells) for one_map in cosines]
 
     def _read_clip(self, video: StoredVideo, time: float) -> Tensor:
         """Returns the uncropped clip (3, T, H, W) centred on `time`, resized to a whole number of cells."""

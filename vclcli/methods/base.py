@@ -20,6 +20,7 @@ from vclcli.support.settings import Settings
 ENCODER_KEYS = (
     "backbone",
     "image_model",
+    "hf_config",
     "pooling",
     "norm",
     "view",
@@ -27,6 +28,8 @@ ENCODER_KEYS = (
     "fps",
     "size",
     "read_size",
+    "test_crop",
+    "interpolation",
     "test_clips",
     "second_look",
 )

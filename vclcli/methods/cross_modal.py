@@ -115,10 +115,6 @@ class TextOptions(Settings):
                 return SentenceEncoder(stored_description.cpu().numpy().tobytes())
             folder = absolute_path(name)
             return SentenceEncoder.from_pretrained(str(folder) if folder.is_dir() else name)
-        except ImportError as error:
-            raise VclError(
-                f"{name}: a sentence encoder needs the extra `text`. In vcl's folder: pip install '.[text]'"
-            ) from error
         except Exception as error:  # The hub's client has no base class for its errors.
             raise VclError(
                 f"{name}: this encoder could not be loaded ({first_line(error).rstrip('.')}). Name a "

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from vclcli.support.errors import format_suggestion
 
+_MAX_QUOTED_LENGTH = 80
+
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -57,6 +59,10 @@ def describe_validation_error(error: ValidationError, given: Mapping[str, object
     """
     problem = error.errors()[0]
     key = str(problem["loc"][0]) if problem["loc"] else "a key"
-    value = f"'{given[key]}'" if key in given else "not given"
+    value = f"'{_shorten(str(given[key]))}'" if key in given else "not given"
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must").rstrip(".")
     return key, f"{key} is {value}: {cause}."
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _MAX_QUOTED_LENGTH else f"{text[:_MAX_QUOTED_LENGTH]}..."

@@ -1,11 +1,11 @@
 """Detects objects in a video with a pretrained detector from Hugging Face."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
+from vclcli.core.backbones.hf_families import import_transformers
 from vclcli.media.frames import FrameReader
 from vclcli.media.packets import UInt8Array
 from vclcli.support.errors import VclError, first_line
@@ -34,7 +34,7 @@ class Detector:
         tune_for_throughput(self._device)
         log.info("Detector: %s", name)
         source = str(absolute_path(name)) if absolute_path(name).is_dir() else name
-        library = _import_transformers()
+        library = import_transformers()
         try:
             self._processor = library.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
             self._model = library.AutoModelForObjectDetection.from_pretrained(source, trust_remote_code=False)
@@ -76,16 +76,3 @@ class Detector:
             box2d=boxes,
         )
         return detections[SPACE_2D.is_valid(boxes)]
-
-
-def _import_transformers() -> Any:
-    try:
-        import transformers
-    except ImportError as error:
-        raise VclError(
-            "Detecting needs the extra `track`. In vcl's folder: pip install '.[track]'"
-        ) from error
-    library: Any = transformers
-    library.utils.logging.disable_progress_bar()
-    library.utils.logging.set_verbosity_error()
-    return library

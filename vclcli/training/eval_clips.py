@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from vclcli.core.transfer import to_device
 from vclcli.core.views import View
+from vclcli.data.augment.framing import CENTRE_CROP, Crop, crop_and_resize_raw
 from vclcli.data.augment.params import make_square_crop_params
 from vclcli.data.loading.clips import ClipReader
 from vclcli.data.loading.inputs import InputKind, RawClipsByKind, build_inputs, plan_inputs
@@ -26,21 +26,6 @@ EVAL_OOM_HINT = "Free some, or give --device cpu."
 _CPU_PIXELS_PER_BATCH = 1_500_000
 _GPU_PIXELS_PER_BATCH = 12_000_000
 _MAX_SAMPLES_WITHOUT_WORKERS = 32  # So few samples are read in less time than workers take to start.
-
-
-class Crop(NamedTuple):
-    """One of the largest squares that fit in a frame.
-
-    Attributes:
-        position: Where the square lies along the frame's longer side, from 0 to 1.
-        flip: Whether it is flipped horizontally.
-    """
-
-    position: float = 0.5
-    flip: bool = False
-
-
-CENTRE_CROP = Crop()
 
 
 class EvalClips:
@@ -99,6 +84,10 @@ class EvalClips:
 
     def apply_crop(self, raw_clips: RawClipsByKind, crop: Crop = CENTRE_CROP) -> list[Tensor]:
         """Returns each view's input on the device: clips (N, 3, T, size, size) with values in [0, 1]."""
+        framing = self._settings.framing
+        if not framing.is_plain and "flow" not in raw_clips:
+            clips = crop_and_resize_raw(raw_clips["rgb"], framing, crop)
+            return [clips[:, :, : spec.num_frames] for spec in self.input_specs]
         shapes = next(iter(raw_clips.values())).shapes
         params = make_square_crop_params(shapes, crop.position, crop.flip)
         planned = plan_inputs(raw_clips, params, self._settings.size, self._device)

@@ -106,13 +106,18 @@ def _create_encoder(settings: RunSettings, init_weights: WeightInitializer | Non
 
 
 def _create_backbone(settings: RunSettings) -> Backbone:
-    spec = BackboneSpec(settings.frames, settings.size, settings.image_model)
+    spec = BackboneSpec(settings.frames, settings.size, settings.image_model, settings.hf_config or "")
     try:
         return BACKBONES[settings.backbone](spec)
     except NotImplementedError as error:
         raise UsageError(f"The image model {settings.image_model}: {error}. Use late_fusion.") from error
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:
-        # timm's models reject an input size with any of these.
+        # The libraries' models reject an input size with any of these.
+        if settings.hf_config:
+            raise UsageError(
+                f"The network of hf_config cannot be built for clips of {settings.frames} frames and "
+                f"{settings.size} pixels ({first_line(error)}). Leave frames and size as --weights sets them."
+            ) from error
         if not BACKBONES[settings.backbone].uses_image_model:
             raise
         raise UsageError(

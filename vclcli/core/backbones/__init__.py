@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from vclcli.core.backbones.base import Backbone, BackboneSpec
 from vclcli.core.backbones.frame_fusion import build_early_fusion, build_late_fusion, build_lstm
+from vclcli.core.backbones.hf_models import HfBackbone
 from vclcli.core.backbones.inflated import build_inflated
 from vclcli.core.backbones.motion import build_motion
 from vclcli.core.backbones.objects import build_pointnet, build_small_2d
@@ -17,7 +18,7 @@ from vclcli.core.backbones.small import build_small
 from vclcli.core.backbones.swin import build_swin3d_t
 from vclcli.core.backbones.two_streams import IMAGE_STREAM_SIZE, build_image_motion, build_two_stream
 
-Library = Literal["timm", "torchvision"]
+Library = Literal["timm", "torchvision", "transformers"]
 
 
 class Normalization(NamedTuple):
@@ -94,6 +95,8 @@ BACKBONES: dict[str, BackboneEntry] = {
     "image_motion": BackboneEntry(
         build_image_motion, "timm", requires_pretrained=True, image_model_size=IMAGE_STREAM_SIZE
     ),
+    "hf_image": BackboneEntry(HfBackbone, "transformers", is_per_frame=True),
+    "hf_video": BackboneEntry(HfBackbone, "transformers"),
 }
 
 # The backbone that an image model's weights are put in, unless the user names another.

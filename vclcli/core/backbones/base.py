@@ -22,11 +22,14 @@ class BackboneSpec(NamedTuple):
         num_frames: The number of frames in a clip.
         image_size: The height and width of a clip, in pixels.
         image_model: The name of the timm model, for backbones that are built on one.
+        hf_config: The configuration of a network from `transformers` as JSON, for backbones that are built
+            on one.
     """
 
     num_frames: int
     image_size: int
     image_model: str = "resnet18"
+    hf_config: str = ""
 
 
 class BackboneOutput(NamedTuple):
@@ -57,9 +60,12 @@ class Backbone(nn.Module):
         upstream_keys: For each key of the state dict, its name in the library that published the network.
             It is empty if no library's weights fit.
         use_channels_last: Whether the input should be in the `channels_last_3d` memory format.
+        has_patch_cells: Whether each cell lies at the centre of its block of pixels, as a ViT's patch does.
+            A padded convolution centres it on the block's first pixel.
     """
 
     use_channels_last = False
+    has_patch_cells = False
     _compiled_methods: ClassVar[tuple[str, ...]] = ("forward_features",)
 
     def __init__(self, width: int) -> None:

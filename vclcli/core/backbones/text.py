@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vclcli.core.backbones.hf_families import build_config, import_transformers
 from vclcli.core.transfer import to_device
 
 MAX_TOKENS = 64
@@ -75,16 +76,13 @@ class SentenceEncoder(nn.Module):
 
     def __init__(self, description: bytes) -> None:
         from tokenizers import Tokenizer
-        from transformers import AutoConfig, AutoModel
+        from transformers import AutoModel
 
         super().__init__()
         config, tokeniser = json.loads(description)
         if config["model_type"] not in SUPPORTED_MODEL_TYPES:
             raise ValueError(f"it is a {config['model_type']}, not one of {', '.join(SUPPORTED_MODEL_TYPES)}")
-        # Only the model type's own sizes and switches are passed on, as other keys can name code to fetch.
-        defaults = AutoConfig.for_model(config["model_type"]).to_dict()
-        safe = {key: value for key, value in config.items() if key in defaults and not key.startswith("_")}
-        self.net: Any = AutoModel.from_config(AutoConfig.for_model(**safe)).float().requires_grad_(False)
+        self.net: Any = AutoModel.from_config(build_config(config)).float().requires_grad_(False)
         self.width: int = self.net.config.hidden_size
         self._tokeniser = Tokenizer.from_str(tokeniser)
         self._tokeniser.enable_truncation(MAX_TOKENS)
@@ -94,14 +92,10 @@ class SentenceEncoder(nn.Module):
     @classmethod
     def from_pretrained(cls, name: str) -> "SentenceEncoder":
         """Loads a model from a folder, or by its name on the Hugging Face Hub."""
-        from transformers import AutoModel, AutoTokenizer
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        logging.set_verbosity_error()
-        net = AutoModel.from_pretrained(name, trust_remote_code=False)
-        tokeniser = AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer.to_str()
-        encoder = cls(json.dumps([net.config.to_dict(), tokeniser], default=str).encode())
+        library = import_transformers()
+        net = library.AutoModel.from_pretrained(name, trust_remote_code=False)
+        tokeniser = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
+        encoder = cls(json.dumps([net.config.to_dict(), tokeniser.to_str()], default=str).encode())
         encoder.net.load_state_dict(net.state_dict())
         return encoder
 

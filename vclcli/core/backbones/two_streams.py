@@ -8,13 +8,15 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from vclcli.core.backbones.base import Backbone, BackboneSpec
+from vclcli.core.backbones.hf_models import PooledHfModel
 from vclcli.core.backbones.image_models import ImageModel
 from vclcli.core.backbones.motion import PerFrameConv, build_motion
 from vclcli.core.backbones.staged import StagedBackbone
 from vclcli.core.batch_norm import freeze_batch_norm_stats
 from vclcli.core.encoders.whitening import FusionConfig, FusionWhitening, Whitening
 
-# The sizes, in pixels, to which the two streams of `image_motion` resize a clip of any size.
+# The sizes, in pixels, to which the two streams of `image_motion` resize a clip of any size. An image model
+# from `transformers` takes the clip at its own size instead.
 IMAGE_STREAM_SIZE = 224
 MOTION_STREAM_SIZE = 32
 
@@ -48,11 +50,15 @@ class TwoStreamStage(nn.Module):
 class _ImageMotionStage(TwoStreamStage):
     """Runs each stream at its own size, and averages the image model's features over space."""
 
+    def __init__(self, motion: Backbone, appearance: nn.Module, image_size: int) -> None:
+        super().__init__(motion, appearance)
+        self._image_size = image_size
+
     def forward_motion_stages(self, clips: Tensor) -> list[Tensor]:
         return super().forward_motion_stages(_resize(clips, MOTION_STREAM_SIZE))
 
     def forward_appearance(self, clips: Tensor) -> Tensor:
-        frame = _resize(_take_middle_frame(clips), IMAGE_STREAM_SIZE)
+        frame = _resize(_take_middle_frame(clips), self._image_size)
         return super().forward_appearance(frame).mean(dim=(3, 4), keepdim=True)
 
 
@@ -93,11 +99,13 @@ def build_two_stream(spec: BackboneSpec) -> Backbone:
 
 
 def build_image_motion(spec: BackboneSpec) -> Backbone:
-    """Builds the `motion` backbone beside a frozen timm image model."""
-    model = ImageModel(spec._replace(image_size=IMAGE_STREAM_SIZE), 1).requires_grad_(False)
-    freeze_batch_norm_stats(model)
+    """Builds the `motion` backbone beside a frozen image model from timm or from `transformers`."""
+    size = spec.image_size if spec.hf_config else IMAGE_STREAM_SIZE
+    model = PooledHfModel(spec) if spec.hf_config else ImageModel(spec._replace(image_size=size), 1)
+    freeze_batch_norm_stats(model.requires_grad_(False))
     fusion = FusionConfig(motion_weight=0.5, appearance_shrinkage=1000, predicted_motion_weight=1)
-    return TwoStreamBackbone(_ImageMotionStage(build_motion(spec), model), model.width, fusion, model.net)
+    stage = _ImageMotionStage(build_motion(spec), model, size)
+    return TwoStreamBackbone(stage, model.width, fusion, model.net)
 
 
 def _take_middle_frame(clips: Tensor) -> Tensor:

@@ -158,6 +158,7 @@ def _get_baseline_key(model: VideoModel) -> object:
     return (
         settings.backbone,
         settings.image_model,
+        settings.hf_config,
         settings.pooling,
         settings.norm,
         settings.second_look,

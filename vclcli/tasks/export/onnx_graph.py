@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from vclcli.data.augment.framing import crop_and_resize
 from vclcli.inference.classifier import build_test_crops
 from vclcli.inference.model import VideoModel
-from vclcli.inference.network import crop_and_resize
 from vclcli.methods.classify import ClassifierNetworks
 from vclcli.support.errors import VclError, first_line
 
@@ -32,16 +32,16 @@ class _FramesToOutputs(nn.Module):
         self.classifier = networks if isinstance(networks, ClassifierNetworks) else None
         self.encoder = model.encoder
         self.crops = build_test_crops(model.recipe) if self.classifier else []
-        self.size = model.settings.size
+        self.framing = model.settings.framing
         self.stream_lengths = [model.settings.frames + view.extra_frames for view in networks.views()]
 
     def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
         pixels = frames.permute(0, 4, 1, 2, 3).float() / 255
-        centre = crop_and_resize(pixels, self.size)
+        centre = crop_and_resize(pixels, self.framing)
         vectors = normalize(self.encoder(centre[:, :, : self.stream_lengths[0]]))
         if self.classifier is None:
             return (vectors,)
-        crops = [crop_and_resize(pixels, self.size, crop) for crop in self.crops]
+        crops = [crop_and_resize(pixels, self.framing, crop) for crop in self.crops]
         clips = torch.stack(crops, dim=1).flatten(0, 1)
         logits, _ = self.classifier.classify([clips[:, :, :length] for length in self.stream_lengths])
         probabilities = torch.unflatten(logits.softmax(dim=1), 0, (-1, len(self.crops)))
@@ -49,7 +49,8 @@ class _FramesToOutputs(nn.Module):
 
     def make_example(self, num_clips: int, extra_height: int, extra_width: int) -> Tensor:
         """Returns random frames that are larger than the encoder's input by this many pixels."""
-        shape = (num_clips, max(self.stream_lengths), self.size + extra_height, self.size + extra_width, 3)
+        size = self.framing.size
+        shape = (num_clips, max(self.stream_lengths), size + extra_height, size + extra_width, 3)
         return torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 
 

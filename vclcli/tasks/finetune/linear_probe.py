@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from vclcli.data.augment.framing import CENTRE_CROP, Crop
 from vclcli.data.store.samples import Samples
 from vclcli.inference.classifier import build_test_crops
 from vclcli.inference.embedder import Embedder
@@ -16,7 +17,7 @@ from vclcli.support import distributed
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, translate_oom_errors, tune_for_throughput
-from vclcli.training.eval_clips import CENTRE_CROP, EVAL_OOM_HINT, Crop, EvalClips
+from vclcli.training.eval_clips import EVAL_OOM_HINT, EvalClips
 from vclcli.training.plans.prepared import TrainingSet
 from vclcli.training.run_folder import RunWriter
 

@@ -47,7 +47,8 @@ class ActivationMap:
         clip_start = min(frame_index - frame_index % clip_length, last_start)
         cells = self._get_clip_maps(clip_start)[min(frame_index - clip_start, clip_length - 1)]
         size = self._model.settings.size
-        return upsample_feature_map(cells.numpy(), (size, size), (height, width))
+        are_patches = self._model.encoder.backbone.has_patch_cells
+        return upsample_feature_map(cells.numpy(), (size, size), (height, width), are_patches=are_patches)
 
     @torch.no_grad()
     def _compute_clip_maps(self, clip_start: int) -> Tensor:

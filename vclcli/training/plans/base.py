@@ -158,8 +158,10 @@ class TrainingPlan(ABC, Generic[Data]):
         # values. A user's recipe, or one that was written for pretrained weights, means what it says.
         method = METHODS[self.resolve_for_verb(file, values, {}).run.method] if file.shipped else Method
         explicit = dict(overrides)
-        if not file.shipped or method.requires_pretrained:
+        if not file.shipped:
             explicit = {**values, **overrides}
+        elif method.requires_pretrained:
+            explicit = {key: value for key, value in values.items() if key not in weights.own_keys} | explicit
         suggested = weights.default_settings(explicit) | method.pretrained_defaults
         defaults = {key: value for key, value in suggested.items() if key not in explicit}
         recipe = self.resolve_for_verb(file, {**values, **defaults}, overrides)

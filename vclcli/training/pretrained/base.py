@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -16,9 +16,9 @@ from vclcli.training.pretrained.state_dict import describe_mismatch, load_backbo
 from vclcli.training.recipes.run_settings import RunSettings
 
 # Pretrained weights expect plain RGB input, and a low learning rate keeps what they have learned.
-_COMMON_SETTINGS = {"view": "rgb", "learning_rate": 0.0002, "read_size": None, "second_look": False}
-IMAGE_MODEL_SETTINGS = _COMMON_SETTINGS | {"frames": 4, "fps": 4, "test_clips": 4, "batch_size": 16}
-VIDEO_MODEL_SETTINGS = _COMMON_SETTINGS | {"frames": 16, "fps": 15, "test_clips": 5, "batch_size": 8}
+COMMON_SETTINGS = {"view": "rgb", "learning_rate": 0.0002, "read_size": None, "second_look": False}
+IMAGE_MODEL_SETTINGS = COMMON_SETTINGS | {"frames": 4, "fps": 4, "test_clips": 4, "batch_size": 16}
+VIDEO_MODEL_SETTINGS = COMMON_SETTINGS | {"frames": 16, "fps": 15, "test_clips": 5, "batch_size": 8}
 
 
 class WeightProvider(ABC):
@@ -26,7 +26,13 @@ class WeightProvider(ABC):
 
     Args:
         name: The value of the recipe key `weights`.
+
+    Attributes:
+        own_keys: The keys for which the weights' values win even over a built-in recipe that was written for
+            pretrained weights.
     """
+
+    own_keys: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -39,6 +45,10 @@ class WeightProvider(ABC):
     @abstractmethod
     def default_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the recipe values that suit the weights, in view of those that the user has `given`."""
+
+    def frozen_settings(self) -> dict[str, Any]:
+        """Returns the values that replace those of `default_settings` when the weights are not trained."""
+        return {}
 
     @abstractmethod
     def load_tensors(self, settings: RunSettings) -> dict[str, Tensor]:

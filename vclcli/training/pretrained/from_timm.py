@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vclcli.core.backbones import BACKBONES, DEFAULT_IMAGE_BACKBONE, Normalization, list_backbones
 from vclcli.core.backbones.image_models import build_timm_model
-from vclcli.support.errors import UsageError, VclError, first_line
+from vclcli.support.errors import UsageError, VclError, first_line, require
 from vclcli.training.pretrained.base import IMAGE_MODEL_SETTINGS, WeightProvider
 from vclcli.training.recipes.run_settings import RunSettings
 
@@ -33,6 +33,10 @@ class TimmProvider(WeightProvider):
         self._model = name.lower().removeprefix("timm/")
         tagged_names = timm.list_pretrained()
         known = {*tagged_names, *(_remove_tag(tagged) for tagged in tagged_names)}
+        require(
+            "/" not in self._model,
+            f"{name}: no such file or folder. Give a model on the Hugging Face hub as hf:{name}.",
+        )
         if self._model not in known:
             close = ", ".join(get_close_matches(self._model, known)) or "resnet18.a1_in1k"
             raise UsageError(f"{name}: no such file, and timm has no weights of this name. It has {close}.")

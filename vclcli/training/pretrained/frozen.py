@@ -11,6 +11,8 @@ from vclcli.methods.base import ENCODER_KEYS
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath
 from vclcli.training.networks import build_encoder
+from vclcli.training.pretrained.from_hf import HfProvider
+from vclcli.training.pretrained.hf_folder import HfFolder
 from vclcli.training.pretrained.sources import log_chosen_settings, open_weights
 from vclcli.training.recipes.files import merge_overrides
 from vclcli.training.recipes.schema import MACHINE_KEYS, NULL_STRINGS, Recipe, resolve_recipe
@@ -27,29 +29,32 @@ class FrozenEncoder:
         recipe: The settings of the encoder and its clips. The keys for training have no effect.
         encoder: The encoder, on the CPU and in evaluation mode.
         trained_on: The content hashes of the weights' training videos, as far as they are known.
+        text_source: The files of the model, if it also has a text encoder.
     """
 
     recipe: Recipe
     encoder: ClipEncoder
     trained_on: list[str]
+    text_source: HfFolder | None
 
 
 def load_frozen_encoder(weights: StrPath, settings: Mapping[str, object] | None = None) -> FrozenEncoder:
     """Builds the encoder that suits the named weights, and loads them into it.
 
     Args:
-        weights: A timm name, or the path of a file of weights.
+        weights: A value of the recipe key `weights`.
         settings: Recipe keys that replace those that suit the weights. A key for training is an error.
     """
     name = os.fspath(weights)
     require(name.lower() not in NULL_STRINGS, f"'{name}' names no weights. Name a model or a file.")
     overrides = merge_overrides(settings, weights=name)
     provider = open_weights(name)
-    suggested = provider.default_settings(overrides)
+    suggested = provider.default_settings(overrides) | provider.frozen_settings()
     defaults = {key: value for key, value in suggested.items() if key in _USED_KEYS and key not in overrides}
     recipe = resolve_recipe("frozen", defaults | {"steps": 1}, name, overrides)  # A recipe needs a duration.
     training_keys = recipe.to_dict().keys() - _USED_KEYS
     recipe.check_overrides_used(overrides, dict.fromkeys(training_keys, "the weights are not trained"))
     log_chosen_settings(name, recipe.run, defaults)
     encoder = build_encoder(recipe.run, torch.device("cpu"), provider.build_initializer(recipe.run))
-    return FrozenEncoder(recipe, encoder.eval(), provider.trained_on())
+    text_source = provider.folder if isinstance(provider, HfProvider) and provider.folder.has_text else None
+    return FrozenEncoder(recipe, encoder.eval(), provider.trained_on(), text_source)

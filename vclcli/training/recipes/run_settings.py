@@ -6,9 +6,11 @@ from typing import Annotated
 from pydantic import Field, ValidationInfo, field_validator
 
 from vclcli.core.backbones import BACKBONES, list_backbones
+from vclcli.core.backbones.hf_families import FAMILIES, parse_config
 from vclcli.core.backbones.image_models import list_image_models
 from vclcli.core.backbones.pooling import POOLINGS
 from vclcli.core.views import VIEWS
+from vclcli.data.augment.framing import CROP_MODES, INTERPOLATIONS, Framing
 from vclcli.methods import METHODS
 from vclcli.support.settings import Fraction, Settings, one_of
 from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
@@ -30,10 +32,16 @@ class RunSettings(Settings):
         DEFAULT_IMAGE_MODEL,
         description="The name of the timm model, for a backbone that is built on an image model.",
     )
+    hf_config: str | None = Field(
+        None,
+        validate_default=True,
+        description="The configuration of a network from `transformers`, as JSON. `--weights hf:NAME` sets "
+        "it, so that the run opens without the model's own files.",
+    )
     weights: str | None = Field(
         None,
-        description="The pretrained weights that the backbone starts from, as a timm name or the path of a "
-        "file. Without them, it starts from random weights.",
+        description="The pretrained weights that the backbone starts from: `hf:NAME`, the folder of such a "
+        "model, a timm name or the path of a file. Without them, it starts from random weights.",
     )
     pooling: Annotated[str, one_of(POOLINGS)] = Field(
         "mean", description="The pooling that reduces the backbone's output to one vector for each clip."
@@ -71,6 +79,14 @@ class RunSettings(Settings):
         le=1080,
         description="The short side, in pixels, to which frames are scaled before they are cropped. Without "
         "it, that is 1.25 times `size`.",
+    )
+    test_crop: Annotated[str, one_of(CROP_MODES)] = Field(
+        "square",
+        description="The part of a frame that a finished model sees: the largest `square`, the `whole` frame "
+        "squeezed into a square, or the `centre` of `size` pixels once the short side is `read_size`.",
+    )
+    interpolation: Annotated[str, one_of(INTERPOLATIONS)] = Field(
+        "bilinear", description="The filter with which a finished model's frames are resized."
     )
     test_clips: int = Field(
         10,
@@ -194,6 +210,22 @@ class RunSettings(Settings):
             raise ValueError(f"timm has no such model. Give a name from timm.list_models(), such as {close}")
         return name
 
+    @field_validator("hf_config")
+    @classmethod
+    def _check_fits_backbone(cls, text: str | None, info: ValidationInfo) -> str | None:
+        name = info.data.get("backbone")
+        if name is None:  # The backbone is wrong, which is reported first.
+            return text
+        if text is None:
+            if name in list_backbones("transformers"):
+                raise ValueError(f"the backbone {name} needs it. Give --weights hf:NAME")
+            return None
+        family = FAMILIES[parse_config(text)["model_type"]]
+        suitable = ["hf_video"] if family.reads_video else ["hf_image", "image_motion"]
+        if name not in suitable:
+            raise ValueError(f"{family.title} needs the backbone {' or '.join(suitable)}, and not {name}")
+        return text
+
     @field_validator("norm")
     @classmethod
     def _check_fits_weights(cls, norm: str, info: ValidationInfo) -> str:
@@ -206,10 +238,22 @@ class RunSettings(Settings):
         """The short side, in pixels, to which frames are scaled before they are cropped."""
         return self.read_size or self.size * 5 // 4
 
+    @property
+    def framing(self) -> Framing:
+        """How a finished model's frames are cropped and resized."""
+        return Framing(self.size, self.short_side, self.test_crop, self.interpolation)
+
+    @property
+    def min_store_size(self) -> int:
+        """The short side, in pixels, below which the stored frames must not have been shrunk."""
+        return self.short_side if self.hf_config else 0
+
     def unused_keys(self) -> dict[str, str]:
         unused = {}
         if not BACKBONES[self.backbone].uses_image_model:
             unused["image_model"] = f"backbone is {self.backbone}"
+        elif self.hf_config:
+            unused["image_model"] = "the image model is one of transformers"
         if self.view == "flow":
             unused["second_look"] = "view is flow"
         return unused

@@ -36,3 +36,14 @@ def configure_decoder(
     ):
         is_short = gop_frames <= _MAX_SHORT_GOP_FRAMES
         decoder.options["skip_loop_filter"] = "nokey" if is_short else _RARELY_REFERENCED[codec]
+
+
+def copy_decoder(template: av.VideoCodecContext) -> av.VideoCodecContext:
+    """Returns a new decoder with what the container told a stream's own."""
+    decoder = av.VideoCodecContext.create(template.name, "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    decoder.extradata, decoder.reorder_depth = template.extradata, template.reorder_depth
+    decoder.width, decoder.height = template.width, template.height
+    decoder.colorspace, decoder.color_range = template.colorspace, template.color_range
+    decoder.color_trc, decoder.color_primaries = template.color_trc, template.color_primaries
+    return decoder

@@ -16,6 +16,7 @@ _PARAMETERS = (
 )
 ENCODER_OPTIONS = {"preset": "veryfast", "tune": "fastdecode", "crf": "20.5", "x264-params": _PARAMETERS}
 _QUICK_OPTIONS = {"preset": "ultrafast", "qp": "26", "x264-params": f"{_PARAMETERS}:merange=4"}
+_LOSSLESS_OPTIONS = {"preset": "ultrafast", "qp": "0", "x264-params": _PARAMETERS}
 _TIME_BASE = Fraction(1, 25)
 
 
@@ -35,12 +36,24 @@ def encode_quickly(pictures: Iterable[av.VideoFrame], size: tuple[int, int]) -> 
 
     The bit rate then grows with the amount of detail, so it does not suit pictures that were scaled down.
     """
-    encoder = _idle_encoders.pop(size, None) or _QuickEncoder(size)
+    return _encode_with_idle_encoder(pictures, size, _QUICK_OPTIONS, KEYFRAME_INTERVAL)
+
+
+def encode_losslessly(pictures: Iterable[av.VideoFrame], size: tuple[int, int]) -> Iterator[bytes]:
+    """Yields one keyframe for each picture, which decodes to exactly that picture."""
+    return _encode_with_idle_encoder(pictures, size, _LOSSLESS_OPTIONS, keyframe_interval=1)
+
+
+def _encode_with_idle_encoder(
+    pictures: Iterable[av.VideoFrame], size: tuple[int, int], options: dict[str, str], keyframe_interval: int
+) -> Iterator[bytes]:
+    kind = (size, options["qp"])
+    encoder = _idle_encoders.pop(kind, None) or _QuickEncoder(size, options)
     for index, picture in enumerate(pictures):
-        yield encoder.encode(picture, is_key=index % KEYFRAME_INTERVAL == 0)
+        yield encoder.encode(picture, is_key=index % keyframe_interval == 0)
     encoder.reset()
     _idle_encoders.clear()
-    _idle_encoders[size] = encoder
+    _idle_encoders[kind] = encoder
 
 
 class _QuickEncoder:
@@ -51,8 +64,8 @@ class _QuickEncoder:
     before each video, so that its bytes do not depend on the videos before it.
     """
 
-    def __init__(self, size: tuple[int, int]) -> None:
-        self._context = _create_context(size, _QUICK_OPTIONS)
+    def __init__(self, size: tuple[int, int], options: dict[str, str]) -> None:
+        self._context = _create_context(size, options)
         self._blank = av.VideoFrame(*size, "yuv420p")
         for plane in self._blank.planes:
             plane.update(bytes(plane.buffer_size))
@@ -72,7 +85,8 @@ class _QuickEncoder:
             self.encode(self._blank, is_key=True)
 
 
-_idle_encoders: dict[tuple[int, int], _QuickEncoder] = {}  # It holds at most one, under its frame size.
+# It holds at most one, under its frame size and its quantiser.
+_idle_encoders: dict[tuple[tuple[int, int], str], _QuickEncoder] = {}
 
 
 def _create_context(size: tuple[int, int], options: dict[str, str]) -> av.VideoCodecContext:

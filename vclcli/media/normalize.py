@@ -75,8 +75,12 @@ class FrameNormalizer:
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Converts the next frame, in the orientation that it states or inherits."""
-        self._orientation = read_orientation(frame, self._orientation)
+        self.skip(frame)
         return self.convert(frame)
+
+    def skip(self, frame: av.VideoFrame) -> None:
+        """Takes note of the next frame's orientation, which later frames may inherit."""
+        self._orientation = read_orientation(frame, self._orientation)
 
     def copy(self) -> Self:
         """Returns a normalizer with the same size and orientation, for use in another thread."""

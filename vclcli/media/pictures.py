@@ -1,15 +1,16 @@
 """Reads a source's pictures as a player shows them. Every command sees a source through this."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 
 import av
 
 from vclcli.media.facts import UnreadableVideoError
+from vclcli.media.nal_units import SYNTAXES
 from vclcli.media.normalize import FrameNormalizer, is_much_larger
 from vclcli.media.piece_reader import PieceReader
-from vclcli.media.pieces import SYNTAXES
 from vclcli.media.source import SourceDecoder
 
 _MIN_SECONDS_FOR_PIECES = 8.0  # A shorter video would not repay opening it a second time.
@@ -43,18 +44,14 @@ class PictureReader:
         self._threads = threads
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
-        try:
+        with translate_conversion_errors():
             yield from self._read()
-        except av.FFmpegError as error:
-            raise UnreadableVideoError(
-                f"its frames cannot be converted ({error.strerror}); re-encode it"
-            ) from error
 
     def _read(self) -> Iterator[av.VideoFrame]:
         source = self._source
         frames = iter(source)
         first = next(frames)
-        decode_again = partial(_decode_all_frames, source, self._on_progress)
+        decode_again = partial(decode_all_frames, source, self._on_progress)
         normalize = FrameNormalizer(first, source.pixel_aspect, self._short_side, decode_again)
         self.display_size = normalize.display_size
 
@@ -85,7 +82,18 @@ class PictureReader:
         )
 
 
-def _decode_all_frames(source: SourceDecoder, on_progress: Callable[[], None]) -> Iterator[av.VideoFrame]:
+@contextmanager
+def translate_conversion_errors() -> Iterator[None]:
+    """Turns a failure of FFmpeg's filters into an `UnreadableVideoError`."""
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise UnreadableVideoError(
+            f"its frames cannot be converted ({error.strerror}); re-encode it"
+        ) from error
+
+
+def decode_all_frames(source: SourceDecoder, on_progress: Callable[[], None]) -> Iterator[av.VideoFrame]:
     """Yields the dropped frames too, so that a measurement is the same whichever frames are wanted."""
     for frame in SourceDecoder(source.path, source.timeline.fps, keep_all_frames=True):
         on_progress()

@@ -15,7 +15,7 @@ import av
 from av.container import InputContainer
 
 from vclcli.media.container import open_container
-from vclcli.media.decoder_options import configure_decoder
+from vclcli.media.decoder_options import configure_decoder, copy_decoder
 from vclcli.media.normalize import FrameNormalizer
 from vclcli.media.orientation import UPRIGHT, read_orientation
 from vclcli.media.pieces import Piece, cut_into_pieces
@@ -88,7 +88,7 @@ class PieceReader:
 
     def _decode(self, template: av.VideoCodecContext, piece: Piece, kept: set[int]) -> _Pictures | None:
         """Returns the pictures whose timestamps are in `kept`, or None unless all frames come as expected."""
-        decoder = _copy_decoder(template)
+        decoder = copy_decoder(template)
         configure_decoder(decoder, self._short_side, piece.count_longest_gop())
         normalizer = self._normalizer.copy()
         pictures, stamps = [], []
@@ -107,14 +107,3 @@ class PieceReader:
             return None
         is_in_order = all(earlier < later for earlier, later in pairwise(stamps))
         return pictures if is_in_order and {time.pts for time in piece.times} <= set(stamps) else None
-
-
-def _copy_decoder(template: av.VideoCodecContext) -> av.VideoCodecContext:
-    """Returns a new decoder with what the container told a stream's own."""
-    decoder = av.VideoCodecContext.create(template.name, "r")
-    assert isinstance(decoder, av.VideoCodecContext)
-    decoder.extradata, decoder.reorder_depth = template.extradata, template.reorder_depth
-    decoder.width, decoder.height = template.width, template.height
-    decoder.colorspace, decoder.color_range = template.colorspace, template.color_range
-    decoder.color_trc, decoder.color_primaries = template.color_trc, template.color_primaries
-    return decoder

@@ -9,24 +9,10 @@ from typing import Any, NamedTuple
 import av
 from av.container import InputContainer
 
+from vclcli.media.nal_units import SYNTAXES, split_by_lengths
+
 _MIN_PIECE_FRAMES = 60  # Each piece has to repay setting up a decoder and a scaler.
 _MAX_PIECE_BYTES = 128 * 2**20  # A piece's packets and pictures are in memory all at once.
-_LENGTH_BYTES = 4  # MP4 and Matroska put the length of each NAL unit before it.
-
-
-class _Syntax(NamedTuple):
-    """Where a codec's NAL units have their type, and what the types mean."""
-
-    type_shift: int
-    type_mask: int
-    random_access_types: frozenset[int]
-    parameter_set_types: frozenset[int]
-
-
-SYNTAXES = {
-    "h264": _Syntax(0, 0x1F, frozenset({5}), frozenset({7, 8})),  # Only an IDR frame cuts all references.
-    "hevc": _Syntax(1, 0x3F, frozenset({19, 20, 21}), frozenset({32, 33, 34})),  # These are IDR and CRA.
-}
 
 
 class FrameTime(NamedTuple):
@@ -85,7 +71,7 @@ def _group_packets(container: InputContainer, stream: av.VideoStream, picture_by
         for packet in container.demux(stream):
             if not packet.size:
                 continue
-            types = _read_unit_types(packet, syntax)
+            types = set(map(syntax.read_type, split_by_lengths(packet)))
             if not types or packet.pts is None or packet.is_corrupt or packet.has_sidedata("new_extradata"):
                 return
             if previous and packet.pts >= start:
@@ -112,14 +98,3 @@ def _group_packets(container: InputContainer, stream: av.VideoStream, picture_by
             yield previous
         piece.is_last = True
         yield piece
-
-
-def _read_unit_types(packet: "av.Packet[Any]", syntax: _Syntax) -> set[int]:
-    """Returns the types of a packet's NAL units, or none if their lengths do not add up, as in MPEG-TS."""
-    data = memoryview(packet)
-    types = set()
-    position = 0
-    while position + _LENGTH_BYTES < len(data):
-        types.add(data[position + _LENGTH_BYTES] >> syntax.type_shift & syntax.type_mask)
-        position += _LENGTH_BYTES + int.from_bytes(data[position : position + _LENGTH_BYTES], "big")
-    return types if position == len(data) else set()

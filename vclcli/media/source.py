@@ -12,7 +12,7 @@ from av.container import InputContainer
 from vclcli.media.clock import FrameTimes
 from vclcli.media.container import open_container
 from vclcli.media.decoder_options import configure_decoder
-from vclcli.media.facts import UnreadableVideoError
+from vclcli.media.facts import UnreadableVideoError, VideoMetadata
 from vclcli.media.gaps import Gaps
 from vclcli.media.names import find_frame_sequence, is_stack
 from vclcli.media.streams import (
@@ -85,6 +85,30 @@ class SourceDecoder:
             raise UnreadableVideoError("it is an animated or damaged WebP; save it as a GIF or a video")
         raise UnreadableVideoError("none of its frames can be decoded; it is damaged, so copy it again")
 
+    def read_header(self, container: InputContainer) -> av.VideoStream:
+        """Sets the attributes that an open video's header decides, and returns the stream to decode."""
+        stream = select_video_stream(container)
+        self.codec = stream.codec_context.codec.canonical_name
+        self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+        self.timeline = Timeline(read_frame_rate(stream))
+        self.has_clock = True
+        self.has_audio = bool(container.streams.audio)
+        self.has_subtitles = bool(container.streams.subtitles)
+        self.declared_seconds = read_declared_seconds(container, stream)
+        return stream
+
+    def describe(self, frame_times: FrameTimes, gaps: Gaps, display_size: tuple[int, int]) -> VideoMetadata:
+        """Describes the finished source, given what its timeline came to, and its width and height."""
+        width, height = display_size
+        return VideoMetadata(
+            frames=self.timeline.num_frames,
+            width=width,
+            height=height,
+            seconds=round(frame_times.seconds, 3),
+            codec=self.codec,
+            warning=self.describe_damage(frame_times, gaps),
+        )
+
     def describe_damage(self, frame_times: FrameTimes, gaps: Gaps) -> str:
         """Returns a warning, or an empty string for an intact source, given what its timeline came to."""
         num_frames = self.timeline.num_frames
@@ -105,13 +129,7 @@ class SourceDecoder:
 
     def _read_video(self) -> Iterator[av.VideoFrame]:
         with open_container(self.path) as container:
-            stream = select_video_stream(container)
-            self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
-            self.timeline = Timeline(read_frame_rate(stream))
-            self.has_clock = True
-            self.has_audio = bool(container.streams.audio)
-            self.has_subtitles = bool(container.streams.subtitles)
-            self.declared_seconds = read_declared_seconds(container, stream)
+            stream = self.read_header(container)
             time_base = float(stream.time_base or 0)
             for frame in self._decode(container, stream):
                 timestamp = frame.pts * time_base if frame.pts is not None and time_base else math.nan

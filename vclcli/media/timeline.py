@@ -65,5 +65,12 @@ class Timeline:
 
     def finish(self) -> FrameTimes:
         """Returns the times of the kept frames."""
-        result = compute_frame_times(self._timestamps, self._interval, self._last_duration)
-        return result._replace(times=array("d", (result.times[index] for index in self._kept_indices)))
+        return self.select_kept(self.compute_all_times())
+
+    def compute_all_times(self) -> FrameTimes:
+        """Returns the times of all frames, whether or not they are kept."""
+        return compute_frame_times(self._timestamps, self._interval, self._last_duration)
+
+    def select_kept(self, all_times: FrameTimes) -> FrameTimes:
+        """Returns the times of the kept frames, given those of all."""
+        return all_times._replace(times=array("d", (all_times.times[index] for index in self._kept_indices)))

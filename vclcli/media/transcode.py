@@ -79,17 +79,8 @@ def transcode(
     frame_times = source.timeline.finish()
     timestamps, seconds, origins = frame_times
     gaps = find_gaps(timestamps, seconds)
-    width, height = reader.display_size
-    metadata = VideoMetadata(
-        frames=source.timeline.num_frames,
-        width=width,
-        height=height,
-        seconds=round(seconds, 3),
-        codec=source.codec,
-        warning=source.describe_damage(frame_times, gaps),
-    )
     return TranscodeResult(
-        metadata=metadata,
+        metadata=source.describe(frame_times, gaps, reader.display_size),
         size=size,
         timestamps=timestamps,
         origins=origins,

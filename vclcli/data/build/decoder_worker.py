@@ -8,9 +8,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from typing import IO
 
 from vclcli.data.build.decoder_protocol import DecodeJob, Reply, write_reply
 from vclcli.data.build.outdated import is_outdated
+from vclcli.data.build.sampled_writer import write_sampled_entry
 from vclcli.data.build.writer import write_entry
 from vclcli.media.facts import UnreadableVideoError
 from vclcli.support.errors import VclError
@@ -38,17 +40,24 @@ def _read_jobs(lines: queue.SimpleQueue[str]) -> None:
     os._exit(0)  # The parent has ended or was killed, so stop even in the middle of a file.
 
 
+def _write(job: DecodeJob, file: IO[bytes], on_progress: Callable[[], None]) -> None:
+    if job.settings.sampled_frames:
+        write_sampled_entry(job.source, file, job.settings, on_progress, job.threads)
+    else:
+        write_entry(job.source, file, job.settings, on_progress, job.audio_path, job.threads)
+
+
 def _decode(job: DecodeJob, on_progress: Callable[[], None]) -> bytes:
     """Writes the entry to the job's destination, or returns its bytes if the job has none."""
     if job.earlier and not is_outdated(job.earlier, job.source, on_progress):
         return b""
     if job.destination is None:
         buffer = io.BytesIO()
-        write_entry(job.source, buffer, job.settings, on_progress, job.audio_path, job.threads)
+        _write(job, buffer, on_progress)
         return buffer.getvalue()
     # There is no fsync, because an entry that a power cut tore fails its check and is made again.
     with atomic_write(job.destination, sync=False) as file:
-        write_entry(job.source, file, job.settings, on_progress, job.audio_path, job.threads)
+        _write(job, file, on_progress)
     return b""
 
 

@@ -15,7 +15,7 @@ from vclcli.data.store.entry_format import EntryHeader, StoreSettings, read_head
 from vclcli.data.store.folder import Store
 from vclcli.data.store.reader import StoredVideo
 from vclcli.data.store.samples import Sample
-from vclcli.data.store.segments import compute_cut_times, list_sample_spans
+from vclcli.data.store.segments import list_video_spans
 from vclcli.support.errors import VclError, require
 from vclcli.support.reporting import ProgressCallback, format_truncated_list, log
 
@@ -51,10 +51,10 @@ class DecodedVideo(NamedTuple):
 
         Args:
             number: The `video_index` to give the samples.
-            segment: Their length in seconds. None cuts only a long video, and 0 cuts only at gaps.
+            segment: Their length in seconds. None cuts only a long video, and 0 cuts only at gaps. For a
+                sampled entry, it must be that of the settings with which the video was decoded.
         """
-        seconds, gaps = self.header.source.seconds, self.header.gaps
-        spans = list_sample_spans(0.0, compute_cut_times(0.0, seconds, segment, gaps=gaps), seconds, gaps)
+        spans = list_video_spans(self.header.source.seconds, segment, self.header.gaps)
         return [Sample(number, self.entry, start, end) for start, end in spans]
 
 

@@ -28,6 +28,7 @@ _FORMAT_WITHOUT_GAPS = 1  # Format 2 only adds gaps, so other entries stay reada
 _DECODING_REVISION = 2
 AUDIO_SAMPLE_BYTES = 2  # Audio is stored as int16.
 TABLE_ITEM_BYTES = 8  # Offsets are stored as uint64, and timestamps as float64.
+SAMPLED_KEYFRAME_INTERVAL = 1  # Only in a sampled entry is every picture a keyframe.
 _SOURCE_KEY_DIGITS = 16
 _SETTINGS_KEY_DIGITS = 8
 _MAGIC = b"vclentry"
@@ -41,21 +42,36 @@ class StoreSettings:
     Attributes:
         size: The short side of the stored frames, in pixels. Smaller sources are not enlarged.
         frame_rate: The frame rate to assume for folders of images, in frames per second.
-        shots: Whether shot changes are detected.
+        shots: Whether shot changes are detected. They never are in a sampled entry.
+        sampled_frames: With 0, every frame is stored, and so are audio and subtitles. Otherwise the entry is
+            sampled: it holds only this many pictures of each sample, without loss.
+        segment: How a sampled entry is cut into samples, as in `compute_cut_times`. Others ignore it.
     """
 
     size: int = 128
     frame_rate: float = 25.0
     shots: bool = False
+    sampled_frames: int = 0
+    segment: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Returns the settings under the keys that files store them by."""
-        return {"size": self.size, "frame_rate": self.frame_rate, "shots": self.shots}
+        stored: dict[str, Any] = {"size": self.size, "frame_rate": self.frame_rate, "shots": self.shots}
+        if self.sampled_frames:
+            segment = None if self.segment is None else float(self.segment)
+            stored |= {"sampled_frames": self.sampled_frames, "segment": segment}
+        return stored
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "StoreSettings":
         """Reads the settings from what `to_json` returned."""
-        return cls(size=stored["size"], frame_rate=stored["frame_rate"], shots=stored["shots"])
+        return cls(
+            size=stored["size"],
+            frame_rate=stored["frame_rate"],
+            shots=stored["shots"],
+            sampled_frames=stored.get("sampled_frames", 0),
+            segment=stored.get("segment"),
+        )
 
 
 @dataclass(frozen=True)
@@ -87,6 +103,11 @@ class EntryHeader:
     text_bytes: int
     origins: list[float]
     gaps: Gaps = NO_GAPS
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the entry holds only a few pictures of each sample."""
+        return self.keyframe_interval == SAMPLED_KEYFRAME_INTERVAL
 
     @property
     def picture_seconds(self) -> float:
@@ -182,8 +203,10 @@ def _hash_settings(
 ) -> str:
     relative_path = str(source).removeprefix(os.path.join(root, "")) if root else str(source)
     frame_rate = float(settings.frame_rate) if with_rate else None
-    digest = _hash_json([relative_path, settings.size, settings.shots, frame_rate, *revision])
-    return digest[:_SETTINGS_KEY_DIGITS]
+    values: list[object] = [relative_path, settings.size, settings.shots, frame_rate, *revision]
+    if settings.sampled_frames:
+        values += [settings.sampled_frames, settings.to_json()["segment"]]
+    return _hash_json(values)[:_SETTINGS_KEY_DIGITS]
 
 
 def compute_source_key(source: Path) -> str:

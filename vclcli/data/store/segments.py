@@ -38,6 +38,11 @@ def list_sample_spans(start: float, cuts: Sequence[float], end: float, gaps: Gap
     return [span for segment in segments for span in gaps.split(*segment)] if gaps.spans else list(segments)
 
 
+def list_video_spans(seconds: float, segment: float | None, gaps: Gaps) -> list[Span]:
+    """Returns the start and the end of each sample of a whole video that lasts `seconds`, without shots."""
+    return list_sample_spans(0.0, compute_cut_times(0.0, seconds, segment, gaps=gaps), seconds, gaps)
+
+
 def _list_segment_starts(
     start: float, end: float, segment: float | None, shots: Sequence[float]
 ) -> list[float]:

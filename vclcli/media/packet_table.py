@@ -110,7 +110,7 @@ def _is_in_order(table: PacketTable) -> bool:
 
 
 class _StartFinder:
-    """Tells, of each keyframe in turn, whether a decoder that knows only the file's header can start there."""
+    """Tells, of each keyframe in turn, whether a decoder that knows only the header can start there."""
 
     def __init__(self, decoder: av.VideoCodecContext) -> None:
         self._syntax = SYNTAXES.get(decoder.codec.canonical_name)

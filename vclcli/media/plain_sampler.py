@@ -1,6 +1,7 @@
 """Reads a few pictures of any source, by decoding all of it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class PlainSampler:
     def __init__(
         self, path: Path, frame_rate: float, short_side: int, on_progress: Callable[[], None]
     ) -> None:
-        self._open = lambda: SourceDecoder(path, frame_rate, keep_all_frames=True, short_side=short_side)
+        self._open = partial(SourceDecoder, path, frame_rate, keep_all_frames=True, short_side=short_side)
         self._on_progress = on_progress
         source = self.source = self._open()
         frames = iter(source)

@@ -147,7 +147,7 @@ class QuickSampler:
     def _decode_first_frame(
         self, packets: "Iterator[av.Packet[Any]]"
     ) -> "tuple[av.VideoFrame, list[av.Packet[Any]]]":
-        """Returns the first frame, with the container's orientation, and the packets that were taken for it."""
+        """Returns the first frame, with the container's orientation, and the packets that it took."""
         decoder = self._stream.codec_context
         configure_decoder(decoder, self._short_side)
         used = []

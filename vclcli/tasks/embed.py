@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vclcli.data.store.lookup import open_data
+from vclcli.data.build.footage import open_footage
 from vclcli.inference.loading import open_model
 from vclcli.inference.search.index import EmbeddingIndex
 from vclcli.inference.search.knn import Vectors
@@ -107,7 +107,7 @@ def embed(
     path = resolve_output_file(out, ".npz")
     check_output_files([path], [weights], overwrite=overwrite)
     model = open_model(checkpoint, weights=weights, settings=settings, device=device)
-    prepared = open_data(data, model.training.data)
+    prepared = open_footage(data, model, model.training.data)
     index = EmbeddingIndex(model, prepared)
     rows = index.samples.video_indices.tolist()
     embeddings = Embeddings(

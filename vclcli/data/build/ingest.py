@@ -43,7 +43,7 @@ class IngestResult:
         failures: For each other source, why it is not stored.
         unreachable: The sources that cannot be opened, and for which their earlier entries stand in.
         checked_keys: The keys of the entries from vcl 0.1 that this call found to be right.
-        num_decoded: The number of sources that this call decoded.
+        decoded: The sources that this call decoded.
     """
 
     keys: dict[Path, str] = field(default_factory=dict)
@@ -51,7 +51,20 @@ class IngestResult:
     failures: dict[Path, str] = field(default_factory=dict)
     unreachable: list[Path] = field(default_factory=list)
     checked_keys: list[str] = field(default_factory=list)
-    num_decoded: int = 0
+    decoded: set[Path] = field(default_factory=set)
+
+    @property
+    def num_decoded(self) -> int:
+        """The number of sources that this call decoded."""
+        return len(self.decoded)
+
+    def merge(self, other: "IngestResult") -> None:
+        """Takes in what became of more sources, or of the same ones later."""
+        self.keys |= other.keys
+        self.headers |= other.headers
+        self.failures |= other.failures
+        self.decoded |= other.decoded
+        self.checked_keys += other.checked_keys
 
     def keep_unreachable_entries(self, store: Path, earlier_keys: Mapping[Path, str]) -> None:
         """Lets a source keep its earlier entry if it failed only because it cannot be opened."""
@@ -126,11 +139,7 @@ def ingest(
     world_size = distributed.world_size()
     jobs_by_rank = [jobs[rank::world_size] for rank in range(min(len(jobs), world_size))]
     for part in distributed.scatter_gather(_run_jobs, jobs_by_rank, workers, stall_timeout):
-        result.keys |= part.keys
-        result.headers |= part.headers
-        result.failures |= part.failures
-        result.num_decoded += len(part.headers)
-        result.checked_keys += part.checked_keys
+        result.merge(part)
     if result.checked_keys:
         write_text(store / _CHECKED_FILE, "\n".join(sorted({*checked_keys, *result.checked_keys})))
     return result
@@ -197,6 +206,7 @@ def _run_jobs(jobs_by_rank: list[list[DecodeJob]], workers: int | None, stall_ti
             elif error is None:
                 result.keys[job.source] = get_entry_key(job.destination)
                 result.headers[job.source] = read_header(job.destination)
+                result.decoded.add(job.source)
                 skip_marker.unlink(missing_ok=True)
             else:
                 result.failures[job.source] = str(error)

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vclcli.support import tables
 from vclcli.support.errors import VclError
@@ -130,6 +130,17 @@ def read_manifest(path: Path) -> "pd.DataFrame":
     check(table["end"] > table["start"], "end", "after start")
     table["sound"] = table["sound"].str.strip().str.lower()
     check(table["sound"].isin(["yes", "no", ""]), "sound", "yes or no")
+    return _parse_cells(table)
+
+
+def build_manifest(rows: Sequence[Mapping[str, Any]]) -> "pd.DataFrame":
+    """Returns the table that `read_manifest` would give if these rows were written to a file."""
+    import pandas as pd
+
+    return _parse_cells(pd.DataFrame(rows, columns=MANIFEST_COLUMNS, dtype=object).astype(_NUMBER_TYPES))
+
+
+def _parse_cells(table: "pd.DataFrame") -> "pd.DataFrame":
     table["sound"] = table["sound"] == "yes"
     table["cuts"] = [
         _parse_cuts(cuts, start, end) if cuts else ()

@@ -90,6 +90,11 @@ class PreparedData:
         """The settings with which the videos were stored."""
         return parse_store_settings(self.metadata)
 
+    @property
+    def index_location(self) -> Path:
+        """The path that tells this set's search indexes from those of others."""
+        return self.folder
+
     @cached_property
     def paths(self) -> list[str]:
         """The source path of each row."""
@@ -128,8 +133,11 @@ class PreparedData:
         hashes = self._content_hashes
         for row in rows:
             if not hashes[row]:
-                hashes[row] = self.store.compute_content_hash(self.entry_keys[row], Path(self.paths[row]))
+                hashes[row] = self._compute_content_hash(row)
         return [hashes[row] for row in rows]
+
+    def _compute_content_hash(self, row: int) -> str:
+        return self.store.compute_content_hash(self.entry_keys[row], Path(self.paths[row]))
 
     def get_labelled_rows(self, split: str) -> list[int]:
         """Returns the rows of this split that have a label."""

@@ -20,6 +20,7 @@ from vclcli.support.files import atomic_write, write_text
 
 # Format 2 identifies the model by `VideoModel.digest`. Format 1 has a digest of the whole recipe instead.
 INDEX_FORMAT = 2
+_READ_ERRORS = (OSError, ValueError, LookupError, EOFError, BadZipFile)
 
 
 class StoredVectors(NamedTuple):
@@ -69,11 +70,20 @@ def read_vectors(path: Path, version: int = INDEX_FORMAT) -> StoredVectors | Non
             if arrays["format"] != version:
                 return None
             stored = StoredVectors(str(arrays["model"]), arrays["keys"], arrays["vectors"])
-    except (OSError, ValueError, LookupError, EOFError, BadZipFile):
+    except _READ_ERRORS:
         return None
     if stored.vectors.ndim != 2 or stored.keys.shape != stored.vectors.shape[:1]:
         return None
     return stored
+
+
+def read_model_digest(path: Path) -> str | None:
+    """Returns the model's digest from the index at `path`, or None if that is not in the current format."""
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return str(arrays["model"]) if arrays["format"] == INDEX_FORMAT else None
+    except _READ_ERRORS:
+        return None
 
 
 def write_vectors(path: Path, stored: StoredVectors) -> None:

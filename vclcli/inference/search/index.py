@@ -21,6 +21,7 @@ from vclcli.inference.search.formats import (
     read_faiss_index,
     read_ivf_description,
     read_ivf_keys,
+    read_model_digest,
     read_vectors,
     write_faiss_index,
     write_ivf_description,
@@ -31,6 +32,7 @@ from vclcli.inference.search.gallery import FaissGallery, Gallery, build_exact_g
 from vclcli.inference.search.ivf import RECALL_K, IvfIndex
 from vclcli.inference.search.knn import Ids, Vectors, can_use_faiss
 from vclcli.methods.cross_modal import Modality
+from vclcli.support import workspace
 from vclcli.support.errors import VclError, wrap_os_error
 from vclcli.support.reporting import log, pluralize
 from vclcli.support.temporary import remove_stale_partials
@@ -61,7 +63,7 @@ class EmbeddingIndex:
         self._model = model
         self._space = space
         self._digest = model.digest(space)
-        self._path = _build_index_path(model, data, space)
+        self._path = _choose_index_path(model, data, space, self._digest)
         remove_stale_partials(self._path.parent)
 
         # What is upgraded stays in memory as well, so that it serves even where it cannot be saved.
@@ -160,11 +162,24 @@ class EmbeddingIndex:
         return ivf.update(self.vectors(), old_ids, self._model.gpu)
 
 
-def _build_index_path(model: VideoModel, data: PreparedData, space: Modality) -> Path:
-    """Returns the path of the `.npz` file. Stored indexes are found by this name, so it must not change."""
-    location = hashlib.sha256(os.fsencode(data.folder / model.path.name)).hexdigest()[:8]
-    suffix = "" if space == "video" else space
-    return model.index_folder / f"{data.folder.name[:40]}-{location}{suffix}.npz"
+def _choose_index_path(model: VideoModel, data: PreparedData, space: Modality, digest: str) -> Path:
+    """Returns the path of the `.npz` file. Stored indexes are found by these names, which must stay."""
+
+    def build_path(model_name: str) -> Path:
+        location = hashlib.sha256(os.fsencode(data.index_location / model_name)).hexdigest()[:8]
+        suffix = "" if space == "video" else space
+        return model.index_folder / f"{data.folder.name[:40]}-{location}{suffix}.npz"
+
+    # A run has a folder of its own, in which its new index replaces the one from before it trained on.
+    by_name = build_path(model.path.name)
+    if model.index_folder != workspace.home() / "indexes":
+        return by_name
+    # All named weights share one folder, and a name tells neither their owner nor their settings. An index
+    # that an earlier vcl filed under the name alone goes on serving the model that it belongs to.
+    by_digest = build_path(digest)
+    if not by_digest.exists() and by_name.exists() and read_model_digest(by_name) in (digest, None):
+        return by_name
+    return by_digest
 
 
 def _find_keys(wanted: NDArray[np.bytes_], stored: NDArray[np.bytes_]) -> Ids:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vclcli.data.build.footage import choose_query_settings
 from vclcli.data.build.loose import DecodedVideo, VideoDecoder
 from vclcli.data.store.entry_format import StoreSettings
 from vclcli.data.store.prepared import PreparedData
@@ -79,7 +80,8 @@ def embed_queries(
             vectors.append(vector)
         yield queries, np.stack(vectors)
     else:
-        yield from _embed_video_queries(inputs.values, model, decoder, data.store_settings)
+        settings = choose_query_settings(data, model, segment=None)
+        yield from _embed_video_queries(inputs.values, model, decoder, settings)
 
 
 def decode_in_batches(

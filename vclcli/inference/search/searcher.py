@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple, Self, get_args
 
+from vclcli.data.build.footage import choose_query_settings, open_footage
 from vclcli.data.build.loose import DecodedVideo, VideoDecoder
-from vclcli.data.store.lookup import open_data
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.catalogue import Catalogue, EmbeddedVideo, Hit, Item
 from vclcli.inference.search.knn import check_k_values
@@ -109,7 +109,7 @@ class Searcher:
         self._model = model
         self._decoder = VideoDecoder()
         self._catalogue: Catalogue | None = Catalogue(
-            model, open_data(data, model.training.data), exact=exact
+            model, open_footage(data, model, model.training.data), exact=exact
         )
 
     @translate_os_errors
@@ -165,9 +165,11 @@ class Searcher:
         if not paths:
             return []
         embedded = []
-        with closing(decode_in_batches(self._decoder, paths, catalogue.data.store_settings)) as batches:
+        segment = catalogue.data.metadata.get("segment")
+        settings = choose_query_settings(catalogue.data, self._model, segment)
+        with closing(decode_in_batches(self._decoder, paths, settings)) as batches:
             for batch in batches:
-                embedded += self._embed_in_all_spaces(batch, catalogue.data.metadata.get("segment"))
+                embedded += self._embed_in_all_spaces(batch, segment)
         catalogue.add(embedded)
         return [str(video.path) for video in embedded]
 

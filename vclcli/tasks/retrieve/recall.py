@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vclcli.data.build.footage import open_footage
 from vclcli.data.loading.sampling import IntArray
-from vclcli.data.store.lookup import open_data
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Sample
 from vclcli.inference.evaluation.cross_modal import CrossModalRecall, evaluate_cross_modal
@@ -99,7 +99,7 @@ def retrieve(
     page_path = resolve_output_file(html, ".html", ".htm")
     check_output_files([page_path], overwrite=overwrite)
     model = open_model(checkpoint, weights=weights, settings=settings, device=device)
-    prepared = open_data(data, model.training.data)
+    prepared = open_footage(data, model, model.training.data)
 
     across = evaluate_cross_modal(model, prepared, k) if model.modality_pairs() else {}
     if across and not has_retrieval_labels(prepared):

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vclcli.data.store.cached import CACHE_MARKER
 from vclcli.media.companions import find_audio_folders, find_sidecar_audio
 from vclcli.media.names import (
     AUDIO_SUFFIXES,
@@ -39,7 +40,7 @@ class ScanResult:
 
 
 def scan_folder(root: Path) -> ScanResult:
-    """Returns what lies below a folder, except in prepared sets and in the workspace.
+    """Returns what lies below a folder, except in prepared sets, in caches and in the workspace.
 
     Each real folder is visited once. Links are followed last, so that a folder goes by its own name.
     """
@@ -58,7 +59,7 @@ def scan_folder(root: Path) -> ScanResult:
         except OSError as error:
             found.unreadable[folder] = f"{error.strerror}; check the folder's permissions"
             continue
-        if any(entry.name == DATA_MARKER for entry in entries):
+        if any(entry.name in (DATA_MARKER, CACHE_MARKER) for entry in entries):
             continue
         names = []
         for entry in entries:

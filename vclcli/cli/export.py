@@ -7,7 +7,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import CheckpointOption, JsonOption, OverwriteOption
+from vclcli.cli.options import CheckpointOption, JsonOption, OverridesOption, OverwriteOption, WeightsOption, parse_overrides
 
 
 def export(
@@ -19,22 +19,24 @@ def export(
             show_default="in the workspace",
         ),
     ] = None,
+    weights: WeightsOption = None,
+    settings: OverridesOption = None,
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Write a run's encoder or classifier as ONNX and as safetensors.
+    """Write a run's encoder or classifier, or pretrained weights, as ONNX and as safetensors.
 
     The ONNX model crops and resizes frames itself, so it runs without vcl.
     A JSON file beside it says how many frames to give it, and at what rate.
     """
-    result = vclcli.export(checkpoint, out, overwrite=overwrite)
+    result = vclcli.export(checkpoint, out, weights=weights, settings=parse_overrides(settings), overwrite=overwrite)
     if json:
         output.print_json(result)
         return
     files = {
         "ONNX model": result.onnx,
         "Weights": result.safetensors,
-        "Backbone for torchvision or timm": result.backbone,
+        "Backbone for its own library": result.backbone,
         "Description": result.description,
     }
     rows = [(name, output.format_path(path)) for name, path in files.items() if path]

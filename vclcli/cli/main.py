@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import shlex
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -29,7 +30,7 @@ from vclcli.cli import (
 )
 from vclcli.cli.examples import format_epilog
 from vclcli.cli.options import MultiValueCommand
-from vclcli.support.errors import RankZeroError, UsageError, VclError
+from vclcli.support.errors import NoModelError, RankZeroError, UsageError, VclError
 from vclcli.support.reporting import configure_logging, print_message
 from vclcli.support.spinning import limit_spinning
 from vclcli.support.version import __version__
@@ -103,4 +104,6 @@ def main() -> None:
         sys.exit(1)
     except VclError as error:
         print_message(str(error), "Error")
+        if isinstance(error, NoModelError):
+            print_message(f"  {shlex.join(['vcl', *sys.argv[1:], *error.flags])}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

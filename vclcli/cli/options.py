@@ -57,8 +57,9 @@ DevicesOption = Annotated[
 WeightsOption = Annotated[
     str | None,
     Option(
-        metavar="NAME|FILE",
-        help="Load pretrained weights into the backbone. Give a timm model's name, or a local file.",
+        metavar="NAME|PATH",
+        help="Use pretrained weights. Give hf: and the name of a model on the Hugging Face hub, such a "
+        "model's folder, a timm model's name, or a file.",
     ),
 ]
 OverridesOption = Annotated[

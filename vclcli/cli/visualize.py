@@ -13,6 +13,7 @@ from vclcli.cli.options import (
     JsonOption,
     OverridesOption,
     OverwriteOption,
+    WeightsOption,
     complete_recipe_name,
     parse_overrides,
 )
@@ -44,6 +45,7 @@ def visualize(
             autocompletion=complete_recipe_name,
         ),
     ] = None,
+    weights: WeightsOption = None,
     settings: OverridesOption = None,
     out: Annotated[
         Path | None,
@@ -67,6 +69,7 @@ def visualize(
         checkpoint=checkpoint,
         data=data,
         recipe=recipe,
+        weights=weights,
         settings=parse_overrides(settings),
         out=out,
         seed=seed,

@@ -1,12 +1,14 @@
 """Works out what a model can do, and says how to get a model with an ability that it lacks."""
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.inference.description import ModelDescription
 from vclcli.methods import METHODS
 from vclcli.methods.classify import ClassifierNetworks
 from vclcli.methods.cross_modal import CrossModalNetworks
 from vclcli.methods.localizers import LocalizerNetworks
 from vclcli.methods.networks import Ability, InferenceNetworks
+
+RECOMMENDED_WEIGHTS = "hf:google/siglip2-base-patch16-224"
+_RECOMMENDED_DOWNLOAD = "1.5 GB"
 
 _WHAT_IS_MISSING: dict[Ability, str] = {
     "video": "does not embed video",
@@ -33,25 +35,34 @@ def find_abilities(description: ModelDescription, networks: InferenceNetworks) -
         abilities.discard("localization")
     if not (isinstance(networks, ClassifierNetworks) and description.classes):
         abilities.discard("classes")
-
-    settings, view = description.recipe.run, networks.encoder.view
-    backbone = BACKBONES[settings.backbone]
-    sees_single_frames = settings.frames == 1 or backbone.is_per_frame
-    reads_motion = view.reads_flow or view.extra_frames > 0
-    if sees_single_frames and not reads_motion and not backbone.reads_points:
+    if description.text_source:
+        abilities.add("text")
+    if description.recipe.run.reads_stills:
         abilities.add("image")
     return frozenset(abilities)
 
 
 def describe_missing_ability(description: ModelDescription, ability: Ability) -> str:
     """Returns the error message for a model that is asked for an ability that it lacks."""
-    return f"{description.path}: this model {_WHAT_IS_MISSING[ability]}. {suggest_training(ability)}"
+    advice = suggest_training(ability)
+    if ability == "classes" and description.text_source:
+        advice = "Name them, as in --classes cooking --classes cycling."
+    elif ability in ("text", "image"):
+        advice = f"{advice} {suggest_pretrained()}".strip()
+    return f"{description.path}: this model {_WHAT_IS_MISSING[ability]}. {advice}"
+
+
+def suggest_pretrained() -> str:
+    """Returns a sentence that names the recommended pretrained model, and the size of its download."""
+    return (
+        f"With no training, use --weights {RECOMMENDED_WEIGHTS}, which downloads {_RECOMMENDED_DOWNLOAD} once."
+    )
 
 
 def suggest_training(ability: Ability) -> str:
-    """Returns a sentence that names the commands which train a model with this ability."""
+    """Returns a sentence that names the commands which train a model with this ability, if any do."""
     if ability == "image":
-        return "Give an image model, as in --weights resnet18.a1_in1k."
+        return ""
     commands = []
     for name in METHODS:
         if METHODS.is_built_in(name) and ability in METHODS[name].abilities:

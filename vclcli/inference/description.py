@@ -12,6 +12,7 @@ from vclcli.data.store.entry_format import StoreSettings, extract_source_key
 from vclcli.data.store.prepared import PreparedData
 from vclcli.methods.networks import Ability, InferenceNetworks
 from vclcli.support.errors import VclError
+from vclcli.training.pretrained.hf_folder import HfFolder
 from vclcli.training.recipes.schema import Recipe
 
 
@@ -62,6 +63,8 @@ class ModelDescription:
         store_settings: How its training videos were decoded, and so how new videos must be.
         recorded_videos: Its training videos, as stored. `list_training_hashes` interprets them.
         training: How its training went.
+        is_frozen: Whether it was read from named weights, which are used as they are.
+        text_source: The files that hold the text encoder of named weights, if they have one.
     """
 
     path: Path
@@ -75,6 +78,8 @@ class ModelDescription:
     store_settings: StoreSettings = field(default_factory=StoreSettings)
     recorded_videos: tuple[str, ...] = ()
     training: TrainingRecord = TrainingRecord()
+    is_frozen: bool = False
+    text_source: HfFolder | None = None
 
     def list_training_hashes(self) -> list[str]:
         """Returns the content hash of every video that the weights have learned from.
@@ -101,7 +106,11 @@ class SavedModel(NamedTuple):
     def to_encoder_only(self) -> "SavedModel":
         """Returns the model without its class heads and its audio and text towers."""
         description = replace(
-            self.description, networks_class=InferenceNetworks, abilities=frozenset({"video"}), classes=()
+            self.description,
+            networks_class=InferenceNetworks,
+            abilities=frozenset({"video"}),
+            classes=(),
+            text_source=None,
         )
         return SavedModel(description, self.weights)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -16,9 +17,12 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.precision import autocast_to
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.apply import center_crop
+from vclcli.data.loading.inputs import RawClipsByKind
 from vclcli.data.loading.sampling import compute_uniform_starts
 from vclcli.data.store.samples import Sample
+from vclcli.inference.fast_copies import FastCopies
 from vclcli.inference.search.knn import Vectors, l2_normalize
+from vclcli.inference.still_frames import StillFrames
 from vclcli.inference.sums import SampleSums
 from vclcli.media.packets import UInt8Array
 from vclcli.methods.cross_modal import CrossModalNetworks, Modality
@@ -54,12 +58,24 @@ class ProjectedEncoder:
 
 
 class Embedder:
-    """Reads the evaluation clips that a recipe describes, and runs encoders on them."""
+    """Reads the evaluation clips that a recipe describes, and runs encoders on them.
 
-    def __init__(self, settings: RunSettings, device: torch.device) -> None:
+    Args:
+        settings: The recipe's keys.
+        device: The device that the encoders are on.
+        is_frozen: Whether the encoder is one of named weights. A CPU may then run a transformer at a low
+            precision. A run's whitening would magnify the rounding errors.
+    """
+
+    def __init__(self, settings: RunSettings, device: torch.device, *, is_frozen: bool = False) -> None:
         self._settings = settings
         self._device = device
         self._dtype = choose_inference_precision(settings.precision, device)
+        is_on_cpu = device.type == "cpu"
+        self._min_change = settings.min_change if is_on_cpu and "min_change" not in settings.unused_keys() else 0
+        self._fast_copies: FastCopies | None = None
+        if is_frozen and is_on_cpu and settings.hf_config and settings.precision == "auto":
+            self._fast_copies = FastCopies()
         self.eval_clips = EvalClips(settings, [VIEWS[settings.view]()], device)
 
     @property
@@ -69,10 +85,11 @@ class Embedder:
         return (
             self.eval_clips.input_specs,
             settings.fps,
-            settings.size,
-            settings.short_side,
             settings.test_clips,
+            settings.framing,
+            self._min_change,
             self._dtype,
+            self._fast_copies is None,
         )
 
     @torch.no_grad()
@@ -108,6 +125,8 @@ class Embedder:
             For each encoder, unit vectors of shape (N, D).
         """
         functions = [encoder for _, encoder in encoders]
+        if self._fast_copies is not None:
+            functions = [self._fast_copies.get(encoder) for encoder in functions]
         sums = self._sum_directions(functions, samples, self._dtype)
         # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
         overflowed = np.flatnonzero(np.any([~np.isfinite(total).all(axis=1) for total in sums], axis=0))
@@ -128,14 +147,26 @@ class Embedder:
         """Returns, for each encoder, the sum (N, D) of the unit vectors of each sample's clips."""
         sums = [SampleSums(len(samples), encoder.width) for encoder in encoders]
         batches = self.eval_clips.iter_batches(samples, self._settings.test_clips, "Embedding")
+        encode = partial(self._encode, encoders, dtype)
+        still_frames = StillFrames(self._min_change, samples) if self._min_change else None
         with translate_oom_errors(EVAL_OOM_HINT), closing(batches):
             for sample_indices, raw_clips in batches:
-                (clips,) = self.eval_clips.apply_crop(raw_clips)
-                for total, encoder in zip(sums, encoders, strict=True):
-                    with autocast_to(dtype, self._device):
-                        features = encoder(clips).float()
-                    total.add(sample_indices, normalize(features, dim=1))
+                if still_frames:
+                    directions = still_frames.encode(sample_indices, raw_clips["rgb"], encode)
+                else:
+                    directions = encode(raw_clips)
+                for total, rows in zip(sums, directions, strict=True):
+                    total.add(sample_indices, rows)
             return [total.fetch() for total in sums]
+
+    def _encode(
+        self, encoders: Sequence[EmbeddingFunction], dtype: torch.dtype, raw_clips: RawClipsByKind
+    ) -> list[Tensor]:
+        """Returns each encoder's unit vectors (N, D) of a batch of clips."""
+        (clips,) = self.eval_clips.apply_crop(raw_clips)
+        with autocast_to(dtype, self._device):
+            features = [encoder(clips).float() for encoder in encoders]
+        return [normalize(rows, dim=1) for rows in features]
 
 
 def read_eval_clips(eval_clips: EvalClips, samples: Sequence[Sample], max_clips: int) -> UInt8Array:

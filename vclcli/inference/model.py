@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -27,6 +28,7 @@ from vclcli.inference.heatmaps import Heatmap, HeatmapEstimator
 from vclcli.inference.network import VideoNetwork, register_crop_hook
 from vclcli.inference.restore import restore_networks
 from vclcli.inference.search.knn import Vectors, l2_normalize
+from vclcli.inference.text_tower import TextTower
 from vclcli.media.packets import UInt8Array
 from vclcli.methods.classify import ClassifierNetworks
 from vclcli.methods.cross_modal import CrossModalNetworks, Modality
@@ -69,8 +71,9 @@ class VideoModel:
         self.is_run = description.is_run
         self.recipe = description.recipe
         self.settings = description.recipe.run
-        self.store_settings = description.store_settings
-        self.min_store_size = 0  # Frames that were shrunk below this short side must be decoded again.
+        self.min_store_size = self.settings.min_store_size
+        store_size = max(description.store_settings.size, self.min_store_size)
+        self.store_settings = replace(description.store_settings, size=store_size)
         self.training = description.training
         self.index_folder = description.index_folder
         self.classes = list(description.classes)
@@ -80,6 +83,7 @@ class VideoModel:
         self._lock = threading.RLock()
         self._abilities: frozenset[Ability] | None = None
         self._vocabulary: frozenset[str] | None = None
+        self._text_tower: TextTower | None = None
 
         # A text tower can take seconds to build, so a model that is opened for video puts that off.
         self._networks: InferenceNetworks | None = None
@@ -89,10 +93,10 @@ class VideoModel:
             self._networks = restore_networks(saved, device)
             self.encoder = self._networks.encoder
         self.dimensions = self.encoder.width
-        register_crop_hook(self.encoder, self.settings.size)
+        register_crop_hook(self.encoder, self.settings.framing)
         num_frames = self.settings.frames + self.encoder.view.extra_frames
-        self.network = VideoNetwork(self.encoder, num_frames, self.settings.size)
-        self.embedder = Embedder(self.settings, device)
+        self.network = VideoNetwork(self.encoder, num_frames, self.settings.framing)
+        self.embedder = Embedder(self.settings, device, is_frozen=description.is_frozen)
         self._decoder = VideoDecoder()
         self.require(ability)
 
@@ -100,7 +104,7 @@ class VideoModel:
         return f"<VideoModel {self.path}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None}  # A lock cannot be pickled.
+        return vars(self) | {"_lock": None, "_text_tower": None}  # A lock cannot be pickled, and a tower is large.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
@@ -212,6 +216,14 @@ class VideoModel:
             return self._networks
 
     @property
+    def text_tower(self) -> TextTower | None:
+        """The text encoder of named weights, if they have one. It is loaded on first use."""
+        with self._lock:
+            if self._text_tower is None and self.description.text_source:
+                self._text_tower = TextTower(self.description.text_source)
+            return self._text_tower
+
+    @property
     def gpu(self) -> int | None:
         """The index of the CUDA device that the networks are on, or None."""
         if self.device.type != "cuda":
@@ -229,6 +241,10 @@ class VideoModel:
             return self.networks.modality_pairs()
         return []
 
+    def resolve_space(self, space: Modality) -> Modality:
+        """Returns "video" for a space in which videos have their usual vectors, and otherwise that space."""
+        return "video" if space == "text" and self.description.text_source else space
+
     def get_dimensions(self, space: Modality = "video") -> int:
         """Returns the length of the vectors in a space."""
         return self._get_embedding_function(space).width
@@ -237,7 +253,7 @@ class VideoModel:
         """Returns a digest of the recipe keys and weights that shape videos' vectors in a space."""
         # It is not cached, because a user may go on training `encoder`.
         layers: list[nn.Module] = [self.encoder]
-        if space != "video":
+        if self.resolve_space(space) != "video":
             layers += self._get_cross_modal_networks(space).projection_layers("video", space)
         return compute_digest(self.settings, layers)
 
@@ -277,6 +293,8 @@ class VideoModel:
             data: A prepared set that may be the training set of a run that recorded no words.
         """
         self.require("text")
+        if self.description.text_source:  # Its tokeniser takes any wording.
+            return
         if self._vocabulary is None:
             words = text.find_vocabulary(self.description, data)
             if words is None:
@@ -286,9 +304,10 @@ class VideoModel:
 
     def embed_sentences(self, sentences: Sequence[str], other: Modality = "video") -> Vectors:
         """Returns unit vectors (N, D) in the space that text shares with `other`. No word is checked."""
-        networks = self._get_cross_modal_networks("text")
         with self._lock:
-            return text.embed_sentences(networks, sentences, other)
+            if self.text_tower:
+                return self.text_tower.embed(sentences)
+            return text.embed_sentences(self._get_cross_modal_networks("text"), sentences, other)
 
     def embed_audio_file(self, path: Path) -> tuple[Vectors, float]:
         """Returns a file's audio as a unit vector (D,) in the space shared with video, and its seconds."""
@@ -349,7 +368,7 @@ class VideoModel:
         return self.networks
 
     def _get_embedding_function(self, space: Modality) -> EmbeddingFunction:
-        if space == "video":
+        if self.resolve_space(space) == "video":
             return self.encoder
         return ProjectedEncoder(self._get_cross_modal_networks(space), space, self.device)
 

@@ -2,20 +2,22 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vclcli.inference.abilities import suggest_training
+from vclcli.inference.abilities import RECOMMENDED_WEIGHTS, suggest_pretrained, suggest_training
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
 from vclcli.methods.networks import Ability
 from vclcli.support import workspace
-from vclcli.support.errors import UsageError, VclError
+from vclcli.support.errors import NoModelError, UsageError, VclError
 from vclcli.support.files import StrPath, absolute_path
 from vclcli.support.reporting import format_truncated_list, log
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.monitor import has_collapsed
 from vclcli.training.recipes.files import find_recipe
+from vclcli.training.recipes.schema import resolve_recipe
 
 _PRETRAIN_FIX = "Run `vcl pretrain quick`, or give --checkpoint."
 
@@ -35,8 +37,7 @@ def find_run(named: StrPath | None, *verbs: str, fix: str = _PRETRAIN_FIX) -> Pa
         raise UsageError(f"{workspace.home()}: no run here. {fix}")
     if not verbs:
         return _choose_healthy_run(runs)
-    verb_of_run = {run: _read_method_class(run).cli_verb for run in runs}
-    candidates = [run for verb in verbs for run in runs if verb_of_run[run] == verb]
+    candidates = _filter_by_verb(runs, verbs)
     if not candidates:
         raise UsageError(f"{workspace.home()}: no run of `vcl {verbs[0]}` here. {fix}")
     return _choose_healthy_run(candidates)
@@ -47,10 +48,13 @@ def find_run_with_ability(named: StrPath | None, ability: Ability) -> Path:
     if named is not None:
         return absolute_path(named)
     runs = workspace.list_newest_first(workspace.CHECKPOINT_FILE)
-    candidates = [run for run in runs if ability in _read_method_class(run).abilities]
-    if not candidates:
-        raise UsageError(f"{workspace.home()}: no run here suits this. {suggest_training(ability)}")
-    return _choose_healthy_run(candidates)
+    if ability == "video":
+        candidates = _filter_by_verb(runs, ("pretrain", "finetune"))
+    else:
+        candidates = [run for run in runs if _has_ability(run, ability)]
+    if candidates:
+        return _choose_healthy_run(candidates)
+    raise _build_no_run_error(ability)
 
 
 def format_run_names(checkpoints: list[Path]) -> list[str]:
@@ -58,6 +62,33 @@ def format_run_names(checkpoints: list[Path]) -> list[str]:
     paths = [path.parent if path.name == workspace.CHECKPOINT_FILE else path for path in checkpoints]
     name_counts = Counter(path.name for path in paths)
     return [path.name if name_counts[path.name] == 1 else os.path.relpath(path) for path in paths]
+
+
+def _build_no_run_error(ability: Ability) -> UsageError:
+    advice = _PRETRAIN_FIX if ability == "video" else suggest_training(ability)
+    message = f"{workspace.home()}: no run here suits this. {advice}".strip()
+    flags = ["--weights", RECOMMENDED_WEIGHTS]
+    if ability == "classes":
+        message += f" {suggest_pretrained()} It needs the names of your --classes."
+        return NoModelError(message, [*flags, "--classes", "NAME", "--classes", "OTHER"])
+    if ability in ("video", "image", "text"):
+        return NoModelError(f"{message} {suggest_pretrained()}", flags)
+    return UsageError(message)
+
+
+def _filter_by_verb(runs: list[Path], verbs: Sequence[str]) -> list[Path]:
+    verb_of_run = {run: _read_method_class(run).cli_verb for run in runs}
+    return [run for verb in verbs for run in runs if verb_of_run[run] == verb]
+
+
+def _has_ability(run: Path, ability: Ability) -> bool:
+    method = _read_method_class(run)
+    if ability != "image":
+        return ability in method.abilities
+    with suppress(VclError):
+        file = find_recipe(run / workspace.RECIPE_FILE)
+        return method.cli_verb != "track" and resolve_recipe(file.name, file.values(), run, {}).run.reads_stills
+    return False
 
 
 def _choose_healthy_run(runs: list[Path]) -> Path:

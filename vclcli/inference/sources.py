@@ -11,6 +11,7 @@ from vclcli.support import workspace
 from vclcli.support.files import StrPath
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.pretrained.frozen import load_frozen_encoder
+from vclcli.training.recipes.run_settings import RunSettings
 
 
 def read_model(path: Path) -> SavedModel:
@@ -60,6 +61,17 @@ def read_named_weights(weights: StrPath, settings: Mapping[str, object] | None) 
         path=Path(weights),
         recipe=frozen.recipe,
         index_folder=workspace.home() / "indexes",
+        store_settings=_choose_store_settings(frozen.recipe.run),
         recorded_videos=tuple(frozen.trained_on),
+        is_frozen=True,
+        text_source=frozen.text_source,
     )
     return SavedModel(description, frozen.encoder.state_dict(prefix="encoder."))
+
+
+def _choose_store_settings(settings: RunSettings) -> StoreSettings:
+    """Returns how videos are decoded for named weights. An image model needs only the frames that it reads."""
+    if not settings.hf_config:
+        return StoreSettings()
+    reads_single_frames = settings.frames == 1 and settings.reads_stills
+    return StoreSettings(settings.short_side, sampled_frames=settings.test_clips if reads_single_frames else 0)

@@ -31,6 +31,7 @@ ENCODER_KEYS = (
     "test_crop",
     "interpolation",
     "test_clips",
+    "min_change",
     "second_look",
 )
 # A feature extractor takes a function of clips and the indices of N training samples. It returns the

@@ -1,7 +1,7 @@
 """The errors that users see. Each message names the file, the cause and the fix."""
 
 import errno
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from functools import wraps
 from pathlib import Path
@@ -38,6 +38,18 @@ class UsageError(VclError):
 
 class MissingMethodError(UsageError):
     """A run was trained with a method from a package that is not installed."""
+
+
+class NoModelError(UsageError):
+    """The workspace holds no run that suits a command, but a pretrained model would.
+
+    Attributes:
+        flags: The flags to add to the command, which then prints itself with them.
+    """
+
+    def __init__(self, message: str, flags: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.flags = list(flags)
 
 
 class NewerFormatError(VclError):

@@ -1,6 +1,7 @@
 """Writes a run's encoder or classifier as ONNX and as safetensors."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from vclcli.inference.export_format import (
     build_export_description,
     write_safetensors,
 )
-from vclcli.inference.loading import read_model_with_warnings
+from vclcli.inference.loading import check_model_choice, read_model_with_warnings
 from vclcli.inference.model import VideoModel
 from vclcli.inference.run_lookup import find_run
+from vclcli.inference.sources import read_named_weights
 from vclcli.support import workspace
 from vclcli.support.errors import require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, atomic_write, write_text
@@ -22,6 +24,7 @@ from vclcli.support.outputs import check_output_files
 from vclcli.support.reporting import log
 from vclcli.tasks.export.onnx_graph import export_onnx
 from vclcli.training.pretrained.files import BACKBONE_SUFFIX, build_trained_on_metadata
+from vclcli.training.pretrained.hf_folder import HF_PREFIX
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class ExportResult:
     Attributes:
         onnx: The ONNX model, which includes its preprocessing, or None if it was not asked for.
         safetensors: The weights of the encoder or the classifier, or None if they were not asked for.
-        backbone: The backbone's weights under torchvision's or timm's own key names. It is None if the
+        backbone: The backbone's weights under the key names of torchvision, timm or transformers. It is None if the
             backbone is not one of theirs, or if no safetensors were asked for.
         description: The JSON file that describes the model and its preprocessing.
         dimensions: The length of the model's vectors.
@@ -48,7 +51,12 @@ class ExportResult:
 
 @translate_os_errors
 def export(
-    checkpoint: StrPath | None = None, out: StrPath | None = None, *, overwrite: bool = False
+    checkpoint: StrPath | None = None,
+    out: StrPath | None = None,
+    *,
+    weights: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+    overwrite: bool = False,
 ) -> ExportResult:
     """Writes a run's encoder or classifier as ONNX and as safetensors, with a JSON description.
 
@@ -56,18 +64,25 @@ def export(
         checkpoint: The run or the export to write. By default it is the workspace's newest run.
         out: A folder for both formats, or a `.onnx` or `.safetensors` file for that format alone. By default
             it is a new folder under the workspace's `exports`.
+        weights: Pretrained weights to write in place of `checkpoint`, as `load` takes them.
+        settings: Recipe keys for `weights`, such as `{"size": 224}`.
         overwrite: Whether files that exist may be replaced.
 
     Returns:
         The paths of the files, with the model's dimensions and classes.
     """
-    saved = read_model_with_warnings(find_run(checkpoint))
+    check_model_choice(checkpoint, weights, settings)
+    if weights:
+        saved = read_named_weights(weights, {"precision": "fp32", **(settings or {})})
+    else:
+        saved = read_model_with_warnings(find_run(checkpoint))
     if saved.description.classes:
         model = VideoModel(saved, torch.device("cpu"), "classes")
     else:
         model = VideoModel(saved.to_encoder_only(), torch.device("cpu"))
     named_path = absolute_path(out) if out else None
-    with workspace.reserve_output_path(named_path, f"exports/{model.path.parent.name}") as out_path:
+    name = model.path.name.replace(":", "-") if weights else model.path.parent.name
+    with workspace.reserve_output_path(named_path, f"exports/{name}") as out_path:
         result = _plan_files(model, out_path)
         _write_files(model, result, overwrite)
     return result
@@ -108,7 +123,7 @@ def _write_files(model: VideoModel, files: ExportResult, overwrite: bool) -> Non
     # The two formats may be written one after the other, and then share an identical description.
     if not (files.description.is_file() and files.description.read_bytes() == json_text.encode()):
         outputs.append(files.description)
-    check_output_files(outputs, [model.path], overwrite=overwrite)
+    check_output_files(outputs, [str(model.path).removeprefix(HF_PREFIX)], overwrite=overwrite)
 
     if files.onnx:
         log.info("Tracing the network, and checking its ONNX form.")

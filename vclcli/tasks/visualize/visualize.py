@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from vclcli.data.build.footage import open_footage
 from vclcli.data.build.loose import decode_one_to_store
 from vclcli.data.store.entry_format import StoreSettings
 from vclcli.data.store.lookup import open_data
-from vclcli.inference.loading import open_model
+from vclcli.inference.loading import check_model_choice, open_model
 from vclcli.inference.model import VideoModel
 from vclcli.inference.run_lookup import find_run, format_run_names
 from vclcli.methods import METHODS
@@ -47,11 +49,12 @@ class _Kind(NamedTuple):
     max_runs: int
 
 
+_MODEL_ARGUMENTS = {"--checkpoint", "--weights", "--set"}
 _KINDS = {
-    "kernels": _Kind(_ANIMATION_SUFFIXES, {"--checkpoint"}, MAX_RUNS),
-    "activations": _Kind(_ANIMATION_SUFFIXES, {"a video", "--checkpoint"}, MAX_RUNS),
-    "embedding": _Kind((".html", ".htm", ".png"), {"--checkpoint", "--data", "--seed"}, 1),
-    "views": _Kind(_ANIMATION_SUFFIXES, {"--recipe", "--set", "--checkpoint", "--data", "--seed"}, 1),
+    "kernels": _Kind(_ANIMATION_SUFFIXES, _MODEL_ARGUMENTS, MAX_RUNS),
+    "activations": _Kind(_ANIMATION_SUFFIXES, {"a video", *_MODEL_ARGUMENTS}, MAX_RUNS),
+    "embedding": _Kind((".html", ".htm", ".png"), {*_MODEL_ARGUMENTS, "--data", "--seed"}, 1),
+    "views": _Kind(_ANIMATION_SUFFIXES, {"--recipe", *_MODEL_ARGUMENTS, "--data", "--seed"}, 1),
 }
 
 
@@ -76,6 +79,7 @@ def visualize(
     checkpoint: StrPath | Sequence[StrPath] | None = None,
     data: StrPath | None = None,
     recipe: StrPath | None = None,
+    weights: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     out: StrPath | None = None,
     seed: int | None = None,
@@ -92,10 +96,12 @@ def visualize(
         checkpoint: The run or export to draw. By default it is the workspace's newest run. `kernels` and
             `activations` show up to 12 side by side. `views` takes only its recipe.
         data: The prepared set for `embedding` and `views`. By default it is the workspace's newest, or the
-            run's training set if the workspace has none.
+            run's training set if the workspace has none. `embedding` also takes a folder of videos.
         recipe: The name or YAML file of the recipe whose `views` to draw. Without this or a `checkpoint`, it
             is `quick`.
-        settings: Recipe keys for `views` and the values to give them, as with `--set`.
+        weights: Pretrained weights to draw in place of `checkpoint`, as `load` takes them. `views` shows the
+            recipe as it would train them.
+        settings: Recipe keys for `views` or for `weights`, and the values to give them, as with `--set`.
         out: The file to write. Its suffix chooses a picture (`.png`), a video (`.mp4`) or a page (`.html`).
             By default it is a video in the workspace, or a page for `embedding`, which cannot be a video.
         seed: The seed that chooses the samples of `embedding` and `views`.
@@ -112,12 +118,15 @@ def visualize(
         "--checkpoint": runs,
         "--data": data,
         "--recipe": recipe,
+        "--weights": weights,
         "--set": settings,
         "--seed": seed,
     }
     _check_kind(kind, [name for name, value in arguments.items() if value], len(runs))
     require(seed is None or seed >= 0, "--seed must be at least 0.")
     require(not (recipe and runs), "--recipe and --checkpoint each name a recipe. Give only one.")
+    check_model_choice(runs, weights, None if kind == "views" else settings)
+    open_models = partial(_open_models, runs, weights, settings, device)
     if kind == "activations":
         require(bool(video), "Name a video: vcl visualize activations clip.mp4")
 
@@ -125,16 +134,17 @@ def visualize(
     with workspace.reserve_output_path(resolve_output_file(out, *suffixes), kind, suffixes[0]) as path:
         check_output_files([path], [video], overwrite=overwrite)
         if kind == "kernels":
-            write_animation(path, build_kernel_animation(_open_models(runs, device)))
+            write_animation(path, build_kernel_animation(open_models()))
         elif kind == "activations":
             assert video
-            _write_activations(path, _open_models(runs, device), absolute_path(video))
+            _write_activations(path, open_models(), absolute_path(video))
         elif kind == "embedding":
-            (model,) = _open_models(runs, device).values()
+            (model,) = open_models().values()
             _write_embedding(path, model, data, seed or 0)
         else:
             run = runs[0] if runs else None
-            _write_views(path, recipe or _DEFAULT_RECIPE, run, data, merge_overrides(settings, seed=seed))
+            overrides = merge_overrides(settings, seed=seed, weights=weights)
+            _write_views(path, recipe or _DEFAULT_RECIPE, run, data, overrides)
     # A recorded output may be replaced without --overwrite. A video never may, whoever wrote it.
     if path.suffix.lower() != ".mp4":
         record_output(path)
@@ -152,8 +162,13 @@ def _check_kind(kind: str, given_arguments: list[str], num_runs: int) -> None:
     )
 
 
-def _open_models(runs: list[StrPath], device: str) -> dict[str, VideoModel]:
-    """Opens each named run once, or else the workspace's newest, and returns them by their captions."""
+def _open_models(
+    runs: list[StrPath], weights: StrPath | None, settings: Mapping[str, object] | None, device: str
+) -> dict[str, VideoModel]:
+    """Opens the weights, or each named run once, or else the newest run. The keys are their captions."""
+    if weights:
+        model = open_model(weights=weights, settings=settings, device=device)
+        return {model.path.name: model}
     paths = list(dict.fromkeys(absolute_path(run) for run in runs))
     if not paths:
         paths = [find_run(None)]
@@ -170,7 +185,7 @@ def _write_activations(path: Path, models: dict[str, VideoModel], video_path: Pa
 
 
 def _write_embedding(path: Path, model: VideoModel, data: StrPath | None, seed: int) -> None:
-    prepared = open_data(data, model.training.data)
+    prepared = open_footage(data, model, model.training.data)
     check_output_not_source(path, prepared.paths)
     write_embedding_map(path, prepared, model.embed_samples, seed)
 

@@ -16,6 +16,7 @@ from vclcli.data.store.locks import StoreReadLock
 from vclcli.data.store.lookup import open_data
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Samples
+from vclcli.data.store.shrunk import require_store_size
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
 from vclcli.support import distributed
@@ -147,6 +148,7 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
 def check_settings(recipe: Recipe, overrides: Mapping[str, Any], data: PreparedData) -> None:
     """Checks that each override has an effect, and that the set's frames are large enough for the recipe."""
     recipe.check_overrides_used(overrides)
+    require_store_size(data, recipe.run.min_store_size)
     size = recipe.run.size
     stored_size = data.store_settings.size
     require(

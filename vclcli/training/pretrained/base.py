@@ -46,7 +46,7 @@ class WeightProvider(ABC):
     def default_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the recipe values that suit the weights, in view of those that the user has `given`."""
 
-    def frozen_settings(self) -> dict[str, Any]:
+    def frozen_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the values that replace those of `default_settings` when the weights are not trained."""
         return {}
 

@@ -17,8 +17,8 @@ from vclcli.training.recipes.run_settings import RunSettings
 
 _LEARNING_RATE = 0.00002  # A transformer forgets at the rate that suits a CNN.
 _IMAGE_SETTINGS = {"backbone": "hf_image", "frames": 1, "fps": 4, "test_clips": 4, "batch_size": 16}
-# Without training, a high rate costs nothing, and lets a short sample give all its frames.
-_FROZEN_IMAGE_SETTINGS = {"fps": 25}
+_FROZEN_FPS = 25  # Without training, a high rate costs nothing, and lets a short sample give all its frames.
+_MIN_CHANGE = 0.04
 # Both VideoMAE and V-JEPA 2 are evaluated on clips that span 64 frames of a video at 30 fps.
 _CLIP_SECONDS = 64 / 30
 _MAX_TEST_CLIPS = 3
@@ -52,8 +52,12 @@ class HfProvider(WeightProvider):
         settings |= self._suggest_video_settings(given) if self._family.reads_video else _IMAGE_SETTINGS
         return settings | self._suggest_framing(given) | {"hf_config": format_config(self.folder.vision_config)}
 
-    def frozen_settings(self) -> dict[str, Any]:
-        return {} if self._family.reads_video else _FROZEN_IMAGE_SETTINGS
+    def frozen_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        if self._family.reads_video:
+            return {}
+        # Whoever names a precision wants the library's own vectors, and so every frame.
+        is_exact = str(given.get("precision", "auto")).lower() != "auto"
+        return {"fps": _FROZEN_FPS, "min_change": 0 if is_exact else _MIN_CHANGE}
 
     def load_tensors(self, settings: RunSettings) -> dict[str, Tensor]:
         return extract_weights(self.folder.load_network(self._family.network_class, self.folder.vision_config))

@@ -49,7 +49,7 @@ def load_frozen_encoder(weights: StrPath, settings: Mapping[str, object] | None 
     require(name.lower() not in NULL_STRINGS, f"'{name}' names no weights. Name a model or a file.")
     overrides = merge_overrides(settings, weights=name)
     provider = open_weights(name)
-    suggested = provider.default_settings(overrides) | provider.frozen_settings()
+    suggested = provider.default_settings(overrides) | provider.frozen_settings(overrides)
     defaults = {key: value for key, value in suggested.items() if key in _USED_KEYS and key not in overrides}
     recipe = resolve_recipe("frozen", defaults | {"steps": 1}, name, overrides)  # A recipe needs a duration.
     training_keys = recipe.to_dict().keys() - _USED_KEYS

@@ -95,6 +95,11 @@ class RunSettings(Settings):
         description="The greatest number of evenly spaced clips that are averaged into a sample's embedding "
         "or prediction.",
     )
+    min_change: Fraction = Field(
+        0,
+        description="The share of the picture that must change for a CPU to embed a frame, where a clip is "
+        "one frame. A frame that changes less gets the embedding of the one before it. 0 embeds every frame.",
+    )
     second_look: bool = Field(
         False,
         description="Whether to use test-time augmentation: each clip is also embedded mirrored, with its "
@@ -244,6 +249,13 @@ class RunSettings(Settings):
         return Framing(self.size, self.short_side, self.test_crop, self.interpolation)
 
     @property
+    def reads_stills(self) -> bool:
+        """Whether the encoder sees each frame alone, so that a still image is a fair input."""
+        backbone, view = BACKBONES[self.backbone], VIEWS[self.view]
+        reads_motion = view.reads_flow or view.extra_frames > 0
+        return (self.frames == 1 or backbone.is_per_frame) and not reads_motion and not backbone.reads_points
+
+    @property
     def min_store_size(self) -> int:
         """The short side, in pixels, below which the stored frames must not have been shrunk."""
         return self.short_side if self.hf_config else 0
@@ -254,6 +266,8 @@ class RunSettings(Settings):
             unused["image_model"] = f"backbone is {self.backbone}"
         elif self.hf_config:
             unused["image_model"] = "the image model is one of transformers"
+        if self.frames > 1 or not self.reads_stills:
+            unused["min_change"] = "a clip is more than one frame"
         if self.view == "flow":
             unused["second_look"] = "view is flow"
         return unused

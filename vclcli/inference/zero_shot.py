@@ -1,0 +1,66 @@
+"""Classifies vectors by the names of the classes alone, with a model that has learned from text."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from vclcli.data.loading.sampling import FloatArray
+from vclcli.inference.model import VideoModel
+from vclcli.inference.search.knn import Vectors, l2_normalize
+from vclcli.support.errors import require
+
+MAX_CLASSES = 10_000
+# A pretrained model has seen captions, and a bare name is an unusual one.
+_TEMPLATES = ("{}", "a photo of {}.", "a video of {}.")
+_TRAINED_LOGIT_SCALE = 1 / 0.07  # This is CLIP's starting value, for a run, which learns none.
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+
+
+def parse_classes(classes: str | Sequence[str]) -> list[str]:
+    """Checks the names of the classes, and returns them without repeats. A lone name is split at commas."""
+    names = [classes] if isinstance(classes, str) else list(classes)
+    if len(names) == 1:
+        names = [name for name in names[0].split(",") if name.strip()]
+    require(all(name.strip() for name in names), "One of the --classes is empty. Give each a name.")
+    distinct: dict[str, str] = {}
+    for name in names:
+        distinct.setdefault(to_words(name).casefold(), name.strip())
+    require(
+        len(distinct) >= 2,
+        "Give two or more --classes to choose between. To find one thing, use `vcl retrieve --text`.",
+    )
+    require(len(distinct) <= MAX_CLASSES, f"Give at most {MAX_CLASSES:,} --classes.")
+    return list(distinct.values())
+
+
+def to_words(name: str) -> str:
+    """Returns a name such as `WalkingWithDog` or `push_ups` with spaces between its words."""
+    if " " not in name.strip():
+        name = _CAMEL_CASE_BREAK.sub(" ", name)
+    return " ".join(name.replace("_", " ").split())
+
+
+class ZeroShotClassifier:
+    """Compares the vectors of samples with those of the classes' names.
+
+    Attributes:
+        classes: The names, in the order of the probabilities.
+    """
+
+    def __init__(self, model: VideoModel, classes: Sequence[str]) -> None:
+        self.classes = list(classes)
+        phrases = [to_words(name) for name in classes]
+        model.check_words(phrases)
+        tower = model.text_tower
+        templates = _TEMPLATES if tower else ("{}",)
+        vectors = model.embed_sentences([template.format(phrase) for phrase in phrases for template in templates])
+        self._vectors = l2_normalize(vectors.reshape(len(phrases), len(templates), -1).sum(axis=1))
+        self._logit_scale = tower.logit_scale if tower else _TRAINED_LOGIT_SCALE
+
+    def compute_probabilities(self, vectors: Vectors) -> FloatArray:
+        """Returns the probabilities (N, classes) of unit vectors (N, D) in the space shared with text."""
+        logits = self._logit_scale * (vectors @ self._vectors.T).astype(np.float64)
+        probabilities: FloatArray = softmax(logits, axis=1)
+        return probabilities

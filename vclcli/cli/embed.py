@@ -7,9 +7,9 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
+from vclcli.cli.footage_options import FootageOption
 from vclcli.cli.options import (
     CheckpointOption,
-    DataOption,
     DeviceOption,
     DevicesOption,
     JsonOption,
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def embed(
-    data: DataOption = None,
+    data: FootageOption = None,
     checkpoint: CheckpointOption = None,
     out: Annotated[
         Path | None, Option(help="The NumPy .npz file to write.", show_default="in the workspace")

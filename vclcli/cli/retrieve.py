@@ -8,9 +8,9 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
+from vclcli.cli.footage_options import FootageOption, WhereOption
 from vclcli.cli.options import (
     CheckpointOption,
-    DataOption,
     DeviceOption,
     JsonOption,
     OverridesOption,
@@ -31,7 +31,7 @@ _SEEN = "Seen in training, so no true score"
 
 
 def retrieve(
-    data: DataOption = None,
+    data: FootageOption = None,
     checkpoint: CheckpointOption = None,
     k: Annotated[
         list[int] | None,
@@ -46,9 +46,9 @@ def retrieve(
     query: Annotated[
         list[str] | None,
         Option(
-            metavar="VIDEO...",
-            help="Search for videos like these files, or like those in these folders. Give - to read their "
-            "paths from stdin.",
+            metavar="FILE...",
+            help="Search for videos like these videos or photos, or like those in these folders. Give - to "
+            "read their paths from stdin.",
         ),
     ] = None,
     text: Annotated[
@@ -62,6 +62,7 @@ def retrieve(
             help="Search for videos that match the audio in these files. The model must know audio.",
         ),
     ] = None,
+    where: WhereOption = None,
     exact: Annotated[
         bool,
         Option(
@@ -80,9 +81,9 @@ def retrieve(
     overwrite: OverwriteOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Measure a model's retrieval recall, or search by video, text or audio.
+    """Measure a model's retrieval recall, or search by video, photo, text or audio.
 
-    With --query, --text or --audio, it lists the nearest samples of the prepared set.
+    With --query, --text or --audio, it lists the nearest samples of a prepared set or a folder.
 
     Otherwise it measures recall at k (R@k) on the test videos: by class, and between modalities.
     """
@@ -95,6 +96,7 @@ def retrieve(
             text=text or (),
             audio=expand_stdin_paths(audio or []),
             k=k[0] if k else 5,
+            where=where or (),
             exact=exact,
             html=html,
             weights=weights,
@@ -103,7 +105,7 @@ def retrieve(
             overwrite=overwrite,
         )
         if not matches:
-            log.warning("The data holds nothing but the query itself.")
+            log.warning("%s nothing but the query itself.", "--where leaves" if where else "The data holds")
         if json:
             for match in matches:
                 output.print_json(match)
@@ -111,6 +113,7 @@ def retrieve(
             _print_matches(matches)
             _report_devices([match.device for match in matches])
     else:
+        require(not where, "--where filters a search, not recall. Give it with --query, --text or --audio.")
         result = vclcli.retrieve(
             data,
             checkpoint,
@@ -192,7 +195,7 @@ def _print_matches(matches: "list[Match]") -> None:
             output.print_line()
         if end > 0:
             output.print_line(f"Query: {output.format_path(query)}  {format_time_range(start, end)}")
-        else:  # A sentence has no times.
+        else:  # A sentence and a photo have no times.
             output.print_line(f"Query: {query}")
         output.print_table(headings, [_format_match(match) for match in query_matches], ">><<<")
 

@@ -1,7 +1,7 @@
 """Embeds stored samples. Encoders that take the same clips share one pass, so each is decoded once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Protocol
@@ -29,6 +29,10 @@ from vclcli.training.networks import build_encoder
 from vclcli.training.recipes.run_settings import RunSettings
 
 _MAX_CALIBRATION_CLIPS = 256
+
+# It is called after each batch with the samples, the number of them that are finished, and a function that
+# waits for the device and returns the first encoder's sum of directions for every sample (N, D).
+EmbeddingObserver = Callable[[Sequence[Sample], int, Callable[[], Vectors]], None]
 
 
 class EmbeddingFunction(Protocol):
@@ -96,19 +100,23 @@ class Embedder:
 
     @torch.inference_mode()
     def embed(
-        self, encoders: Sequence[tuple[Path, EmbeddingFunction]], samples: Sequence[Sample]
+        self,
+        encoders: Sequence[tuple[Path, EmbeddingFunction]],
+        samples: Sequence[Sample],
+        observer: EmbeddingObserver | None = None,
     ) -> list[Vectors]:
         """Embeds each sample as the mean direction of its evenly spread, centre-cropped clips.
 
         Args:
             encoders: Each encoder, after the path of its model, which error messages name.
             samples: The N samples to embed.
+            observer: A function that may save the vectors that are finished.
 
         Returns:
             For each encoder, unit vectors of shape (N, D).
         """
         functions = [encoder for _, encoder in encoders]
-        sums = self._sum_directions(functions, samples, self._dtype)
+        sums = self._sum_directions(functions, samples, self._dtype, observer)
         # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
         overflowed = np.flatnonzero(np.any([~np.isfinite(total).all(axis=1) for total in sums], axis=0))
         if self._dtype == torch.float16 and len(overflowed) > 0:
@@ -123,7 +131,11 @@ class Embedder:
         return [l2_normalize(total) for total in sums]
 
     def _sum_directions(
-        self, encoders: Sequence[EmbeddingFunction], samples: Sequence[Sample], dtype: torch.dtype
+        self,
+        encoders: Sequence[EmbeddingFunction],
+        samples: Sequence[Sample],
+        dtype: torch.dtype,
+        observer: EmbeddingObserver | None = None,
     ) -> list[Vectors]:
         """Returns, for each encoder, the sum (N, D) of the unit vectors of each sample's clips."""
         sums = [SampleSums(len(samples), encoder.width) for encoder in encoders]
@@ -135,6 +147,8 @@ class Embedder:
                     with autocast_to(dtype, self._device):
                         features = encoder(clips).float()
                     total.add(sample_indices, normalize(features, dim=1))
+                if observer:  # The last sample of a batch may have more clips in the next.
+                    observer(samples, int(sample_indices[-1]), sums[0].fetch)
             return [total.fetch() for total in sums]
 
 

@@ -22,7 +22,13 @@ from vclcli.inference.abilities import describe_missing_ability, find_abilities
 from vclcli.inference.classifier import compute_probabilities
 from vclcli.inference.description import SavedModel
 from vclcli.inference.digest import compute_digest
-from vclcli.inference.embedder import Embedder, EmbeddingFunction, ProjectedEncoder, read_eval_clips
+from vclcli.inference.embedder import (
+    Embedder,
+    EmbeddingFunction,
+    EmbeddingObserver,
+    ProjectedEncoder,
+    read_eval_clips,
+)
 from vclcli.inference.heatmaps import Heatmap, HeatmapEstimator
 from vclcli.inference.network import VideoNetwork, register_crop_hook
 from vclcli.inference.restore import restore_networks
@@ -241,19 +247,21 @@ class VideoModel:
             layers += self._get_cross_modal_networks(space).projection_layers("video", space)
         return compute_digest(self.settings, layers)
 
-    def embed_samples(self, samples: Sequence[Sample], space: Modality = "video") -> Vectors:
+    def embed_samples(
+        self, samples: Sequence[Sample], space: Modality = "video", observer: EmbeddingObserver | None = None
+    ) -> Vectors:
         """Returns a unit vector for each sample (N, D). The work is shared among the processes."""
         self.require(space)
         if distributed.world_size() > 1:
             parts = distributed.scatter_gather(
-                _embed_part, samples, self._to_saved(), self.device.type, space
+                _embed_part, samples, self._to_saved(), self.device.type, space, observer
             )
             return np.concatenate(parts)
         if len(samples) > _MAX_QUERY_SAMPLES:
             tune_for_throughput(self.device)
-            return self._embed_here(samples, space)
+            return self._embed_here(samples, space, observer)
         with pause_kernel_search():  # cuDNN would search again in each new thread of a server.
-            return self._embed_here(samples, space)
+            return self._embed_here(samples, space, observer)
 
     def classify_samples(self, samples: Sequence[Sample]) -> FloatArray:
         """Returns each sample's class probabilities (N, classes). The work is shared among the processes."""
@@ -353,9 +361,12 @@ class VideoModel:
             return self.encoder
         return ProjectedEncoder(self._get_cross_modal_networks(space), space, self.device)
 
-    def _embed_here(self, samples: Sequence[Sample], space: Modality) -> Vectors:
+    def _embed_here(
+        self, samples: Sequence[Sample], space: Modality, observer: EmbeddingObserver | None = None
+    ) -> Vectors:
         with self._evaluating():
-            (vectors,) = self.embedder.embed([(self.path, self._get_embedding_function(space))], samples)
+            encoders = [(self.path, self._get_embedding_function(space))]
+            (vectors,) = self.embedder.embed(encoders, samples, observer)
         return vectors
 
     def _classify_here(self, samples: Sequence[Sample]) -> FloatArray:
@@ -376,10 +387,16 @@ class VideoModel:
         return self._decoder.decode_one(absolute_path(video), self.store_settings).samples()
 
 
-def _embed_part(samples: Sequence[Sample], saved: SavedModel, device_type: str, space: Modality) -> Vectors:
+def _embed_part(
+    samples: Sequence[Sample],
+    saved: SavedModel,
+    device_type: str,
+    space: Modality,
+    observer: EmbeddingObserver | None,
+) -> Vectors:
     model = VideoModel(saved, choose_device(device_type), space)
     tune_for_throughput(model.device)
-    return model._embed_here(samples, space)
+    return model._embed_here(samples, space, observer)
 
 
 def _classify_part(samples: Sequence[Sample], saved: SavedModel, device_type: str) -> FloatArray:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from vclcli.media.names import AUDIO_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, get_suffix
+from vclcli.media.names import AUDIO_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, get_suffix, is_stack
 
 _AUDIO_FOLDER_NAMES = ("audio", "Audio", "sound", "sounds")
 _SUBTITLE_SUFFIXES = (".srt", ".vtt")
@@ -29,6 +29,12 @@ def find_sidecar_audio(image: Path) -> Path | None:
             if os.path.isfile(path):
                 return path
     return None
+
+
+def is_photo(path: Path) -> bool:
+    """Returns whether a path is a still picture. One with an audio file is a video, and so is a stack."""
+    is_image = get_suffix(path.name) in IMAGE_SUFFIXES and os.path.isfile(path)
+    return is_image and not find_sidecar_audio(path) and not is_stack(path)
 
 
 def find_audio_folders(folder: Path) -> list[Path]:

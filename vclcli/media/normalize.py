@@ -75,10 +75,10 @@ class FrameNormalizer:
 
     def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
         """Converts the next frame, in the orientation that it states or inherits."""
-        self.skip(frame)
+        self.follow_orientation(frame)
         return self.convert(frame)
 
-    def skip(self, frame: av.VideoFrame) -> None:
+    def follow_orientation(self, frame: av.VideoFrame) -> None:
         """Takes note of the next frame's orientation, which later frames may inherit."""
         self._orientation = read_orientation(frame, self._orientation)
 

@@ -13,6 +13,7 @@ from vclcli.media.normalize import FrameNormalizer
 from vclcli.media.pictures import decode_all_frames, translate_conversion_errors
 from vclcli.media.slots import find_centre_frame
 from vclcli.media.source import SourceDecoder
+from vclcli.media.transparency import flatten_on_white
 
 _MAX_HELD_BYTES = 128 * 2**20  # A source whose frames fit in this is decoded once, and any other twice.
 
@@ -61,14 +62,14 @@ class PlainSampler:
     def read(self, numbers: Sequence[int]) -> Iterator[av.VideoFrame]:
         """Yields the pictures of the frames that have these strictly rising numbers."""
         wanted = set(numbers)
+        is_still = self.source.timeline.num_frames == 1
         frames: Iterable[av.VideoFrame] = self._held or self._open()
         with translate_conversion_errors():
             for number, frame in enumerate(frames):
                 self._on_progress()
+                self.normalizer.follow_orientation(frame)
                 if number in wanted:
-                    yield self.normalizer(frame)
-                else:
-                    self.normalizer.skip(frame)
+                    yield self.normalizer.convert(flatten_on_white(frame) if is_still else frame)
                 if number == numbers[-1]:
                     return
         raise UnreadableVideoError("it changed while it was read; try again", permanent=False)

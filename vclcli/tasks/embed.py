@@ -86,13 +86,13 @@ def embed(
     devices: int | None = None,
     overwrite: bool = False,
 ) -> Embeddings:
-    """Computes a vector for each video of a prepared set, or for each segment of a long one.
+    """Computes a vector for each video of a set or a folder, or for each segment of a long one.
 
     The vectors are also kept in the model's search index, so a later call embeds only new and changed videos.
 
     Args:
-        data: The prepared set. The default is the newest in the workspace, or else the set that the model was
-            trained on.
+        data: A prepared set, or a folder of videos. The default is the newest set in the workspace, or else
+            the set that the model was trained on.
         checkpoint: A run or an export. The default is the newest run in the workspace.
         out: A NumPy `.npz` file to write the result to. By default none is written.
         weights: The name of a timm model or a file of weights, to use as they are in place of `checkpoint`.

@@ -14,6 +14,7 @@ import torch
 
 import vclcli
 from tests.kit.commands import TINY
+from tests.kit.frozen import list_frame_model_flags
 from tests.release.make import QUERY
 from vclcli.inference.search import index
 from vclcli.inference.search.ivf import IvfIndex
@@ -35,6 +36,13 @@ def release(tmp_path):
 def read_arrays(path):
     with np.load(path) as arrays:
         return dict(arrays)
+
+
+def file_under_name(data):
+    """Gives the workspace's only index the name that vcl 0.1 gave to one of the weights `model.pth`."""
+    (path,) = Path("vcl-work/indexes").iterdir()
+    place = hashlib.sha256(os.fsencode(data / "model.pth")).hexdigest()[:8]
+    return path.rename(path.with_name(f"{data.name}-{place}.npz"))
 
 
 def test_the_indexes_of_the_release_are_reused_and_rewritten(release):
@@ -76,7 +84,7 @@ def test_an_index_in_format_1_of_named_weights_is_spot_checked(vcl, data, needs,
     command = ["embed", "--data", data, "--weights", needs("adapt")["weights"]]
     command += [word for setting in settings for word in ("--set", setting)]
     assert "Indexing 12 samples" in vcl(*command).stderr
-    (path,) = Path("vcl-work/indexes").iterdir()
+    path = file_under_name(data)
     stored = read_arrays(path) | {"format": 1, "model": "of the whole recipe"}
     if not same_vectors:
         stored["vectors"] = np.roll(stored["vectors"], 1, axis=1)
@@ -97,3 +105,12 @@ def test_only_a_key_that_shapes_vectors_voids_an_index(vcl, data, run):
     assert embeds_again_with()
     assert not embeds_again_with(workers=3, learning_rate=0.5, batch_size=TINY["batch_size"] + 2)
     assert embeds_again_with(test_clips=1)
+
+
+def test_an_index_that_is_filed_under_the_name_of_its_weights_is_kept(vcl, data, needs):
+    def embeds_again(**changes):
+        return "Indexing" in vcl("embed", "--data", data, *list_frame_model_flags(needs, **changes)).stderr
+
+    assert embeds_again()
+    file_under_name(data)
+    assert [embeds_again(), embeds_again(test_clips=1), embeds_again()] == [False, True, False]

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,6 +17,7 @@ from vclcli.data.store.folder import Store
 from vclcli.data.store.reader import StoredVideo
 from vclcli.data.store.samples import Sample
 from vclcli.data.store.segments import list_video_spans
+from vclcli.media.companions import is_photo
 from vclcli.support.errors import VclError, require
 from vclcli.support.reporting import ProgressCallback, format_truncated_list, log
 
@@ -78,6 +80,7 @@ class VideoDecoder:
         settings: StoreSettings,
         *,
         audio_path: Path | None = None,
+        lossless_photos: bool = False,
         on_progress: ProgressCallback | None = None,
     ) -> Generator[DecodedVideo]:
         """Yields the videos in the order of `paths`, while the next few are decoded on all cores.
@@ -88,6 +91,7 @@ class VideoDecoder:
             paths: Files, and folders to search for videos.
             settings: The settings of the store that the entries must match.
             audio_path: A file whose audio replaces that of every video.
+            lossless_photos: Whether a still picture gets a sampled entry, whatever the settings are.
             on_progress: The function that `progress_bar` yields.
 
         Raises:
@@ -95,7 +99,11 @@ class VideoDecoder:
         """
         found = _Sources(paths)
         keys, failures = compute_entry_keys(found.sources, settings, root=None)
-        jobs = (DecodeJob(source, settings, audio_path=audio_path) for source in keys)
+        photo_settings = replace(settings, sampled_frames=1) if lossless_photos else settings
+        jobs = (
+            DecodeJob(source, photo_settings if is_photo(source) else settings, audio_path=audio_path)
+            for source in keys
+        )
 
         def iter_outcomes() -> Generator[DecodedVideo | _Failure]:
             for source, cause in failures.items():

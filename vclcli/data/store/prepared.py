@@ -91,6 +91,11 @@ class PreparedData:
         return parse_store_settings(self.metadata)
 
     @property
+    def source(self) -> str:
+        """The folder or the file that the videos were taken from, or `-` for a sequence of paths."""
+        return str(self.metadata.get("source", "-"))
+
+    @property
     def index_location(self) -> Path:
         """The path that tells this set's search indexes from those of others."""
         return self.folder

@@ -29,6 +29,5 @@ def describe_small_store(data: PreparedData, min_size: int) -> str:
 
 def suggest_prepare(data: PreparedData, size: int) -> str:
     """Returns the command, in backquotes, that stores a set's videos again at another size."""
-    source = str(data.metadata.get("source", "-"))
-    command = shlex.join(["vcl", "prepare", source, "--out", str(data.folder), "--size", str(size)])
-    return f"`{command}`" + (", with the paths of its videos on stdin" if source == "-" else "")
+    command = shlex.join(["vcl", "prepare", data.source, "--out", str(data.folder), "--size", str(size)])
+    return f"`{command}`" + (", with the paths of its videos on stdin" if data.source == "-" else "")

@@ -4,7 +4,8 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from vclcli.inference.model import VideoModel
 from vclcli.inference.search.gallery import Gallery
 from vclcli.inference.search.index import EmbeddingIndex
 from vclcli.inference.search.knn import Ids, Vectors, join_devices
+from vclcli.inference.search.where import Where
 from vclcli.methods.cross_modal import Modality
 from vclcli.support.errors import require
 from vclcli.support.reporting import format_truncated_list
@@ -80,13 +82,14 @@ class Catalogue:
         self._added_items: dict[int, Item] = {}
         self._next_id = len(self._samples)
         self._size = len(self._samples)
+        self._selections: dict[Where, Ids] = {}  # It holds at most the latest filter's ids.
 
     def __len__(self) -> int:
         with self._lock:
             return self._size
 
     def search(
-        self, space: Modality, queries: Vectors, own_files: Sequence[str], k: int
+        self, space: Modality, queries: Vectors, own_files: Sequence[str], k: int, where: Where
     ) -> tuple[list[list[Hit]], str]:
         """Returns up to `k` hits for each query, best first, and the devices that searched.
 
@@ -95,16 +98,20 @@ class Catalogue:
             queries: Unit vectors (Q, D).
             own_files: For each query, the real path of a file that it must not find, or an empty string.
             k: The number of hits wanted for each query.
+            where: The filter that a hit must pass.
         """
         results: list[list[Hit]] = [[] for _ in queries]
         devices = []
         real_path = cache(os.path.realpath)
         with self._lock:
+            selected = self._select(where) if where else None
+            size = self._size if selected is None else len(selected)
             gallery = self._open_gallery(space)
-            pending = list(range(len(queries))) if self._size > 0 else []
+            search = gallery.search if selected is None else partial(gallery.search_among, ids=selected)
+            pending = list(range(len(queries))) if size > 0 else []
             num_neighbours = k + _EXTRA_NEIGHBOURS
             while pending:
-                scores, ids, device = gallery.search(queries[pending], num_neighbours)
+                scores, ids, device = search(queries[pending], num_neighbours)
                 devices.append(device)
                 for query, query_scores, query_ids in zip(
                     pending, scores.tolist(), ids.tolist(), strict=True
@@ -116,7 +123,7 @@ class Catalogue:
                             hits.append(Hit(item, score))
                         if len(hits) == k:
                             break
-                if num_neighbours >= self._size:
+                if num_neighbours >= size:
                     break
                 pending = [query for query in pending if len(results[query]) < k]
                 num_neighbours *= _RETRY_FACTOR
@@ -148,6 +155,18 @@ class Catalogue:
             )
             self._remove(list(by_location))
 
+    def _select(self, where: Where) -> Ids:
+        """Returns the ids of the samples that pass a filter."""
+        if where not in self._selections:
+            data, added = self.data, list(self._added_videos.values())
+            blanks = [""] * len(added)
+            paths = data.paths + [str(video.path) for _, video in added]
+            passes = where.select(paths, data.labels + blanks, data.splits + blanks, data.source)
+            set_ids = np.flatnonzero(passes[self._samples.video_indices] & ~self._is_removed)
+            added_ids = [ids for ids, _ in compress(added, passes[len(data.paths) :])]
+            self._selections = {where: np.concatenate([set_ids, *added_ids])}
+        return self._selections[where]
+
     def _open_gallery(self, space: Modality) -> Gallery:
         if space not in self._galleries:
             index = EmbeddingIndex(self._model, self.data, space, self._samples)
@@ -168,6 +187,7 @@ class Catalogue:
         return location in self._added_videos or len(self._find_set_ids(location)) > 0
 
     def _remove(self, locations: list[str]) -> None:
+        self._selections.clear()
         removed: list[int] = []
         for location in locations:
             set_ids = self._find_set_ids(location)

@@ -1,5 +1,6 @@
 """Holds the vectors of one embedding space in memory, by id, for repeated searches and updates."""
 
+import math
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +16,9 @@ class Gallery(Protocol):
 
     def search(self, queries: Vectors, k: int) -> Neighbours:
         """Returns min(k, N) neighbours of each query (Q, D)."""
+
+    def search_among(self, queries: Vectors, k: int, ids: Ids) -> Neighbours:
+        """Returns min(k, M) neighbours of each query (Q, D) among these ids (M,), all of which it holds."""
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
         """Adds vectors (M, D) under ascending ids (M,), which are above all that it has ever held."""
@@ -41,6 +45,16 @@ class FaissGallery:
         rows = found.find_incomplete_rows()
         return found.fill(rows, self._search_on_cpu(queries[rows], k)) if len(rows) > 0 else found
 
+    def search_among(self, queries: Vectors, k: int, ids: Ids) -> Neighbours:
+        import faiss
+
+        # Only FAISS's indexes on the CPU take a selector.
+        is_selected = np.zeros(int(ids.max()) + 1, bool)
+        is_selected[ids] = True
+        bitmap = np.packbits(is_selected, bitorder="little")
+        selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+        return self._search_on_cpu(queries, min(k, len(ids)), selector, len(ids) / self._index.ntotal)
+
     def add(self, vectors: Vectors, ids: Ids) -> None:
         self._index.add_with_ids(vectors, ids)
         if self._mirror is not None:
@@ -51,16 +65,23 @@ class FaissGallery:
         if self._mirror is not None:
             self._mirror.remove(ids)
 
-    def _search_on_cpu(self, queries: Vectors, k: int) -> Neighbours:
+    def _search_on_cpu(
+        self, queries: Vectors, k: int, selector: Any = None, share: float = 1.0
+    ) -> Neighbours:
+        """Searches the vectors that a FAISS `selector` admits, which are this `share` of all."""
         import faiss
 
-        scores, ids = self._index.search(queries, k)
+        index = self._index
+        parameters: Any = faiss.SearchParametersIVF() if is_ivf(index) else faiss.SearchParameters()
+        parameters.sel = selector
+        if is_ivf(index):  # It probes more cells, so as to meet as many candidates as without a selector.
+            parameters.nprobe = min(index.nlist, math.ceil(index.nprobe / share))
+        scores, ids = index.search(queries, k, params=parameters)
         # The cells that an IVF index probes may hold fewer than k vectors. Such a query probes every cell.
         incomplete = (ids < 0).any(axis=1)
-        if is_ivf(self._index) and incomplete.any():
-            all_cells = faiss.SearchParametersIVF()
-            all_cells.nprobe = self._index.nlist
-            scores[incomplete], ids[incomplete] = self._index.search(queries[incomplete], k, params=all_cells)
+        if is_ivf(index) and incomplete.any():
+            parameters.nprobe = index.nlist
+            scores[incomplete], ids[incomplete] = index.search(queries[incomplete], k, params=parameters)
         return Neighbours(scores, ids, "cpu")
 
 
@@ -78,6 +99,10 @@ class ArrayGallery:
 
         scores, rows = find_nearest_neighbours(torch.from_numpy(self._vectors), torch.from_numpy(queries), k)
         return Neighbours(scores.numpy(), self._ids[rows.numpy()], "cpu")
+
+    def search_among(self, queries: Vectors, k: int, ids: Ids) -> Neighbours:
+        selected = np.isin(self._ids, ids)
+        return ArrayGallery(self._vectors[selected], self._ids[selected]).search(queries, k)
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
         self._vectors = np.concatenate([self._vectors, vectors])

@@ -1,7 +1,6 @@
 """Caches the vectors of one model on one prepared set, on disk, so that no sample is embedded twice."""
 
 import hashlib
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +29,7 @@ from vclcli.inference.search.formats import (
 )
 from vclcli.inference.search.gallery import FaissGallery, Gallery, build_exact_gallery
 from vclcli.inference.search.ivf import RECALL_K, IvfIndex
+from vclcli.inference.search.journal import JournalWriter, delete_journal, read_journal
 from vclcli.inference.search.knn import Ids, Vectors, can_use_faiss
 from vclcli.methods.cross_modal import Modality
 from vclcli.support import workspace
@@ -38,9 +38,7 @@ from vclcli.support.reporting import log, pluralize
 from vclcli.support.temporary import remove_stale_partials
 
 MAX_EXACT_SAMPLES = 100_000
-# A large set is embedded in chunks and saved after each, so that a kill loses little work.
-_MIN_CHUNK_SAMPLES = 20_000
-_MAX_CHUNKS = 10
+_CHUNK_SAMPLES = 250_000  # The embedder holds two more copies of the vectors of one call.
 
 
 class EmbeddingIndex:
@@ -81,9 +79,9 @@ class EmbeddingIndex:
         missing = np.flatnonzero(~is_known)
         if len(missing) > 0:
             log.info("Indexing %s.", pluralize(len(missing), "sample"))
-            num_chunks = min(_MAX_CHUNKS, math.ceil(len(missing) / _MIN_CHUNK_SAMPLES))
-            for rows in np.array_split(missing, num_chunks):
-                self._store(rows, self._model.embed_samples(self.samples[rows], self._space))
+            for rows in _split_between_videos(missing, self.samples.video_indices[missing]):
+                journal = JournalWriter(self._path, self._digest)
+                self._store(rows, self._model.embed_samples(self.samples[rows], self._space, journal))
         return vectors
 
     def add(self, samples: Samples, vectors: Vectors) -> None:
@@ -110,7 +108,9 @@ class EmbeddingIndex:
     def _cache(self) -> tuple[Vectors, NDArray[np.bool_]]:
         """A row for each sample (N, D), and a mask (N,) of the rows that hold their vector."""
         stored = self._upgraded.vectors or read_vectors(self._path)
-        if stored is not None and stored.model == self._digest and len(stored.keys) > 0:
+        parts = [part for part in (stored, *read_journal(self._path)) if part and part.model == self._digest]
+        if any(len(part.keys) > 0 for part in parts):
+            stored = _concatenate(parts)
             rows = _find_keys(self._keys, stored.keys)
             return stored.vectors[rows], rows >= 0
         shape = (len(self.samples), self._model.get_dimensions(self._space))
@@ -123,6 +123,7 @@ class EmbeddingIndex:
         known = slice(None) if is_known.all() else is_known  # A slice avoids a copy of all the vectors.
         with _warn_if_not_saved():
             write_vectors(self._path, StoredVectors(self._digest, self._keys[known], vectors[known]))
+            delete_journal(self._path)
 
     def _open_ivf_index(self) -> IvfIndex:
         """Returns the stored approximate index, which is first updated or rebuilt if the set has changed."""
@@ -180,6 +181,19 @@ def _choose_index_path(model: VideoModel, data: PreparedData, space: Modality, d
     if not by_digest.exists() and by_name.exists() and read_model_digest(by_name) in (digest, None):
         return by_name
     return by_digest
+
+
+def _split_between_videos(rows: Ids, video_indices: Ids) -> list[Ids]:
+    """Splits rows into chunks of about `_CHUNK_SAMPLES`, given the rising index of each one's video."""
+    starts = np.unique(video_indices.searchsorted(video_indices[::_CHUNK_SAMPLES]))
+    return np.split(rows, starts[1:])
+
+
+def _concatenate(parts: list[StoredVectors]) -> StoredVectors:
+    if len(parts) == 1:
+        return parts[0]
+    keys = np.concatenate([part.keys for part in parts])
+    return StoredVectors(parts[0].model, keys, np.concatenate([part.vectors for part in parts]))
 
 
 def _find_keys(wanted: NDArray[np.bytes_], stored: NDArray[np.bytes_]) -> Ids:

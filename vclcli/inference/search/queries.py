@@ -1,4 +1,4 @@
-"""Checks and embeds the queries of a search, which are videos, sentences or audio files."""
+"""Checks and embeds the queries of a search, which are videos, photos, sentences or audio files."""
 
 import os
 from collections.abc import Generator, Sequence
@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from vclcli.data.build.footage import choose_query_settings
+from vclcli.data.build.layouts.scan import scan_folder
 from vclcli.data.build.loose import DecodedVideo, VideoDecoder
 from vclcli.data.store.entry_format import StoreSettings
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Sample
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.knn import Vectors
+from vclcli.media.companions import is_photo
 from vclcli.methods.cross_modal import Modality
+from vclcli.methods.networks import Ability
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath, absolute_path, as_path_list
 from vclcli.support.reporting import progress_bar
@@ -29,15 +32,21 @@ class QueryInputs(NamedTuple):
     space: Modality
     values: list[str]
 
+    @property
+    def ability(self) -> Ability:
+        """What a model must be able to do to embed the queries."""
+        has_photos = self.space == "video" and any(is_photo(absolute_path(name)) for name in self.values)
+        return "image" if has_photos else self.space
+
 
 class Query(NamedTuple):
-    """A sentence, an audio file, a video or one segment of a long video.
+    """A sentence, an audio file, a photo, a video or one segment of a long video.
 
     Attributes:
         name: The sentence, or the path as the user gave it.
         start: Its start in the file, in seconds.
-        end: Its end in the file, in seconds. It is 0 for a sentence.
-        sample: The decoded frames of a video.
+        end: Its end in the file, in seconds. It is 0 for a sentence and for a photo.
+        sample: The decoded frames of a video or a photo.
         own_file: The real path of a video, which the search must not find.
     """
 
@@ -62,7 +71,19 @@ def parse_queries(
         return QueryInputs("text", sentences)
     if audio_paths:
         return QueryInputs("audio", audio_paths)
-    return QueryInputs("video", video_paths)
+    return QueryInputs("video", [name for path in video_paths for name in _list_photos(path) or [path]])
+
+
+def _list_photos(name: str) -> list[str]:
+    """Returns the photos in a folder that holds no videos. Beside videos, pictures are their thumbnails."""
+    folder = absolute_path(name)
+    if not os.path.isdir(folder):
+        return []
+    scan = scan_folder(folder)
+    if not scan.unknown_suffix_paths.issuperset(scan.videos):
+        return []
+    photos = sorted(path for path in scan.ignored if not path.name.startswith(".") and is_photo(path))
+    return [os.path.join(name, path.relative_to(folder)) for path in photos]
 
 
 def embed_queries(
@@ -91,7 +112,8 @@ def decode_in_batches(
     batch: list[DecodedVideo] = []
     batch_bytes = 0
     with progress_bar("Decoding") as show_progress:
-        videos = decoder.decode([absolute_path(path) for path in paths], settings, on_progress=show_progress)
+        sources = [absolute_path(path) for path in paths]
+        videos = decoder.decode(sources, settings, lossless_photos=True, on_progress=show_progress)
         with closing(videos):
             for video in videos:
                 batch.append(video)
@@ -115,6 +137,7 @@ def _embed_video_queries(
                 name = given_names.get(video.path, str(video.path))
                 own_file = os.path.realpath(video.path)
                 for sample in video.samples(number):
-                    queries.append(Query(name, sample.start, sample.end, sample=sample, own_file=own_file))
+                    end = 0.0 if is_photo(video.path) else sample.end
+                    queries.append(Query(name, sample.start, end, sample=sample, own_file=own_file))
                     samples.append(sample)
             yield queries, model.embed_samples(samples)

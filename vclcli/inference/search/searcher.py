@@ -17,6 +17,7 @@ from vclcli.inference.search.queries import (
     embed_queries,
     parse_queries,
 )
+from vclcli.inference.search.where import Where
 from vclcli.methods.cross_modal import Modality
 from vclcli.support.errors import UsageError, require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, as_path_list
@@ -29,7 +30,7 @@ class Match:
     Attributes:
         query: The query's sentence, or its path as it was given.
         query_start: The start of the query in its file, in seconds. Each segment of a long video is a query.
-        query_end: The end of the query in its file, in seconds. It is 0 for a sentence.
+        query_end: The end of the query in its file, in seconds. It is 0 for a sentence and for a photo.
         rank: The position of the match among the query's results, where 1 is the nearest.
         path: The path of the video that was found.
         start: The start of the match in that video, in seconds.
@@ -82,7 +83,7 @@ class Answer(NamedTuple):
 
 
 class Searcher:
-    """Searches a prepared set many times, with the model, the index and the decoders kept in memory.
+    """Searches a set of videos many times, with the model, the index and the decoders kept in memory.
 
     The first query of each kind (video, text or audio) loads its index, and embeds and stores any samples
     that the index lacks. After that, a query costs only its own embedding and the search. If the model is on
@@ -94,8 +95,8 @@ class Searcher:
 
     Args:
         model: The model, from `vclcli.load`.
-        data: The prepared set to search. The default is the newest in the workspace, or else the set that the
-            model was trained on.
+        data: The prepared set or the folder of videos to search. The default is the newest set in the
+            workspace, or else the set that the model was trained on.
         exact: Whether to compare a query with every sample, even in a set of over 100,000 samples. Such a set
             is otherwise searched through an approximate index.
     """
@@ -120,6 +121,7 @@ class Searcher:
         text: str | Sequence[str] = (),
         audio: StrPath | Sequence[StrPath] = (),
         k: int = 5,
+        where: str | Sequence[str] = (),
     ) -> list[Match]:
         """Finds the samples that are nearest to each query. Give only one of `videos`, `text` and `audio`.
 
@@ -127,11 +129,14 @@ class Searcher:
         answered. An unreadable video is skipped with a warning, unless none can be read.
 
         Args:
-            videos: One or more video files, or folders of them.
+            videos: One or more videos or photos, or folders of them. For a photo, the model must have the
+                ability `image`.
             text: One or more sentences. The model must have the ability `text`.
             audio: One or more audio or video files to take audio from. The model must have the ability
                 `audio`.
             k: The number of matches for each query.
+            where: One or more conditions such as `"label=dog"` or `"path!=2024/*"`, which a match must meet.
+                The fields are `path`, `label` and `split`.
 
         Returns:
             The matches of the first query, best first, then those of the second, and so on. An empty list of
@@ -139,10 +144,11 @@ class Searcher:
         """
         check_k_values([k])
         inputs = parse_queries(videos, text, audio)
+        video_filter = Where.parse(where)
         if not inputs.values:
             return []
         matches = []
-        for answer in iter_answers(self, inputs, k):
+        for answer in iter_answers(self, inputs, k, video_filter):
             matches += answer.to_matches()
         return matches
 
@@ -223,13 +229,13 @@ class Searcher:
         return embedded
 
 
-def iter_answers(searcher: Searcher, inputs: QueryInputs, k: int) -> Generator[Answer]:
+def iter_answers(searcher: Searcher, inputs: QueryInputs, k: int, where: Where) -> Generator[Answer]:
     """Yields the answer to each query. A caller that keeps an answer keeps its decoded video in memory."""
     catalogue = searcher._get_catalogue()
-    searcher._model.require(inputs.space)
+    searcher._model.require(inputs.ability)
     with closing(embed_queries(inputs, searcher._model, searcher._decoder, catalogue.data)) as batches:
         for queries, vectors in batches:
             own_files = [query.own_file for query in queries]
-            hits, device = catalogue.search(inputs.space, vectors, own_files, k)
+            hits, device = catalogue.search(inputs.space, vectors, own_files, k, where)
             for query, query_hits in zip(queries, hits, strict=True):
                 yield Answer(query, query_hits, device)

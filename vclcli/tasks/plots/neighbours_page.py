@@ -1,6 +1,6 @@
 """Writes a self-contained HTML page of queries and their nearest neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vclcli.data.store.samples import Sample
@@ -32,16 +32,20 @@ class NeighboursPage:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def add_row(self, query: str, sample: Sample | None, hits: list[Hit], label: str = "") -> None:
+    def add_row(
+        self, query: str, sample: Sample | None, hits: list[Hit], label: str = "", *, is_photo: bool = False
+    ) -> None:
         """Adds a query and its neighbours.
 
         Args:
             query: The query's path or sentence.
-            sample: The query's frames, if it is a video.
+            sample: The query's frames, if it is a video or a photo.
             hits: Its neighbours, best first.
             label: The query's class. If it has one, each neighbour is marked as right or wrong.
+            is_photo: Whether the query is a still picture, which has no times.
         """
-        row = [self._build_card(query, sample, label, score=None)]
+        query_card = self._build_card(query, sample, label, score=None)
+        row = [replace(query_card, time="") if is_photo else query_card]
         for item, score in hits:
             row.append(self._build_card(item.path, item.sample, item.label, score))
         self._rows.append(row)

@@ -14,6 +14,7 @@ from vclcli.support.reporting import escape_control_chars
 
 _THUMBNAIL_FPS = 8
 _THUMBNAIL_SECONDS = 2.0
+_SAMPLED_FPS = 2
 
 
 def write_page(path: Path, package: str, template: str, **values: object) -> None:
@@ -31,12 +32,19 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
 
 
 def encode_thumbnail(sample: Sample, short_side: int = 120) -> str:
-    """Returns the middle two seconds of a sample as a looping WebP, in base64. `short_side` is in pixels."""
+    """Returns a looping WebP of a sample, in base64. `short_side` is in pixels.
+
+    It plays the middle two seconds, or steps through the few pictures of a sampled entry.
+    """
     seconds = min(_THUMBNAIL_SECONDS, sample.end - sample.start)
     start = (sample.start + sample.end - seconds) / 2
     num_frames = max(1, int(seconds * _THUMBNAIL_FPS))
+    times, fps = start + np.arange(num_frames) / _THUMBNAIL_FPS, _THUMBNAIL_FPS
     with sample.open() as video:
-        frames = video.read_frames(start + np.arange(num_frames) / _THUMBNAIL_FPS, short_side)
+        if video.header.is_sampled:
+            first, stop = video.timestamps.searchsorted([sample.start, sample.end])
+            times, fps = video.timestamps[first : max(stop, first + 1)], _SAMPLED_FPS
+        frames = video.read_frames(times, short_side)
     images = [Image.fromarray(frame) for frame in frames.transpose(0, 2, 3, 1)]
 
     buffer = io.BytesIO()
@@ -45,7 +53,7 @@ def encode_thumbnail(sample: Sample, short_side: int = 120) -> str:
         "WEBP",
         save_all=True,
         append_images=images[1:],
-        duration=1000 // _THUMBNAIL_FPS,
+        duration=1000 // fps,
         quality=55,
         method=1,  # This is nearly the fastest of the encoder's methods.
     )

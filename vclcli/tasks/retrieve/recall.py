@@ -82,8 +82,8 @@ def retrieve(
     between modalities, which needs no labels.
 
     Args:
-        data: The prepared set. The default is the newest in the workspace, or else the set that the model was
-            trained on.
+        data: A prepared set, or a folder of videos. The default is the newest set in the workspace, or else
+            the set that the model was trained on.
         checkpoint: A run or an export. The default is the newest run in the workspace.
         k: The numbers of nearest neighbours at which to measure recall.
         html: An HTML page to write, with moving thumbnails of up to 30 test videos and 5 neighbours of each.

@@ -7,6 +7,7 @@ from vclcli.inference.loading import open_model
 from vclcli.inference.search.knn import check_k_values
 from vclcli.inference.search.queries import parse_queries
 from vclcli.inference.search.searcher import Match, Searcher, iter_answers
+from vclcli.inference.search.where import Where
 from vclcli.support.errors import translate_os_errors
 from vclcli.support.files import StrPath
 from vclcli.support.outputs import check_output_files, resolve_output_file
@@ -26,6 +27,7 @@ def search(
     text: str | Sequence[str] = (),
     audio: StrPath | Sequence[StrPath] = (),
     k: int = 5,
+    where: str | Sequence[str] = (),
     exact: bool = False,
     html: StrPath | None = None,
     weights: StrPath | None = None,
@@ -33,20 +35,22 @@ def search(
     device: str = "auto",
     overwrite: bool = False,
 ) -> list[Match]:
-    """Finds the samples of a prepared set that are nearest to each video, sentence or audio file.
+    """Finds the samples of a set of videos that are nearest to each video, photo, sentence or audio file.
 
     Give only one of `queries`, `text` and `audio`. A video never finds its own file. Each call loads the
     model and the index, so use a `Searcher` to search many times.
 
     Args:
-        queries: One or more video files, or folders of them.
-        data: The prepared set to search. The default is the newest in the workspace, or else the set that the
-            model was trained on.
+        queries: One or more videos or photos, or folders of them. A photo needs an image model.
+        data: The prepared set or the folder of videos to search. The default is the newest set in the
+            workspace, or else the set that the model was trained on.
         checkpoint: A run or an export. The default is the newest run in the workspace that can embed the
             queries.
         text: One or more sentences, for a model that has learned from text.
         audio: One or more audio or video files to take audio from, for a model that has learned from audio.
         k: The number of matches for each query.
+        where: One or more conditions such as `"label=dog"` or `"path!=2024/*"`, which a match must meet. The
+            fields are `path`, `label` and `split`.
         exact: Whether to compare a query with every sample, even in a set of over 100,000 samples. Such a set
             is otherwise searched through an approximate index.
         html: An HTML page to write, with moving thumbnails of up to 200 queries and 20 matches for each.
@@ -62,20 +66,22 @@ def search(
     page_path = resolve_output_file(html, ".html", ".htm")
     check_output_files([page_path], overwrite=overwrite)
     inputs = parse_queries(queries, text, audio)
-    model = open_model(checkpoint, ability=inputs.space, weights=weights, settings=settings, device=device)
+    video_filter = Where.parse(where)
+    model = open_model(checkpoint, ability=inputs.ability, weights=weights, settings=settings, device=device)
 
     matches = []
     page = NeighboursPage()
     num_queries = 0
     with (
         Searcher(model, data, exact=exact) as searcher,
-        closing(iter_answers(searcher, inputs, k)) as answers,
+        closing(iter_answers(searcher, inputs, k, video_filter)) as answers,
     ):
         for answer in answers:
             matches += answer.to_matches()
             num_queries += 1
             if page_path and num_queries <= _MAX_PAGE_QUERIES:
-                page.add_row(answer.query.name, answer.query.sample, answer.hits[:_MAX_PAGE_NEIGHBOURS])
+                query, hits = answer.query, answer.hits[:_MAX_PAGE_NEIGHBOURS]
+                page.add_row(query.name, query.sample, hits, is_photo=query.end == 0)
         num_samples = len(searcher)
 
     if page_path:

@@ -1,0 +1,21 @@
+"""The flags of the verbs that read a prepared set or a plain folder of videos."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+FootageOption = Annotated[
+    Path | None,
+    Option(
+        help="Use this folder of videos, or this set that `vcl prepare` wrote.", show_default="the newest set"
+    ),
+]
+WhereOption = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FIELD=PATTERN",
+        help="Keep only the videos whose path, label or split matches, as in --where label=dog or --where "
+        "'path!=2024/*'. Repeat the flag for more conditions.",
+    ),
+]

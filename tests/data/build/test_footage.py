@@ -113,6 +113,16 @@ def test_a_small_store_is_read_from_its_sources_or_refused(vcl, tmp_path):
     require_store_size(PreparedData.open(data.folder), 40)
 
 
+def test_a_video_that_prepare_could_not_reach_stays_too_small(tmp_path):
+    videos.write_videos(tmp_path, "here/1.mp4", "drive/2.mp4")
+    Path("list.csv").write_text("path\nhere/1.mp4\ndrive/2.mp4\n")
+    vclcli.prepare("list.csv", "set", size=16)
+    Path("drive").rename("unplugged")
+    assert vclcli.prepare("list.csv", "set", size=40).videos == 2
+    with pytest.raises(vclcli.VclError, match=r"could not reach.*2\.mp4: it is gone"):
+        open_footage("set", NEEDS)
+
+
 def test_queries_and_added_videos_get_the_pixels_of_the_folder(tmp_path, needs):
     (path,) = videos.write_videos(tmp_path / "videos", "1.mp4")
     vclcli.prepare("videos", "set", size=16)

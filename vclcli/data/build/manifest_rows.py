@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from vclcli.data.build.ingest import IngestResult
 from vclcli.data.build.layouts.listing import Annotations, SourceVideo, VideoListing
 from vclcli.data.store.entry_format import EntryHeader
+from vclcli.data.store.prepared import UNREACHABLE_REASON
 from vclcli.data.store.segments import MIN_SEGMENT_SECONDS, compute_cut_times
 from vclcli.data.store.texts import trim_cues
 from vclcli.media.facts import Cue
 
 LEFT_OUT_COLUMNS = ["path", "kind", "reason"]
 _TRIM_TOLERANCE_SECONDS = 1.0  # A clip that was cut at keyframes runs a little over its range.
-_UNREACHABLE_REASON = "it cannot be reached, so its stored copy is kept"
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def filter_videos(listing: VideoListing, ingested: IngestResult) -> FilteredVide
         kept.append(video)
         if header.source.warning:
             left_out.append(LeftOutRow(path, "warning", header.source.warning))
-    left_out += [LeftOutRow(str(path), "warning", _UNREACHABLE_REASON) for path in ingested.unreachable]
+    left_out += [LeftOutRow(str(path), "warning", UNREACHABLE_REASON) for path in ingested.unreachable]
     left_out += [LeftOutRow(name, "missing", "listed, but not there") for name in listing.missing]
     left_out += [LeftOutRow(str(path), "ignored", "not a video") for path in sorted(listing.ignored, key=str)]
     return FilteredVideos(_add_gaps(kept, ingested.headers), list(dict.fromkeys(left_out)))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 DATA_FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.csv"
 LEFT_OUT_FILE = "left-out.csv"
+UNREACHABLE_REASON = "it cannot be reached, so its stored copy is kept"  # It is a reason in that file.
 STORE_DIR = "store"
 _ROUNDING_SECONDS = 0.001  # The manifest gives times to this precision.
 

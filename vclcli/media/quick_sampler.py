@@ -218,7 +218,8 @@ class QuickSampler:
         pictures, stamps = [], []
         for packet in [*run.packets, None]:
             self._on_progress()
-            is_needed = packet is None or packet.pts in run.wanted
+            # AV1's decoder keeps for good the setting with which it gets its first packet.
+            is_needed = packet is None or packet is run.packets[0] or packet.pts in run.wanted
             decoder.skip_frame = "DEFAULT" if is_needed else "NONREF"
             for frame in decoder.decode(packet):
                 # The copy of the decoder lacks the container's orientation, so that of the first frame must

@@ -39,7 +39,7 @@ def read_numbers(video):
 
 
 def write_numbered(path, parameters=B_FRAMES, codec="libx264"):
-    options = {"crf": "8", f"{codec[3:]}-params": parameters} if parameters else {"qmax": "2"}
+    options = {"crf": "8", f"{codec[3:]}-params": parameters}
     return videos.write_video(path, videos.make_numbered_frames(60), codec=codec, **options)
 
 
@@ -70,6 +70,7 @@ def test_slots_tile_a_span_and_choose_as_a_search_of_all_frames_does(start, seco
         ("a.mp4", B_FRAMES, "libx264"),
         ("a.ts", B_FRAMES, "libx264"),
         ("a.mkv", f"{B_FRAMES}:open-gop=1", "libx264"),
+        ("a.mp4", "keyint=10:lp=1", "libsvtav1"),
         ("a.avi", "bframes=0:keyint=10", "libx264"),
         ("a.mp4", f"{B_FRAMES}:open-gop=1:log-level=none:pools=none", "libx265"),
     ],

@@ -7,7 +7,14 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import CheckpointOption, JsonOption, OverridesOption, OverwriteOption, WeightsOption, parse_overrides
+from vclcli.cli.options import (
+    CheckpointOption,
+    JsonOption,
+    OverridesOption,
+    OverwriteOption,
+    WeightsOption,
+    parse_overrides,
+)
 
 
 def export(
@@ -29,7 +36,9 @@ def export(
     The ONNX model crops and resizes frames itself, so it runs without vcl.
     A JSON file beside it says how many frames to give it, and at what rate.
     """
-    result = vclcli.export(checkpoint, out, weights=weights, settings=parse_overrides(settings), overwrite=overwrite)
+    result = vclcli.export(
+        checkpoint, out, weights=weights, settings=parse_overrides(settings), overwrite=overwrite
+    )
     if json:
         output.print_json(result)
         return

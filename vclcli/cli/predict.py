@@ -6,7 +6,16 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.options import CheckpointOption, DeviceOption, JsonOption, expand_stdin_paths
+from vclcli.cli.footage_options import WhereOption
+from vclcli.cli.options import (
+    CheckpointOption,
+    DeviceOption,
+    JsonOption,
+    OverridesOption,
+    WeightsOption,
+    expand_stdin_paths,
+    parse_overrides,
+)
 from vclcli.support.reporting import format_time_range
 
 
@@ -15,6 +24,14 @@ def predict(
         list[str], Argument(help="The videos to classify, or folders of them. - reads paths from stdin.")
     ],
     checkpoint: CheckpointOption = None,
+    classes: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME...",
+            help="Choose between these classes by their names alone, with no training. The model must know "
+            "text.",
+        ),
+    ] = None,
     k: Annotated[int, Option("--k", "-k", help="List this many of the likeliest classes.")] = 1,
     window: Annotated[
         float | None,
@@ -25,11 +42,24 @@ def predict(
             show_default="a timeline for videos over 30 s",
         ),
     ] = None,
+    where: WhereOption = None,
+    weights: WeightsOption = None,
+    settings: OverridesOption = None,
     device: DeviceOption = "auto",
     json: JsonOption = False,
 ) -> None:
-    """Classify each video, or each segment of a long one, with a fine-tuned model."""
-    predictions = vclcli.predict(expand_stdin_paths(videos), checkpoint, k=k, window=window, device=device)
+    """Classify each video, or each segment of a long one, with a fine-tuned model or by --classes."""
+    predictions = vclcli.predict(
+        expand_stdin_paths(videos),
+        checkpoint,
+        classes=classes or (),
+        k=k,
+        window=window,
+        where=where or (),
+        weights=weights,
+        settings=parse_overrides(settings),
+        device=device,
+    )
     if json:
         for prediction in predictions:
             output.print_json(prediction)

@@ -8,7 +8,7 @@ from vclcli.methods.localizers import LocalizerNetworks
 from vclcli.methods.networks import Ability, InferenceNetworks
 
 RECOMMENDED_WEIGHTS = "hf:google/siglip2-base-patch16-224"
-_RECOMMENDED_DOWNLOAD = "1.5 GB"
+_RECOMMENDED_SIZE = "1.5 GB"
 
 _WHAT_IS_MISSING: dict[Ability, str] = {
     "video": "does not embed video",
@@ -45,18 +45,14 @@ def find_abilities(description: ModelDescription, networks: InferenceNetworks) -
 def describe_missing_ability(description: ModelDescription, ability: Ability) -> str:
     """Returns the error message for a model that is asked for an ability that it lacks."""
     advice = suggest_training(ability)
-    if ability == "classes" and description.text_source:
-        advice = "Name them, as in --classes cooking --classes cycling."
-    elif ability in ("text", "image"):
+    if ability in ("text", "image"):
         advice = f"{advice} {suggest_pretrained()}".strip()
     return f"{description.path}: this model {_WHAT_IS_MISSING[ability]}. {advice}"
 
 
 def suggest_pretrained() -> str:
     """Returns a sentence that names the recommended pretrained model, and the size of its download."""
-    return (
-        f"With no training, use --weights {RECOMMENDED_WEIGHTS}, which downloads {_RECOMMENDED_DOWNLOAD} once."
-    )
+    return f"With no training, use --weights {RECOMMENDED_WEIGHTS}, a download of {_RECOMMENDED_SIZE}."
 
 
 def suggest_training(ability: Ability) -> str:

@@ -1,7 +1,7 @@
 """Embeds stored samples. Encoders that take the same clips share one pass, so each is decoded once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,10 @@ from vclcli.training.networks import build_encoder
 from vclcli.training.recipes.run_settings import RunSettings
 
 _MAX_CALIBRATION_CLIPS = 256
+
+# It is called after each batch with the samples, the number of them that are finished, and a function that
+# waits for the device and returns the first encoder's sum of directions for every sample (N, D).
+EmbeddingObserver = Callable[[Sequence[Sample], int, Callable[[], Vectors]], None]
 
 
 class EmbeddingFunction(Protocol):
@@ -72,7 +76,9 @@ class Embedder:
         self._device = device
         self._dtype = choose_inference_precision(settings.precision, device)
         is_on_cpu = device.type == "cpu"
-        self._min_change = settings.min_change if is_on_cpu and "min_change" not in settings.unused_keys() else 0
+        self._min_change = (
+            settings.min_change if is_on_cpu and "min_change" not in settings.unused_keys() else 0
+        )
         self._fast_copies: FastCopies | None = None
         if is_frozen and is_on_cpu and settings.hf_config and settings.precision == "auto":
             self._fast_copies = FastCopies()
@@ -113,21 +119,27 @@ class Embedder:
 
     @torch.inference_mode()
     def embed(
-        self, encoders: Sequence[tuple[Path, EmbeddingFunction]], samples: Sequence[Sample]
+        self,
+        encoders: Sequence[tuple[Path, EmbeddingFunction]],
+        samples: Sequence[Sample],
+        observer: EmbeddingObserver | None = None,
     ) -> list[Vectors]:
         """Embeds each sample as the mean direction of its evenly spread, centre-cropped clips.
 
         Args:
             encoders: Each encoder, after the path of its model, which error messages name.
             samples: The N samples to embed.
+            observer: A function that may save the vectors that are finished.
 
         Returns:
             For each encoder, unit vectors of shape (N, D).
         """
         functions = [encoder for _, encoder in encoders]
         if self._fast_copies is not None:
-            functions = [self._fast_copies.get(encoder) for encoder in functions]
-        sums = self._sum_directions(functions, samples, self._dtype)
+            functions = [
+                self._fast_copies.get(each) if isinstance(each, ClipEncoder) else each for each in functions
+            ]
+        sums = self._sum_directions(functions, samples, self._dtype, observer)
         # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
         overflowed = np.flatnonzero(np.any([~np.isfinite(total).all(axis=1) for total in sums], axis=0))
         if self._dtype == torch.float16 and len(overflowed) > 0:
@@ -142,7 +154,11 @@ class Embedder:
         return [l2_normalize(total) for total in sums]
 
     def _sum_directions(
-        self, encoders: Sequence[EmbeddingFunction], samples: Sequence[Sample], dtype: torch.dtype
+        self,
+        encoders: Sequence[EmbeddingFunction],
+        samples: Sequence[Sample],
+        dtype: torch.dtype,
+        observer: EmbeddingObserver | None = None,
     ) -> list[Vectors]:
         """Returns, for each encoder, the sum (N, D) of the unit vectors of each sample's clips."""
         sums = [SampleSums(len(samples), encoder.width) for encoder in encoders]
@@ -157,6 +173,8 @@ class Embedder:
                     directions = encode(raw_clips)
                 for total, rows in zip(sums, directions, strict=True):
                     total.add(sample_indices, rows)
+                if observer:  # The last sample of a batch may have more clips in the next.
+                    observer(samples, int(sample_indices[-1]), sums[0].fetch)
             return [total.fetch() for total in sums]
 
     def _encode(

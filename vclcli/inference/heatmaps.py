@@ -37,7 +37,9 @@ class Heatmap(NamedTuple):
 
     def upsample(self, height: int, width: int) -> np.ndarray:
         """Returns the similarity at each pixel of a frame of this size."""
-        return upsample_feature_map(self.cosines, self.input_size, (height, width), are_patches=self.are_patches)
+        return upsample_feature_map(
+            self.cosines, self.input_size, (height, width), are_patches=self.are_patches
+        )
 
 
 class HeatmapEstimator:
@@ -82,7 +84,9 @@ class HeatmapEstimator:
         if not np.isfinite(cosines).all():
             raise VclError(f"{self._model_path}: its maps are NaN. Train with a lower learning_rate.")
         input_size = (clips.shape[3], clips.shape[4])
-        return [Heatmap(one_map, input_size, networks.encoder.backbone.has_patch_cells) for one_map in cosines]
+        return [
+            Heatmap(one_map, input_size, networks.encoder.backbone.has_patch_cells) for one_map in cosines
+        ]
 
     def _read_clip(self, video: StoredVideo, time: float) -> Tensor:
         """Returns the uncropped clip (3, T, H, W) centred on `time`, resized to a whole number of cells."""

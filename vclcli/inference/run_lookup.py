@@ -87,7 +87,9 @@ def _has_ability(run: Path, ability: Ability) -> bool:
         return ability in method.abilities
     with suppress(VclError):
         file = find_recipe(run / workspace.RECIPE_FILE)
-        return method.cli_verb != "track" and resolve_recipe(file.name, file.values(), run, {}).run.reads_stills
+        return (
+            method.cli_verb != "track" and resolve_recipe(file.name, file.values(), run, {}).run.reads_stills
+        )
     return False
 
 

@@ -70,8 +70,10 @@ def read_named_weights(weights: StrPath, settings: Mapping[str, object] | None) 
 
 
 def _choose_store_settings(settings: RunSettings) -> StoreSettings:
-    """Returns how videos are decoded for named weights. An image model needs only the frames that it reads."""
+    """Returns how videos are decoded for named weights. An image model needs only the frames it reads."""
     if not settings.hf_config:
         return StoreSettings()
     reads_single_frames = settings.frames == 1 and settings.reads_stills
-    return StoreSettings(settings.short_side, sampled_frames=settings.test_clips if reads_single_frames else 0)
+    return StoreSettings(
+        settings.short_side, sampled_frames=settings.test_clips if reads_single_frames else 0
+    )

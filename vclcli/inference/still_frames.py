@@ -58,7 +58,9 @@ class StillFrames:
 
     def _find_new(self, sample_indices: IntArray, raw: RawClips) -> NDArray[np.bool_]:
         is_new = np.ones(len(sample_indices), bool)
-        for row, (sample, (height, width)) in enumerate(zip(sample_indices.tolist(), raw.shapes, strict=True)):
+        for row, (sample, (height, width)) in enumerate(
+            zip(sample_indices.tolist(), raw.shapes, strict=True)
+        ):
             frame = raw.pixels[row, :height, :, 0, :width].transpose(0, 1)
             cells = adaptive_avg_pool2d(frame.float(), _CELLS_PER_SIDE)
             if self._last_sample == sample:

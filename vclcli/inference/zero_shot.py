@@ -55,7 +55,9 @@ class ZeroShotClassifier:
         model.check_words(phrases)
         tower = model.text_tower
         templates = _TEMPLATES if tower else ("{}",)
-        vectors = model.embed_sentences([template.format(phrase) for phrase in phrases for template in templates])
+        vectors = model.embed_sentences(
+            [template.format(phrase) for phrase in phrases for template in templates]
+        )
         self._vectors = l2_normalize(vectors.reshape(len(phrases), len(templates), -1).sum(axis=1))
         self._logit_scale = tower.logit_scale if tower else _TRAINED_LOGIT_SCALE
 

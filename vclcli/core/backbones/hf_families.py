@@ -79,7 +79,11 @@ def _encode_vjepa2(net: Any, clips: Tensor) -> Encoded:
 FAMILIES = {
     "siglip_vision_model": Family("SigLIP", "SiglipVisionModel", "SiglipImageProcessor", _encode_siglip),
     "clip_vision_model": Family(
-        "CLIP", "CLIPVisionModelWithProjection", "CLIPImageProcessor", _encode_clip, width_key="projection_dim"
+        "CLIP",
+        "CLIPVisionModelWithProjection",
+        "CLIPImageProcessor",
+        _encode_clip,
+        width_key="projection_dim",
     ),
     "dinov2": Family("DINOv2", "Dinov2Model", "BitImageProcessor", _encode_dinov2),
     "dinov2_with_registers": Family(
@@ -103,7 +107,7 @@ def import_transformers() -> Any:
 
 
 def build_config(values: Mapping[str, Any]) -> Any:
-    """Builds a configuration from its model type's own sizes and switches. Other keys can name code to fetch."""
+    """Builds a configuration from its type's own sizes and switches. Other keys can name code to fetch."""
     for_model = import_transformers().AutoConfig.for_model
     defaults = for_model(values["model_type"]).to_dict()
     safe = {key: value for key, value in values.items() if key in defaults and not key.startswith("_")}

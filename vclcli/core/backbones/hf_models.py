@@ -1,4 +1,4 @@
-"""The backbones that are a vision network from `transformers`: an image model on each frame, or a video model."""
+"""The backbone that is a network from `transformers`: an image model on each frame, or a video model."""
 
 from typing import Any, ClassVar
 
@@ -40,7 +40,7 @@ class HfBackbone(Backbone):
             raise ValueError(f"a patch has {self._frames_per_cell} frames of {config.patch_size} pixels")
         self.net: Any = _drop_predictor(get_network_class(config)(config).float())
         self.upstream_keys = {f"net.{key}": key for key in self.net.state_dict()}
-        self.register_load_state_dict_pre_hook(_rename_weights)
+        self.register_load_state_dict_pre_hook(_rename_weights)  # type: ignore[no-untyped-call]
 
     def compute_grid(self, frames: int, height: int, width: int) -> Grid:
         frames = self._num_frames if self._family.reads_video else frames

@@ -34,8 +34,8 @@ class ExportResult:
     Attributes:
         onnx: The ONNX model, which includes its preprocessing, or None if it was not asked for.
         safetensors: The weights of the encoder or the classifier, or None if they were not asked for.
-        backbone: The backbone's weights under the key names of torchvision, timm or transformers. It is None if the
-            backbone is not one of theirs, or if no safetensors were asked for.
+        backbone: The backbone's weights under the key names of torchvision, timm or transformers. It is None
+            if the backbone is not one of theirs, or if no safetensors were asked for.
         description: The JSON file that describes the model and its preprocessing.
         dimensions: The length of the model's vectors.
         classes: A classifier's class names, in the order of its outputs. The list is empty for other models.

@@ -1,1 +1,1 @@
-"""The verb `predict` classifies new videos with a fine-tuned model."""
+"""The verb `predict` classifies new videos with a fine-tuned model, or by the names of the classes."""

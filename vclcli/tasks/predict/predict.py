@@ -1,26 +1,25 @@
-"""Classifies new videos with a fine-tuned model, as a whole or as a timeline of segments."""
+"""Classifies new videos as a whole, or as a timeline of segments."""
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from vclcli.data.build.loose import DecodedVideo, decode_to_store
 from vclcli.data.loading.sampling import FloatArray
 from vclcli.data.store.samples import Sample
-from vclcli.data.store.segments import LONG_VIDEO_SECONDS, MIN_SEGMENT_SECONDS
+from vclcli.data.store.segments import MIN_SEGMENT_SECONDS
 from vclcli.inference.loading import open_model
-from vclcli.inference.model import VideoModel
 from vclcli.inference.search.knn import check_k_values
+from vclcli.inference.search.where import Where
+from vclcli.inference.zero_shot import parse_classes
+from vclcli.methods.networks import Ability
 from vclcli.support.errors import require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, as_path_list
-from vclcli.support.temporary import temporary_folder
+from vclcli.tasks.predict.scoring import score_by_classifier, score_by_names
 from vclcli.tasks.predict.timeline import segment_timeline
-
-_MIN_DEFAULT_WINDOW_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -49,20 +48,32 @@ def predict(
     videos: StrPath | Sequence[StrPath],
     checkpoint: StrPath | None = None,
     *,
+    classes: str | Sequence[str] = (),
     k: int = 1,
     window: float | None = None,
+    where: str | Sequence[str] = (),
+    weights: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
     device: str = "auto",
 ) -> list[Prediction]:
-    """Classifies videos with a fine-tuned model.
+    """Classifies videos with a fine-tuned model, or by the names of the classes alone.
 
-    The model always answers with one of its own classes, even for footage that shows none of them.
+    The answer is always one of the classes, even for footage that shows none of them.
 
     Args:
         videos: Video files, or folders to search for them. One that cannot be read is skipped with a warning.
-        checkpoint: The run of `finetune`. By default it is the workspace's newest.
+        checkpoint: The run of `finetune` or, with `classes`, a run that has learned from text. By default it
+            is the workspace's newest.
+        classes: Two or more names or descriptions to choose between, for a model that knows text. If `videos`
+            is one folder, its vectors are kept in the index that a search uses.
         k: The number of likeliest classes to give for each video or segment.
         window: The length in seconds of the windows that are classified and then joined into a timeline. By
             default only videos over 30 seconds get a timeline. With 0, each video gets one label.
+        where: One or more conditions such as `"path=2024/*"`, which a video must meet. The fields are `path`,
+            and the `label` and `split` that its folders give it.
+        weights: A pretrained model that knows text, such as `hf:google/siglip2-base-patch16-224`, to use with
+            `classes` in place of `checkpoint`.
+        settings: Recipe keys for `weights`, such as `{"test_clips": 8}`.
         device: The device to run on, such as `cpu` or `cuda`. With `auto`, a GPU is used if there is one.
 
     Returns:
@@ -75,38 +86,31 @@ def predict(
             f"--window must be 0, or {MIN_SEGMENT_SECONDS} s or more.",
         )
     paths = as_path_list(videos)
-    model = open_model(checkpoint, ability="classes", device=device)
+    video_filter = Where.parse(where)
+    names = parse_classes(classes) if classes else []
+    require(
+        bool(names) or not weights,
+        "Pretrained weights know no classes. Name them, as in --classes cooking --classes cycling, or train "
+        "a classifier with `vcl finetune --weights`.",
+    )
+    ability: Ability = "text" if names else "classes"
+    model = open_model(checkpoint, ability=ability, weights=weights, settings=settings, device=device)
 
-    with temporary_folder() as store:
-        decoded = decode_to_store([absolute_path(path) for path in paths], store, model.store_settings)
-        windows_by_video = [
-            video.samples(index, _choose_window_seconds(model, video, window))
-            for index, video in enumerate(decoded)
-        ]
-        probabilities = model.classify_samples([sample for each in windows_by_video for sample in each])
-    video_ends = np.cumsum([len(windows) for windows in windows_by_video])
-    probabilities_by_video = np.split(probabilities, video_ends[:-1])
+    sources = [absolute_path(path) for path in paths]
+    if names:
+        scored = score_by_names(model, names, sources, window, video_filter)
+    else:
+        scored = score_by_classifier(model, sources, window, video_filter)
 
-    given_names = {absolute_path(path): os.fspath(path) for path in paths}
+    given_names = {source: os.fspath(path) for source, path in zip(sources, paths, strict=True)}
     predictions = []
-    for video, windows, window_scores in zip(decoded, windows_by_video, probabilities_by_video, strict=True):
-        name = given_names.get(video.path, str(video.path))
-        segments = [slice(None)] if window == 0 else _segment_each_stretch(windows, window_scores)
-        for segment in segments:
-            predictions += _rank_classes(name, windows[segment], window_scores[segment], model.classes, k)
+    for path, windows, probabilities in scored:
+        name = given_names.get(path, str(path))
+        for segment in [slice(None)] if window == 0 else _segment_each_stretch(windows, probabilities):
+            predictions += _rank_classes(
+                name, windows[segment], probabilities[segment], names or model.classes, k
+            )
     return predictions
-
-
-def _choose_window_seconds(model: VideoModel, video: DecodedVideo, window: float | None) -> float | None:
-    """Returns the `segment` argument with which `DecodedVideo.samples` cuts a video into windows."""
-    if window == 0:
-        return None  # There is no timeline, but a long video is still cut, so that all of it counts.
-    if window is not None:
-        return window
-    if video.header.picture_seconds <= LONG_VIDEO_SECONDS:
-        return 0
-    clip_seconds = round(model.settings.frames / model.settings.fps)
-    return max(_MIN_DEFAULT_WINDOW_SECONDS, clip_seconds)
 
 
 def _segment_each_stretch(windows: list[Sample], probabilities: FloatArray) -> list[slice]:

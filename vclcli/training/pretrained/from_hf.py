@@ -50,7 +50,9 @@ class HfProvider(WeightProvider):
     def default_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         settings = COMMON_SETTINGS | {"learning_rate": _LEARNING_RATE}
         settings |= self._suggest_video_settings(given) if self._family.reads_video else _IMAGE_SETTINGS
-        return settings | self._suggest_framing(given) | {"hf_config": format_config(self.folder.vision_config)}
+        return (
+            settings | self._suggest_framing(given) | {"hf_config": format_config(self.folder.vision_config)}
+        )
 
     def frozen_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if self._family.reads_video:
@@ -60,7 +62,9 @@ class HfProvider(WeightProvider):
         return {"fps": _FROZEN_FPS, "min_change": 0 if is_exact else _MIN_CHANGE}
 
     def load_tensors(self, settings: RunSettings) -> dict[str, Tensor]:
-        return extract_weights(self.folder.load_network(self._family.network_class, self.folder.vision_config))
+        return extract_weights(
+            self.folder.load_network(self._family.network_class, self.folder.vision_config)
+        )
 
     def get_normalization(self, settings: RunSettings) -> Normalization:
         processor = self._processor
@@ -121,7 +125,7 @@ class HfProvider(WeightProvider):
 
 
 def _get_number(given: Mapping[str, Any], key: str, default: int) -> int:
-    """Returns a positive number that the user has set. A wrong value is refused when the recipe is resolved."""
+    """Returns a positive number that the user has set. A wrong value is refused with the recipe."""
     text = str(given.get(key, default))
     return int(text) if text.isdecimal() and int(text) > 0 else default
 

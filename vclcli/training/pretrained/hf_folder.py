@@ -114,7 +114,9 @@ class HfFolder:
 
     def _read_config(self) -> dict[str, Any]:
         path = self.path / CONFIG_FILE
-        require(path.is_file(), f"{self.name}: it has no {CONFIG_FILE}. Name a model that transformers saved.")
+        require(
+            path.is_file(), f"{self.name}: it has no {CONFIG_FILE}. Name a model that transformers saved."
+        )
         values = read_json(path, _MAX_CONFIG_BYTES, "Download or save the model again")
         kind = str(values.get("model_type", "unknown")) if isinstance(values, dict) else "unknown"
         require(

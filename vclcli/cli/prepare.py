@@ -12,6 +12,7 @@ from vclcli.cli import output
 from vclcli.cli.options import ColumnOption, DevicesOption, JsonOption, expand_stdin_paths
 from vclcli.data.build.decoder_pool import DEFAULT_STALL_TIMEOUT
 from vclcli.data.store.entry_format import StoreSettings
+from vclcli.data.store.transcripts import DEFAULT_TRANSCRIBER
 from vclcli.support.reporting import format_truncated_list, log, pluralize
 
 if TYPE_CHECKING:
@@ -80,6 +81,21 @@ def prepare(
     shots: Annotated[
         bool | None, Option(help="Also cut videos at hard cuts between shots.", show_default="no-shots")
     ] = None,
+    transcribe: Annotated[
+        bool | None,
+        Option(
+            help="Let Whisper write timed captions for the videos that have speech, and neither subtitles "
+            "nor listed captions.",
+            show_default="no-transcribe",
+        ),
+    ] = None,
+    transcriber: Annotated[
+        str | None,
+        Option(
+            help="Transcribe with this Whisper model: a name on the Hugging Face hub, or a folder.",
+            show_default=DEFAULT_TRANSCRIBER,
+        ),
+    ] = None,
     workers: Annotated[
         int | None, Option(help="Decode with this many processes.", show_default="one for each core")
     ] = None,
@@ -117,6 +133,8 @@ def prepare(
         frame_rate=frame_rate,
         segment=segment,
         shots=shots,
+        transcribe=transcribe,
+        transcriber=transcriber,
         workers=workers,
         devices=devices,
         timeout=timeout,
@@ -161,6 +179,11 @@ def _print_summary(result: "PrepareResult") -> None:
         output.print_line(
             f"Videos with audio: {result.with_sound:,}; with captions or subtitles: {result.with_text:,}"
         )
+    if result.transcriber:
+        output.print_line(
+            f"Videos with model-made captions from {result.transcriber}: {result.with_transcript:,}; "
+            f"without speech: {result.without_speech:,}"
+        )
 
     if result.classes:
         names = format_truncated_list(result.class_names, _MAX_CLASSES_SHOWN)
@@ -170,7 +193,8 @@ def _print_summary(result: "PrepareResult") -> None:
     if result.classes_from_folders:
         output.print_line("These are the folders' names. If the folders are not classes, add --no-labels.")
 
-    output.print_line(
+    files = (
         f"Files: {result.decoded:,} decoded, {result.unchanged:,} unchanged, {result.removed:,} removed, "
         f"{len(result.skipped):,} skipped, {result.ignored:,} ignored (not video)"
     )
+    output.print_line(f"{files}; {result.transcribed:,} transcribed" if result.transcriber else files)

@@ -10,6 +10,7 @@ from vclcli.data.build.layouts.lists.context import ListContext
 from vclcli.data.build.layouts.split import DEFAULT_TEST_FRACTION, RandomSplit
 from vclcli.data.store.entry_format import StoreSettings
 from vclcli.data.store.prepared import DATA_FORMAT_VERSION, parse_store_settings
+from vclcli.data.store.transcripts import DEFAULT_TRANSCRIBER
 from vclcli.support.errors import require
 from vclcli.support.files import absolute_path
 from vclcli.support.version import __version__
@@ -35,6 +36,8 @@ class PrepareOptions:
     frame_rate: float = StoreSettings.frame_rate
     shots: bool = StoreSettings.shots
     segment: float | None = None
+    transcribe: bool = False
+    transcriber: str = DEFAULT_TRANSCRIBER
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any], *, has_labels: bool) -> "PrepareOptions":
@@ -59,6 +62,8 @@ class PrepareOptions:
             frame_rate=store.frame_rate,
             shots=store.shots,
             segment=metadata.get("segment"),
+            transcribe=options.get("transcribe", cls.transcribe),
+            transcriber=options.get("transcriber", cls.transcriber),
         )
 
     @property
@@ -118,6 +123,8 @@ class PrepareOptions:
                 "labels": self.labels,
                 "test_share": self.test_share,
                 "seed": self.seed,
+                "transcribe": self.transcribe,
+                "transcriber": self.transcriber,
             },
             "mounts": mounts,
         }

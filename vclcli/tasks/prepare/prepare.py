@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
@@ -14,7 +14,7 @@ from vclcli.data.build.history import write_history
 from vclcli.data.build.ingest import IngestResult, collect_garbage, ingest
 from vclcli.data.build.layouts.find import find_videos
 from vclcli.data.build.layouts.frame_ranges import convert_frame_ranges, require_plausible_seconds
-from vclcli.data.build.layouts.listing import VideoListing
+from vclcli.data.build.layouts.listing import SourceVideo, VideoListing
 from vclcli.data.build.layouts.offline import find_mount_points, find_unreachable
 from vclcli.data.build.manifest_rows import (
     LEFT_OUT_COLUMNS,
@@ -32,6 +32,7 @@ from vclcli.data.store.locks import has_readers
 from vclcli.data.store.manifest import MANIFEST_COLUMNS, write_table
 from vclcli.data.store.segments import MIN_SEGMENT_SECONDS
 from vclcli.data.store.texts import TEXT_COLUMNS, TEXT_FILE, read_texts
+from vclcli.media.facts import Cue
 from vclcli.support import distributed, workspace
 from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath, absolute_path, lock_folder, write_json
@@ -39,6 +40,7 @@ from vclcli.support.outputs import check_output_folder
 from vclcli.support.reporting import format_truncated_list, log
 from vclcli.tasks.prepare.output_folder import PrepareDestination
 from vclcli.tasks.prepare.previous import PreviousState
+from vclcli.tasks.prepare.transcription import Transcription, drop_transcribed, transcribe_videos
 
 MAX_DECODE_WORKERS = 1024
 
@@ -60,7 +62,11 @@ class PrepareResult:
         segments: The number of samples after long videos are cut. A video that is not cut counts as one.
         between: How many of the videos are unlabelled gaps between the time ranges that a list names.
         with_sound: The number of videos that have audio.
-        with_text: The number of videos that have captions or subtitles.
+        with_text: The number of videos that have captions, subtitles or a transcript.
+        with_transcript: How many of those have a transcript, which a model made.
+        without_speech: The number of videos that were listened to for a transcript, and have no speech.
+        transcriber: The model that made the transcripts, or None if the set is not transcribed.
+        transcribed: The number of files whose speech this call transcribed.
         decoded: The number of files that this call decoded, because they were new or had changed.
         unchanged: The number of files that were stored already.
         removed: The number of files that the set held before this call, and that it dropped.
@@ -81,6 +87,10 @@ class PrepareResult:
     between: int
     with_sound: int
     with_text: int
+    with_transcript: int
+    without_speech: int
+    transcriber: str | None
+    transcribed: int
     decoded: int
     unchanged: int
     removed: int
@@ -105,6 +115,8 @@ def prepare(
     frame_rate: float | None = None,
     segment: float | None = None,
     shots: bool | None = None,
+    transcribe: bool | None = None,
+    transcriber: StrPath | None = None,
     workers: int | None = None,
     devices: int | None = None,
     timeout: float = DEFAULT_STALL_TIMEOUT,
@@ -114,7 +126,8 @@ def prepare(
     """Decodes videos into a prepared set, or brings an existing set up to date.
 
     Only new and changed files are decoded, and the sources are never changed. The set remembers the arguments
-    from `splits` to `shots`: one that is None keeps its remembered value, or takes its default in a new set.
+    from `splits` to `transcriber`: one that is None keeps its remembered value, or takes its default in a new
+    set.
 
     Args:
         source: A folder of videos, a list of videos (CSV, text, JSON or ELAN), one video, or a sequence of
@@ -134,6 +147,10 @@ def prepare(
         segment: The length in seconds of the segments into which videos are cut, or 0 to keep them whole.
             By default, videos of over 30 seconds are cut into segments of 10.
         shots: Whether to also cut videos at hard cuts between shots. The default is False.
+        transcribe: Whether Whisper writes timed captions for the videos that have speech, and neither
+            subtitles nor listed captions. The default is False, unless `transcriber` is given.
+        transcriber: The Whisper model, as a name on the Hugging Face hub or a folder. The default is
+            `openai/whisper-base`.
         workers: The number of decoder processes. The default is one for each core.
         devices: The number of ranks to start on this machine, which share the videos among them.
         timeout: The number of seconds without a decoded frame after which a file is skipped.
@@ -154,6 +171,8 @@ def prepare(
         "frame_rate": frame_rate,
         "segment": segment,
         "shots": shots,
+        "transcribe": True if transcriber and transcribe is None else transcribe,
+        "transcriber": _resolve_model(transcriber) if transcriber else None,
     }
     given = {name: value for name, value in flags.items() if value is not None}
     _check_ranges(given, workers, timeout)
@@ -198,6 +217,12 @@ def prepare(
             causes = [f"{row.path}: {row.reason}" for row in filtered.left_out if row.kind != "missing"]
             raise VclError(f"No video could be read. {format_truncated_list(causes)}.")
 
+        subtitles = _collect_subtitles(filtered, ingested, folder)
+        speech = Transcription()
+        if options.transcribe:
+            speech = transcribe_videos(videos, ingested, subtitles, Store(store), options.transcriber)
+            previous = previous.reload_if_changed()
+
         records, absent_records, random_split = previous.reconcile(videos, ingested, options, given)
         rows = [
             build_manifest_row(
@@ -205,7 +230,7 @@ def prepare(
             )
             for video in videos
         ]
-        texts = _collect_texts(filtered, ingested, folder)
+        texts = _build_texts(videos, ingested, subtitles | speech.cues)
         mounts = set(find_mount_points(paths))
         if ingested.unreachable:
             mounts.update(previous.mounts)
@@ -225,6 +250,7 @@ def prepare(
     if options.labels and not listing.labels_from_lists:
         folder_labels = {record.from_source["label"] for record in records if record.from_source}
     dropped_paths = {record.path for record in absent_records if record.present}
+    has_speech = [bool(text) for video, text in zip(videos, texts, strict=True) if video.path in speech.cues]
     return PrepareResult(
         data=folder,
         videos=len(rows),
@@ -237,6 +263,10 @@ def prepare(
         between=sum(video.is_gap for video in videos),
         with_sound=sum(row["sound"] == "yes" for row in rows),
         with_text=sum(1 for text_rows in texts if text_rows),
+        with_transcript=has_speech.count(True),
+        without_speech=has_speech.count(False),
+        transcriber=options.transcriber if options.transcribe else None,
+        transcribed=speech.num_transcribed,
         decoded=ingested.num_decoded,
         unchanged=len(ingested.headers) - ingested.num_decoded,
         removed=len(dropped_paths - {row["path"] for row in rows}),
@@ -245,6 +275,11 @@ def prepare(
         warnings=[Problem(row.path, row.reason) for row in filtered.left_out if row.kind == "warning"],
         missing=listing.missing,
     )
+
+
+def _resolve_model(name: StrPath) -> str:
+    """Returns a folder's absolute path, which a later call finds from anywhere, or else the name as it is."""
+    return str(absolute_path(name)) if os.path.exists(absolute_path(name)) else str(name)
 
 
 def _check_ranges(flags: dict[str, Any], workers: int | None, timeout: float) -> None:
@@ -297,16 +332,27 @@ def _list_videos(
     return listing
 
 
-def _collect_texts(filtered: FilteredVideos, ingested: IngestResult, folder: Path) -> list[list[_TextRow]]:
-    """Returns each video's rows of the text table, and adds faulty subtitle files to `filtered.left_out`."""
-    cues, problems = ingested.collect_subtitles(folder / prepared.STORE_DIR)
+def _collect_subtitles(
+    filtered: FilteredVideos, ingested: IngestResult, folder: Path
+) -> dict[Path, list[Cue]]:
+    """Returns each source's subtitles, and adds faulty subtitle files to `filtered.left_out`."""
+    store = Store(folder / prepared.STORE_DIR)
+    cues, problems = ingested.collect_subtitles(store.folder)
     if ingested.unreachable and (folder / TEXT_FILE).exists():
         stored = read_texts(folder / TEXT_FILE)
         for path in ingested.unreachable:
-            cues[path] = stored[ingested.keys[path]]
+            key = ingested.keys[path]
+            cues[path] = drop_transcribed(stored[key], store.get_path(key)) if stored[key] else []
     filtered.left_out += [LeftOutRow(str(file), "warning", reason) for file, reason in problems.items()]
+    return cues
+
+
+def _build_texts(
+    videos: Sequence[SourceVideo], ingested: IngestResult, cues: Mapping[Path, list[Cue]]
+) -> list[list[_TextRow]]:
+    """Returns each video's rows of the text table."""
     texts = []
-    for video in filtered.kept:
+    for video in videos:
         path = video.path
         texts.append(build_text_rows(video, ingested.headers[path], ingested.keys[path], cues.get(path, [])))
     return texts

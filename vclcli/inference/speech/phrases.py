@@ -21,7 +21,7 @@ _TIMING_ERROR_SECONDS = 0.3
 # Whisper learned from subtitles, which describe sounds as "[Music]", "(applause)" or "*laughs*".
 _SOUND_DESCRIPTION = re.compile(r"\[.*?\]|\(.*?\)|\uff08.*?\uff09|\u3010.*?\u3011|\*.*?\*|[\u2669-\u266c]")
 # The stops of Chinese and Japanese need no space after them.
-_SENTENCE_END = re.compile(r"(?<=[.!?\u061f\u0964] )|(?<=[\u3002\uff01\uff1f])")
+_SENTENCE_END = re.compile(r"(?<=[.!?\u061f\u0964])(?= )|(?<=[\u3002\uff01\uff1f])(?= ?\w)")
 
 
 class Phrase(NamedTuple):

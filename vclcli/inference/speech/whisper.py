@@ -36,6 +36,7 @@ class Whisper:
         self._processor, self._model = _load(name)
         self._model.to(device, choose_inference_precision("auto", device)).eval()
         config = self._model.generation_config
+        config.return_dict_in_generate = True  # As an argument alone, it makes transformers 4 warn.
         # A model for English alone takes no language.
         self._languages: dict[str, int] = config.lang_to_id if config.is_multilingual else {}
         # The vocabulary holds text, then the end token, other special tokens, and last the timestamps.
@@ -95,7 +96,6 @@ class Whisper:
             return_timestamps=True,
             # A second pass would hear only the margin after the last phrase, and invent words for it.
             force_unique_generate_call=True,
-            return_dict_in_generate=True,
             output_scores=True,
         )
         tokens = output.sequences[:, -len(output.scores) :]

@@ -11,7 +11,7 @@ from vclcli.support.reporting import log, pluralize
 
 _DATA_WITH_MODALITY = {
     "audio": "videos with an audio track, or pictures with an audio file of the same name",
-    "text": "videos with subtitles, or a list with a caption column",
+    "text": "videos with subtitles, narrated videos with --transcribe, or a list with a caption column",
 }
 
 

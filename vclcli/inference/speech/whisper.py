@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Any, cast
 
 import torch
-import transformers
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput
 
+from vclcli.core.backbones.hf_families import import_transformers
 from vclcli.inference.speech.phrases import Phrase
 from vclcli.inference.speech.voice import Waveform
 from vclcli.media.facts import AUDIO_SAMPLE_RATE
@@ -127,9 +127,7 @@ class Whisper:
 
 def _load(name: str) -> tuple[Any, Any]:
     """Returns the processor and the model. The weights are fetched only if the model is a Whisper."""
-    library: Any = transformers
-    library.utils.logging.disable_progress_bar()
-    library.utils.logging.set_verbosity_error()
+    library = import_transformers()
     try:
         config, _ = library.WhisperConfig.get_config_dict(name)
         if config.get("model_type") != "whisper":

@@ -11,7 +11,7 @@ import onnxruntime
 from measure import benchmark_folder, build_parser, check_at_most
 
 import vclcli
-from vclcli.core.backbones import BACKBONES
+from vclcli.core.backbones import BACKBONES, list_backbones
 from vclcli.core.backbones.pooling import POOLINGS
 from vclcli.core.views import VIEWS
 
@@ -21,7 +21,7 @@ VIDEO_STRIDE = 7  # This takes 3 of the 20 videos.
 
 def list_overrides() -> list[str]:
     """Returns one `KEY=VALUE` for each part. The backbones' runs cover the recipe's own pooling and view."""
-    overrides = [f"backbone={name}" for name in BACKBONES]
+    overrides = [f"backbone={name}" for name in BACKBONES if name not in list_backbones("transformers")]
     overrides += [f"pooling={name}" for name in POOLINGS if name != "mean"]
     for name, view in VIEWS.items():
         if name != "difference" and not view.reads_flow:

@@ -1,3 +1,4 @@
+import functools
 import io
 import itertools
 import os
@@ -127,3 +128,11 @@ def voices(tmp_path_factory):
         rows.append(f"{tint}{seed}.mp4,{split},something {tint}")
     (root / "list.csv").write_text("\n".join(rows))
     return vclcli.prepare(root / "list.csv", tmp_path_factory.mktemp("voiced")).data
+
+
+@pytest.fixture(scope="session")
+def hf_folder(tmp_path_factory):
+    """`hf_folder(family)` gives the folder of a tiny random model. Not to be changed."""
+    from tests.kit import hf_models
+
+    return functools.cache(lambda family: hf_models.save(family, tmp_path_factory.mktemp(family)))

@@ -1,5 +1,6 @@
 import copy
 import itertools
+import json
 
 import pytest
 import torch
@@ -8,6 +9,12 @@ from vclcli.core.backbones import BACKBONES
 from vclcli.core.backbones.base import BackboneSpec
 from vclcli.core.backbones.padding import register_padding_workaround
 from vclcli.core.batch_norm import overwrite_running_stats
+
+_SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+HF_CONFIGS = {
+    "hf_image": json.dumps(_SIZES | {"model_type": "siglip_vision_model", "patch_size": 8}),
+    "hf_video": json.dumps(_SIZES | {"model_type": "videomae", "patch_size": 8, "tubelet_size": 1}),
+}
 
 
 @torch.no_grad()
@@ -51,7 +58,7 @@ def test_gradients_on_small_maps_are_those_of_double_precision(kernel, stride, d
 @pytest.mark.parametrize(("frames", "size"), [(1, 16), (5, 33)])
 def test_every_backbone_trains_at_any_size_and_takes_a_mask(name, frames, size):
     torch.manual_seed(0)
-    backbone = BACKBONES[name](BackboneSpec(frames, size))
+    backbone = BACKBONES[name](BackboneSpec(frames, size, hf_config=HF_CONFIGS.get(name, "")))
     register_padding_workaround(backbone)
     with overwrite_running_stats(backbone):  # With the initial ones, a deep network's output barely varies.
         maps = backbone(torch.rand(2, 3, frames, size, size))

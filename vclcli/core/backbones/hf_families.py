@@ -33,7 +33,7 @@ class Family(NamedTuple):
     Attributes:
         title: The family's name in messages.
         network_class: The name of the class of its vision network.
-        processor_class: The name of the class that reads its preprocessing.
+        processor_class: The name of the class of its usual processor.
         encode: Runs the network on images (M, 3, H, W), or on clips (M, T, 3, H, W).
         reads_video: Whether the network takes clips.
         width_key: The key of the configuration that gives the length of the vectors.
@@ -91,7 +91,7 @@ FAMILIES = {
     ),
     "vjepa2": Family("V-JEPA 2", "VJEPA2Model", "VJEPA2VideoProcessor", _encode_vjepa2, reads_video=True),
     "videomae": Family(
-        "VideoMAE", "VideoMAEModel", "VideoMAEImageProcessor", _encode_videomae, reads_video=True
+        "VideoMAE", "VideoMAEModel", "VideoMAEVideoProcessor", _encode_videomae, reads_video=True
     ),
 }
 

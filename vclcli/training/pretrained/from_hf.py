@@ -80,7 +80,7 @@ class HfProvider(WeightProvider):
         if processor is not None:
             return processor
         config = self.folder.vision_config
-        size = getattr(config, "crop_size", config.image_size)
+        size = getattr(config, "crop_size", None) or config.image_size
         options: dict[str, Any] = {"size": {"shortest_edge": size}}
         if self._family.title == "SigLIP":
             options = {"size": {"height": size, "width": size}}

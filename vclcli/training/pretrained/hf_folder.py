@@ -70,10 +70,16 @@ class HfFolder:
         if not any((self.path / name).is_file() for name in _PROCESSOR_FILES):
             return None
         with self._reading("preprocessing"):
-            return self.get_processor_class().from_pretrained(self.path)
+            if FAMILIES[
+                self.vision_config.model_type
+            ].reads_video:  # It also reads an image processor's file.
+                return self.get_processor_class().from_pretrained(self.path)
+            return import_transformers().AutoImageProcessor.from_pretrained(
+                self.path, trust_remote_code=False
+            )
 
     def get_processor_class(self) -> Any:
-        """Returns the class of the processor that goes with the vision network."""
+        """Returns the class of the usual processor of the vision network's family."""
         return getattr(import_transformers(), FAMILIES[self.vision_config.model_type].processor_class)
 
     def load_network(self, class_name: str, config: Any) -> Any:

@@ -1,0 +1,41 @@
+import pickle
+
+import pytest
+import torch
+
+import vclcli
+from tests.kit import hf_models
+from vclcli.core.int8 import Int8Linear
+from vclcli.inference import fast_copies
+
+needs_int8 = pytest.mark.skipif(fast_copies.choose_cpu_precision() == "fp32", reason="the CPU has no int8")
+
+
+@needs_int8
+def test_int8_gives_each_token_its_own_scale():
+    torch.manual_seed(0)
+    linear = torch.nn.Linear(64, 16, bias=False)
+    tokens = torch.randn(2, 4, 64) * torch.tensor([1e-3, 1, 1e3, 0])[:, None]
+    layer = Int8Linear(linear)
+    result, expected = layer(tokens), linear(tokens).detach()
+    assert ((result - expected).norm(dim=2) <= 0.02 * expected.norm(dim=2)).all()
+    assert torch.equal(layer(tokens[1:, :1]), result[1:, :1])
+
+
+@pytest.mark.parametrize("precision", [pytest.param("int8", marks=needs_int8), "bf16"])
+def test_a_low_precision_is_near_float32_and_follows_the_weights(tmp_path, monkeypatch, library, precision):
+    monkeypatch.setattr(fast_copies, "choose_cpu_precision", lambda: precision)
+    folder = hf_models.save("siglip", tmp_path / "model", hidden_size=256)
+    video = next(library.rglob("*.mp4"))
+    exact = vclcli.load(weights=folder, settings={"precision": "fp32"}, device="cpu").embed(video)
+    model = vclcli.load(weights=folder, settings={"min_change": 0}, device="cpu")
+    vector = model.embed(video)
+    assert 0 < 1 - float(vector.astype(float) @ exact) < 0.005
+    assert pickle.loads(pickle.dumps(model)).embed(video) == pytest.approx(vector, abs=1e-6)
+    assert model.network(model.clips(video)).detach().numpy() @ exact > 0.99999
+
+    with torch.no_grad():
+        for name, parameter in model.encoder.named_parameters():
+            if ".encoder." in name and parameter.ndim == 2:
+                parameter.neg_()
+    assert model.embed(video) @ vector < 0.99

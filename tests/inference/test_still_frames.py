@@ -14,7 +14,7 @@ def write_scene(path, squares, brightness=1.0):
     for side in squares:
         frame = background.copy()
         frame[:side, :side] = 255
-        frames.append((brightness * frame + rng.normal(0, 1, frame.shape)).clip(0, 255).astype(np.uint8))
+        frames.append((brightness * frame + rng.normal(0, 0.5, frame.shape)).clip(0, 255).astype(np.uint8))
     return videos.write_video(path, frames, rate=4)
 
 
@@ -28,7 +28,7 @@ def embed_and_count(folder, weights, **settings):
     return model.embed_samples(samples), sum(counts)
 
 
-@pytest.mark.parametrize("brightness", [1.0, 0.3])
+@pytest.mark.parametrize("brightness", [1.0, 0.25])
 def test_only_frames_that_change_are_encoded(tmp_path, hf_folder, brightness):
     # Two still seconds, a speck that appears in the third, and a large square in the last half of the fifth.
     write_scene(tmp_path / "clips/a.mp4", [0] * 9 + [6] * 9 + [60] * 2, brightness)

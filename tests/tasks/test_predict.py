@@ -61,19 +61,14 @@ def test_segments_cover_every_window_once(windows, seed):
 
 
 def compute_expected_probabilities(folder, video, phrases):
-    """By the library's own vectors, for the three sentences that the manual says a class gets."""
+    """By the library's own vectors, for the sentence that the manual says a class gets."""
     library, processor = hf_models.build("siglip")
     clips = vclcli.load(weights=folder).clips(video)
     vector = hf_models.embed_in_library(library, processor, clips)
-    logits = []
-    for phrase in phrases:
-        sentences = [phrase, f"a photo of {phrase}.", f"a video of {phrase}."]
-        tokens = hf_models.build_tokenizer()(
-            sentences, padding="max_length", max_length=12, return_tensors="pt"
-        )
-        texts = library.get_text_features(tokens["input_ids"]).pooler_output.detach().numpy()
-        mean = (texts / np.linalg.norm(texts, axis=1, keepdims=True)).mean(axis=0)
-        logits.append(library.logit_scale.exp().item() * vector @ mean / np.linalg.norm(mean))
+    sentences = [f"a video of {phrase}." for phrase in phrases]
+    tokens = hf_models.build_tokenizer()(sentences, padding="max_length", max_length=12, return_tensors="pt")
+    texts = library.get_text_features(tokens["input_ids"]).pooler_output.detach().numpy()
+    logits = library.logit_scale.exp().item() * texts @ vector / np.linalg.norm(texts, axis=1)
     return 100 * np.exp(logits) / np.exp(logits).sum()
 
 

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 
 _MAX_LEVEL = 127
-_ZERO_POINT = 128  # The CPU multiplies unsigned bytes by signed ones, so the inputs are shifted.
+# oneDNN has quick kernels only for unsigned inputs, so the levels are shifted by this much.
+_ZERO_POINT = 128
+_MIN_MAGNITUDE = 1e-20  # It keeps a row of zeros from being divided by zero.
 
 
 class Int8Linear(nn.Module):
@@ -25,22 +27,21 @@ class Int8Linear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         tokens = inputs.reshape(-1, inputs.shape[-1])
         scales = _compute_scales(tokens)
-        # The cast cuts off the fraction, so a half is added to round.
-        levels = torch.addcmul(torch.tensor(_ZERO_POINT + 0.5), tokens, scales.reciprocal()).to(torch.uint8)
+        levels = (tokens * scales.reciprocal()).round_().to(torch.int8)
         products: Tensor = torch.ops.onednn.qlinear_pointwise(
-            levels,
-            1.0,
-            _ZERO_POINT,
-            self._packed_weight,
-            self._weight_scales,
-            self._weight_zero_points,
-            None,
-            1.0,
-            0,
-            torch.float32,
-            "none",
-            [],
-            "",
+            qx=levels.view(torch.uint8).add_(_ZERO_POINT),
+            x_scale=1.0,
+            x_zero_point=_ZERO_POINT,
+            qw=self._packed_weight,
+            w_scale=self._weight_scales,
+            w_zero_point=self._weight_zero_points,
+            bias=None,
+            output_scale=1.0,
+            output_zero_point=0,
+            output_dtype=torch.float32,
+            post_op_name="none",
+            post_op_args=[],
+            post_op_algorithm="",
         )
         return torch.addcmul(self._bias, products, scales, out=products).view(*inputs.shape[:-1], -1)
 
@@ -48,4 +49,4 @@ class Int8Linear(nn.Module):
 def _compute_scales(rows: Tensor) -> Tensor:
     """Returns the value (N, 1) of one level, for rows (N, D)."""
     largest = torch.maximum(rows.amax(dim=1, keepdim=True), rows.amin(dim=1, keepdim=True).neg_())
-    return largest.clamp_(min=torch.finfo(torch.float32).tiny * _ZERO_POINT).div_(_MAX_LEVEL)
+    return largest.clamp_(min=_MIN_MAGNITUDE).div_(_MAX_LEVEL)

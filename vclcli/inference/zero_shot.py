@@ -8,12 +8,12 @@ from scipy.special import softmax
 
 from vclcli.data.loading.sampling import FloatArray
 from vclcli.inference.model import VideoModel
-from vclcli.inference.search.knn import Vectors, l2_normalize
+from vclcli.inference.search.knn import Vectors
 from vclcli.support.errors import require
 
 MAX_CLASSES = 10_000
 # A pretrained model has seen captions, and a bare name is an unusual one.
-_TEMPLATES = ("{}", "a photo of {}.", "a video of {}.")
+_TEMPLATE = "a video of {}."
 _TRAINED_LOGIT_SCALE = 1 / 0.07  # This is CLIP's starting value, for a run, which learns none.
 _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
@@ -43,22 +43,13 @@ def to_words(name: str) -> str:
 
 
 class ZeroShotClassifier:
-    """Compares the vectors of samples with those of the classes' names.
-
-    Attributes:
-        classes: The names, in the order of the probabilities.
-    """
+    """Compares the vectors of samples with those of the classes' names."""
 
     def __init__(self, model: VideoModel, classes: Sequence[str]) -> None:
-        self.classes = list(classes)
         phrases = [to_words(name) for name in classes]
         model.check_words(phrases)
         tower = model.text_tower
-        templates = _TEMPLATES if tower else ("{}",)
-        vectors = model.embed_sentences(
-            [template.format(phrase) for phrase in phrases for template in templates]
-        )
-        self._vectors = l2_normalize(vectors.reshape(len(phrases), len(templates), -1).sum(axis=1))
+        self._vectors = model.embed_sentences([_TEMPLATE.format(each) if tower else each for each in phrases])
         self._logit_scale = tower.logit_scale if tower else _TRAINED_LOGIT_SCALE
 
     def compute_probabilities(self, vectors: Vectors) -> FloatArray:

@@ -84,15 +84,17 @@ def build_inference_networks(
     state_dict: Mapping[str, Tensor],
 ) -> _Networks:
     """Builds only the networks that are used after training. The caller loads `state_dict` into them."""
-    create_encoder = partial(_create_encoder, recipe.run, None)
+    create_encoder = partial(_create_encoder, recipe.run, None, will_be_loaded=True)
     spec = NetworkSpec(create_encoder, num_classes, state_dict)
     with _seeded(recipe.run.seed):
         networks = networks_class(create_encoder(recipe.run.view), recipe.options, spec)
         return _place_on_device(networks, device)
 
 
-def _create_encoder(settings: RunSettings, init_weights: WeightInitializer | None, view: str) -> ClipEncoder:
-    backbone = _create_backbone(settings)
+def _create_encoder(
+    settings: RunSettings, init_weights: WeightInitializer | None, view: str, *, will_be_loaded: bool = False
+) -> ClipEncoder:
+    backbone = _create_backbone(settings, will_be_loaded or init_weights is not None)
     if settings.norm == "group":
         convert_to_group_norm(backbone)
         backbone.upstream_keys = {}  # No published weights fit the converted network.
@@ -105,8 +107,10 @@ def _create_encoder(settings: RunSettings, init_weights: WeightInitializer | Non
     return encoder
 
 
-def _create_backbone(settings: RunSettings) -> Backbone:
-    spec = BackboneSpec(settings.frames, settings.size, settings.image_model, settings.hf_config or "")
+def _create_backbone(settings: RunSettings, will_be_loaded: bool) -> Backbone:
+    spec = BackboneSpec(
+        settings.frames, settings.size, settings.image_model, settings.hf_config or "", will_be_loaded
+    )
     try:
         return BACKBONES[settings.backbone](spec)
     except NotImplementedError as error:

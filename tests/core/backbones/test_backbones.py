@@ -12,7 +12,7 @@ from vclcli.core.batch_norm import overwrite_running_stats
 
 _SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 HF_CONFIGS = {
-    "hf_image": json.dumps(_SIZES | {"model_type": "siglip_vision_model", "patch_size": 8}),
+    "hf_image": json.dumps(_SIZES | {"model_type": "clip_vision_model", "patch_size": 8}),
     "hf_video": json.dumps(_SIZES | {"model_type": "videomae", "patch_size": 8, "tubelet_size": 1}),
 }
 

@@ -24,12 +24,14 @@ class BackboneSpec(NamedTuple):
         image_model: The name of the timm model, for backbones that are built on one.
         hf_config: The configuration of a network from `transformers` as JSON, for backbones that are built
             on one.
+        will_be_loaded: Whether the library's weights are about to be replaced, so that none need be drawn.
     """
 
     num_frames: int
     image_size: int
     image_model: str = "resnet18"
     hf_config: str = ""
+    will_be_loaded: bool = False
 
 
 class BackboneOutput(NamedTuple):

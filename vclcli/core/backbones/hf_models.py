@@ -1,5 +1,6 @@
 """The backbone that is a network from `transformers`: an image model on each frame, or a video model."""
 
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -24,6 +25,8 @@ class HfBackbone(Backbone):
     _compiled_methods: ClassVar[tuple[str, ...]] = ("_encode",)
 
     def __init__(self, spec: BackboneSpec) -> None:
+        from transformers.initialization import no_init_weights
+
         values = parse_config(spec.hf_config)
         family = FAMILIES[values["model_type"]]
         if family.reads_video:  # Their positions are computed, so the same weights take any clip.
@@ -38,7 +41,8 @@ class HfBackbone(Backbone):
         self._cells_per_side: int = spec.image_size // config.patch_size
         if self._cells_per_side < 1 or spec.num_frames < self._frames_per_cell:
             raise ValueError(f"a patch has {self._frames_per_cell} frames of {config.patch_size} pixels")
-        self.net: Any = _drop_predictor(get_network_class(config)(config).float())
+        with no_init_weights() if spec.will_be_loaded else nullcontext():  # Drawing them takes seconds.
+            self.net: Any = _drop_predictor(get_network_class(config)(config).float())
         self.upstream_keys = {f"net.{key}": key for key in self.net.state_dict()}
         self.register_load_state_dict_pre_hook(_rename_weights)  # type: ignore[no-untyped-call]
 

@@ -61,8 +61,10 @@ def crop_and_resize(pixels: Tensor, framing: Framing, crop: Crop = CENTRE_CROP) 
     column_weights = _build_weights(width, width_tensor, side, framing, crop.position)[0]
     if crop.flip:
         column_weights = column_weights.flip(0)
-    # A cubic filter overshoots at edges. Libraries that resize bytes cut that off after each axis.
-    return (row_weights @ (pixels @ column_weights.T).clamp(0, 1)).clamp(0, 1)
+    if framing.is_plain:
+        return row_weights @ pixels @ column_weights.T
+    # The processors of pretrained models resize bytes, one axis after the other.
+    return _round_to_bytes(row_weights @ _round_to_bytes(pixels @ column_weights.T))
 
 
 def crop_and_resize_raw(raw: RawClips, framing: Framing, crop: Crop = CENTRE_CROP) -> Tensor:
@@ -106,6 +108,10 @@ def _build_weights(count: int, length: Tensor, side: Tensor, framing: Framing, p
     if framing.interpolation == "bilinear":
         return compute_resize_weights(input_positions, output_positions)
     return _compute_cubic_weights((input_positions - output_positions).abs())
+
+
+def _round_to_bytes(pixels: Tensor) -> Tensor:
+    return (pixels.clamp(0, 1) * 255).round() / 255
 
 
 def _compute_cubic_weights(distances: Tensor) -> Tensor:

@@ -14,13 +14,16 @@ import torch
 from vclcli.core.backbones.hf_families import FAMILIES, build_config, import_transformers
 from vclcli.support.errors import UsageError, VclError, first_line, require
 from vclcli.support.files import absolute_path, read_json
-from vclcli.support.reporting import format_truncated_list
+from vclcli.support.reporting import console, format_truncated_list, log
 
 HF_PREFIX = "hf:"
 CONFIG_FILE = "config.json"
 
 _MAX_CONFIG_BYTES = 2**24
 _PROCESSOR_FILES = ("preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json")
+_SMALL_FILES = ("*.json", "*.txt", "*.model")
+_SAFETENSORS = "model*.safetensors"
+_TORCH_FILES = "pytorch_model*.bin"  # The library reads these as tensors alone.
 _WITH_TEXT = ("siglip", "clip")
 # Published VideoMAE files hold no bias for the attention's keys, which would cancel in the softmax anyway.
 _OPTIONAL_WEIGHTS = ("key.bias", "k_proj.bias", "mask_token")
@@ -46,9 +49,12 @@ class HfFolder:
         self.path = absolute_path(source) if is_local else self._download(source, [CONFIG_FILE])
         self._values = self._read_config()
         if not is_local:
-            self.path = self._download(source, ["*.json", "*.txt", "*.model", "model*.safetensors"])
-            if not any(self.path.glob("model*.safetensors")):
-                self.path = self._download(source, ["pytorch_model*.bin"])
+            is_new = not any(any(self.path.glob(pattern)) for pattern in (_SAFETENSORS, _TORCH_FILES))
+            if is_new:
+                log.info("Downloading %s. It is kept in the cache of Hugging Face.", source)
+            self.path = self._download(source, [*_SMALL_FILES, _SAFETENSORS], shows_progress=is_new)
+            if not any(self.path.glob(_SAFETENSORS)):
+                self.path = self._download(source, [_TORCH_FILES], shows_progress=is_new)
 
     @property
     def has_text(self) -> bool:
@@ -138,9 +144,12 @@ class HfFolder:
             )
         return dict(values)
 
-    def _download(self, repository: str, patterns: list[str]) -> Path:
-        from huggingface_hub import snapshot_download
+    def _download(self, repository: str, patterns: list[str], *, shows_progress: bool = False) -> Path:
+        from huggingface_hub import constants, snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
+        if constants.HF_HUB_DISABLE_PROGRESS_BARS is None:  # Otherwise the user has chosen.
+            (enable_progress_bars if shows_progress and console.is_terminal else disable_progress_bars)()
         try:
             return Path(snapshot_download(repository, allow_patterns=patterns, ignore_patterns="*/*"))
         except Exception as error:  # The hub's client raises errors of many unrelated classes.

@@ -50,7 +50,7 @@ def read_clips(data: Path, name: str) -> pd.DataFrame:
 
 
 def embed_clips(model: vclcli.VideoModel, clips: pd.DataFrame, folder: Path) -> Vectors:
-    """Returns vcl's vector of each clip: of whole files from their folder, and of ranges from a prepared set."""
+    """Returns vcl's vector of each clip: of whole files from their folder, of ranges from a prepared set."""
     tune_for_throughput(model.device)
     if clips["end"].isna().all():
         data = open_footage(os.path.commonpath(list(clips["path"])), model)

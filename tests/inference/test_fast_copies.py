@@ -5,13 +5,12 @@ import torch
 
 import vclcli
 from tests.kit import hf_models
-from vclcli.core.int8 import Int8Linear
+from vclcli.core.int8 import Int8Linear, has_int8_kernels
 from vclcli.inference import fast_copies
 
-needs_int8 = pytest.mark.skipif(fast_copies.choose_cpu_precision() == "fp32", reason="the CPU has no int8")
+pytestmark = pytest.mark.skipif(not has_int8_kernels(), reason="the CPU has no int8")
 
 
-@needs_int8
 def test_int8_gives_each_token_its_own_scale():
     torch.manual_seed(0)
     linear = torch.nn.Linear(64, 16, bias=False)
@@ -22,9 +21,9 @@ def test_int8_gives_each_token_its_own_scale():
     assert torch.equal(layer(tokens[1:, :1]), result[1:, :1])
 
 
-@pytest.mark.parametrize("precision", [pytest.param("int8", marks=needs_int8), "bf16"])
-def test_a_low_precision_is_near_float32_and_follows_the_weights(tmp_path, monkeypatch, library, precision):
-    monkeypatch.setattr(fast_copies, "choose_cpu_precision", lambda: precision)
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_a_low_precision_is_near_float32_and_follows_the_weights(tmp_path, monkeypatch, library, bfloat16):
+    monkeypatch.setattr(fast_copies, "has_native_bfloat16", lambda _: bfloat16)
     folder = hf_models.save("siglip", tmp_path / "model", hidden_size=256)
     video = next(library.rglob("*.mp4"))
     exact = vclcli.load(weights=folder, settings={"precision": "fp32"}, device="cpu").embed(video)

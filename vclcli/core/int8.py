@@ -9,6 +9,11 @@ _ZERO_POINT = 128
 _MIN_MAGNITUDE = 1e-20  # It keeps a row of zeros from being divided by zero.
 
 
+def has_int8_kernels() -> bool:
+    """Returns whether `Int8Linear` is quicker than float32 on this CPU."""
+    return bool(torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2"))
+
+
 class Int8Linear(nn.Module):
     """Does what a linear layer does, with one scale for each row of its weights and for each token.
 

@@ -1,50 +1,43 @@
-"""Makes copies of frozen transformers that run at the lowest precision that the CPU has instructions for."""
+"""Makes copies of frozen transformers that run several times as fast on a CPU, at a lower precision."""
 
 import copy
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
+from vclcli.core.backbones.hf_families import import_transformers
 from vclcli.core.backbones.hf_models import HfBackbone
 from vclcli.core.encoders.clip import ClipEncoder
-from vclcli.core.int8 import Int8Linear
-
-Precision = Literal["int8", "bf16", "fp32"]
+from vclcli.core.int8 import Int8Linear, has_int8_kernels
+from vclcli.training.device import has_native_bfloat16
 
 _MIN_WIDTH = 256  # A narrower network gains no speed.
-# A pass of this many tokens keeps its activations in the processor's caches.
-_TOKENS_PER_PASS = 800
-
-
-def choose_cpu_precision() -> Precision:
-    """Returns the quickest arithmetic that this CPU has instructions for."""
-    capabilities = torch.cpu.get_capabilities()
-    if capabilities.get("amx_bf16"):  # Matrix units are so fast that converting to integers would not pay.
-        return "bf16"
-    if capabilities.get("avx2") and torch.backends.mkldnn.is_available():
-        return "int8"
-    return "fp32"
+_TOKENS_PER_PASS = 1000  # The activations of so few tokens stay in the processor's caches.
+_BFLOAT16_ATTENTION = "vcl_bfloat16"
+_MAX_SCORES = 2**22  # Attention takes one head at a time, unless all heads together have no more scores.
 
 
 class FastEncoder:
-    """Maps clips (N, 3, T, H, W) to nearly the features (N, width) that an encoder would give."""
+    """Maps clips (N, 3, T, H, W) to nearly the features (N, width) that an encoder in eval mode would give."""
 
-    def __init__(self, encoder: ClipEncoder, precision: Precision) -> None:
+    def __init__(self, encoder: ClipEncoder) -> None:
         self.width = encoder.width
-        self._precision = precision
         # The copy shares the tensors, and only replaces some of its layers.
         shared = {id(tensor): tensor for tensor in encoder.parameters()}
         self._encoder = copy.deepcopy(encoder, shared)
-        if precision == "int8":
-            _convert_blocks_to_int8(self._encoder.backbone)
+        net: Any = self._encoder.backbone.net
+        _convert_blocks_to_int8(net)
+        if has_native_bfloat16(torch.device("cpu")):
+            import_transformers().AttentionInterface.register(_BFLOAT16_ATTENTION, _attend_in_bfloat16)
+            net.set_attn_implementation(_BFLOAT16_ATTENTION)
 
     def __call__(self, clips: Tensor) -> Tensor:
         num_tokens = torch.Size(self._encoder.backbone.compute_grid(*clips.shape[2:])).numel()
-        with torch.autocast("cpu", torch.bfloat16, enabled=self._precision == "bf16"):
-            parts = [self._encoder(part) for part in clips.split(max(1, _TOKENS_PER_PASS // num_tokens))]
-        return torch.cat(parts)
+        return torch.cat(
+            [self._encoder(part) for part in clips.split(max(1, _TOKENS_PER_PASS // num_tokens))]
+        )
 
 
 class _Copy(NamedTuple):
@@ -63,20 +56,40 @@ class FastCopies:
 
     def get(self, encoder: ClipEncoder) -> ClipEncoder | FastEncoder:
         """Returns the fast copy of an encoder in eval mode, or the encoder itself if none would be faster."""
-        precision = choose_cpu_precision()
-        if precision == "fp32" or encoder.width < _MIN_WIDTH or not isinstance(encoder.backbone, HfBackbone):
+        if not (
+            has_int8_kernels() and encoder.width >= _MIN_WIDTH and isinstance(encoder.backbone, HfBackbone)
+        ):
             return encoder
-        versions = [(tensor.data_ptr(), tensor._version) for tensor in encoder.parameters()]
+        # A tensor that was made in inference mode counts no versions, and cannot be trained either.
+        versions = [
+            (each.data_ptr(), 0 if each.is_inference() else each._version) for each in encoder.parameters()
+        ]
         if encoder not in self._copies or self._copies[encoder].weight_versions != versions:
-            self._copies[encoder] = _Copy(versions, FastEncoder(encoder, precision))
+            self._copies[encoder] = _Copy(versions, FastEncoder(encoder))
         return self._copies[encoder].encoder
 
 
-def _convert_blocks_to_int8(backbone: nn.Module) -> None:
-    """Replaces the linear layers of the transformer's blocks. The head sees few tokens, and stays exact."""
-    for name, module in list(backbone.named_modules()):
-        if isinstance(module, nn.Linear) and ".encoder." in name:
-            backbone.set_submodule(name, Int8Linear(module))
+def _convert_blocks_to_int8(net: nn.Module) -> None:
+    """Replaces the linear layers of the transformer's blocks. Any head stays exact."""
+    for name, module in list(net.named_modules()):
+        if isinstance(module, nn.Linear) and "encoder" in name.split("."):
+            net.set_submodule(name, Int8Linear(module))
         elif type(module).__name__ == "GELUTanh":
             # The exact function is five times as quick on a CPU, and differs by less than int8 rounds off.
-            backbone.set_submodule(name, nn.GELU())
+            net.set_submodule(name, nn.GELU())
+
+
+def _attend_in_bfloat16(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: object, scaling: float, **__: object
+) -> tuple[Tensor, None]:
+    """Attends by two matrix products, which beat torch's fused kernel on a CPU. It takes no mask.
+
+    As `transformers` asks, the inputs have the shape (N, heads, L, D), and the result (N, L, heads, D).
+    """
+    step = query.shape[1] if query.shape[:3].numel() * key.shape[2] <= _MAX_SCORES else 1
+    inputs = [each.to(torch.bfloat16, memory_format=torch.contiguous_format) for each in (query, key, value)]
+    inputs[0].mul_(scaling)
+    parts = []
+    for queries, keys, values in zip(*(each.split(step, dim=1) for each in inputs), strict=True):
+        parts.append(((queries @ keys.mT).softmax(dim=-1) @ values).transpose(1, 2))
+    return torch.cat(parts, dim=2).float(), None

@@ -74,7 +74,7 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 
     `auto` means bfloat16 only where the hardware has it, since emulation is many times slower than float32.
     """
-    use_bfloat16 = _has_native_bfloat16(device) if name == "auto" else name == "bf16"
+    use_bfloat16 = has_native_bfloat16(device) if name == "auto" else name == "bf16"
     return torch.bfloat16 if use_bfloat16 else torch.float32
 
 
@@ -158,7 +158,7 @@ def _choose_for_this_rank(name: str) -> str:
     return f"cuda:{rank_info.local_rank % num_gpus}"
 
 
-def _has_native_bfloat16(device: torch.device) -> bool:
+def has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.type != "cpu":

@@ -4,8 +4,15 @@ EXAMPLES = {
     "prepare": ["vcl prepare my-videos/", "vcl prepare UCF-101/ --splits ucfTrainTestlist/ --out ucf"],
     "pretrain": ["vcl pretrain", "vcl pretrain moco --minutes 3 --set temperature=0.1"],
     "finetune": ["vcl finetune --labels-per-class 5", "vcl finetune --linear"],
-    "predict": ["vcl predict long.mp4"],
-    "retrieve": ["vcl retrieve --k 1 5 10 20", "vcl retrieve --query clip.mp4 --k 5 --html neighbours.html"],
+    "predict": [
+        "vcl predict long.mp4",
+        "vcl predict my-videos/ --weights hf:google/siglip2-base-patch16-224 --classes dog cat",
+    ],
+    "retrieve": [
+        'vcl retrieve --data my-videos/ --weights hf:google/siglip2-base-patch16-224 --text "a dog"',
+        "vcl retrieve --k 1 5 10 20",
+        "vcl retrieve --query clip.mp4 --k 5 --html neighbours.html",
+    ],
     "localize": ["vcl localize concert.mp4 --out overlays/"],
     "track": ["vcl track det.txt --video street.mp4 --film tracks.mp4"],
     "compare": ["vcl compare --out curves.png"],

@@ -20,7 +20,7 @@ _MAX_SCORES = 2**22  # Attention takes one head at a time, unless all heads toge
 
 
 class FastEncoder:
-    """Maps clips (N, 3, T, H, W) to nearly the features (N, width) that an encoder in eval mode would give."""
+    """Maps clips (N, 3, T, H, W) to nearly the features (N, width) of an encoder in eval mode."""
 
     def __init__(self, encoder: ClipEncoder) -> None:
         self.width = encoder.width

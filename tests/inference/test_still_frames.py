@@ -42,3 +42,9 @@ def test_only_frames_that_change_are_encoded(tmp_path, hf_folder, brightness):
     assert not np.array_equal(vectors[2], vectors[3])
     assert np.delete((vectors * exact).sum(axis=1), 2).min() > 0.999
     assert embed_and_count(data, hf_folder("siglip"), precision="fp32")[1] == 24
+
+
+def test_each_further_frame_of_a_sample_must_change_more(tmp_path, hf_folder):
+    # The square covers 0, 10%, 19% and 35% of the picture, so the third frame adds less than 16%.
+    write_scene(tmp_path / "clips/a.mp4", [0, 30, 42, 57])
+    assert embed_and_count(vclcli.prepare("clips").data, hf_folder("siglip"))[1] == 3

@@ -24,9 +24,11 @@ class StillFrames:
     """Follows a stream of single frames, and compares each with the last one that was found to be new.
 
     A sample's first frame is new if any cell has changed at all, so that nothing small goes unseen for long.
+    Each further one adds less to the sample's mean, and so must differ more.
 
     Args:
-        min_change: The share of a frame's cells that must change for a later frame of a sample to be new.
+        min_change: The share of a frame's cells that must change for a sample to get a second new frame.
+            The third takes twice as much, and so on.
         samples: The samples that the frames are of. No frame repeats one of another video.
     """
 
@@ -34,6 +36,7 @@ class StillFrames:
         self._min_change = min_change
         self._samples = samples
         self._last_sample = -1
+        self._num_distinct = 0  # It counts the different vectors that the last sample has so far.
         self._reference = torch.empty(0)
         self._last_vectors: list[Tensor] = []
 
@@ -64,15 +67,19 @@ class StillFrames:
             frame = raw.pixels[row, :height, :, 0, :width].transpose(0, 1)
             cells = adaptive_avg_pool2d(frame.float(), _CELLS_PER_SIDE)
             if self._last_sample == sample:
-                is_new[row] = self._measure_change(cells) >= self._min_change
-            elif self._last_sample >= 0 and self._continues_last_sample(sample):
-                is_new[row] = self._measure_change(cells) > 0
+                is_new[row] = self._measure_change(cells) >= self._min_change * self._num_distinct
+                self._num_distinct += int(is_new[row])
+            else:
+                is_new[row] = not self._continues_last_sample(sample) or self._measure_change(cells) > 0
+                self._num_distinct = 1
             self._last_sample = sample
             if is_new[row]:
                 self._reference = cells
         return is_new
 
     def _continues_last_sample(self, index: int) -> bool:
+        if self._last_sample < 0:
+            return False
         last, sample = self._samples[self._last_sample], self._samples[index]
         return (last.video_index, last.entry, last.end) == (sample.video_index, sample.entry, sample.start)
 

@@ -97,8 +97,9 @@ class RunSettings(Settings):
     )
     min_change: Fraction = Field(
         0,
-        description="The share of the picture that must change for a CPU to embed a frame, where a clip is "
-        "one frame. A frame that changes less gets the embedding of the one before it. 0 embeds every frame.",
+        description="The share of the picture that must change for a CPU to embed a second frame of a "
+        "sample, where a clip is one frame. A third takes twice as much, and so on. A frame that changes "
+        "less gets the embedding of the one before it. 0 embeds every frame.",
     )
     second_look: bool = Field(
         False,

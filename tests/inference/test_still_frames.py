@@ -20,7 +20,7 @@ def write_scene(path, squares, brightness=1.0):
 
 def embed_and_count(folder, weights, **settings):
     """Returns the vector of each second, and the number of frames that the network saw."""
-    model = vclcli.load(weights=weights, settings={"test_clips": 4, **settings})
+    model = vclcli.load(weights=weights, settings={"test_clips": 4, "read_size": 96, **settings})
     counts = []
     model.encoder.register_forward_hook(lambda _, __, features: counts.append(len(features)))
     model.embedder.eval_clips.batch_size = 3  # Batches then end in the middle of samples.

@@ -26,12 +26,11 @@ def test_a_low_precision_is_near_float32_and_follows_the_weights(tmp_path, monke
     monkeypatch.setattr(fast_copies, "has_native_bfloat16", lambda _: bfloat16)
     folder = hf_models.save("siglip", tmp_path / "model", hidden_size=256)
     video = next(library.rglob("*.mp4"))
-    exact = vclcli.load(weights=folder, settings={"precision": "fp32"}, device="cpu").embed(video)
     model = vclcli.load(weights=folder, settings={"min_change": 0}, device="cpu")
     vector = model.embed(video)
-    assert 0 < 1 - float(vector.astype(float) @ exact) < 0.005
+    exact = model.network(model.clips(video)).detach().numpy()
+    assert 1e-6 < 1 - float(vector.astype(float) @ exact) < 0.005
     assert pickle.loads(pickle.dumps(model)).embed(video) == pytest.approx(vector, abs=1e-6)
-    assert model.network(model.clips(video)).detach().numpy() @ exact > 0.99999
 
     with torch.no_grad():
         for name, parameter in model.encoder.named_parameters():

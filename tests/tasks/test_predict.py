@@ -63,7 +63,7 @@ def test_segments_cover_every_window_once(windows, seed):
 def compute_expected_probabilities(folder, video, phrases):
     """By the library's own vectors, for the sentence that the manual says a class gets."""
     library, processor = hf_models.build("siglip")
-    clips = vclcli.load(weights=folder).clips(video)
+    clips = vclcli.load(weights=folder, settings={"precision": "fp32"}).clips(video)
     vector = hf_models.embed_in_library(library, processor, clips)
     sentences = [f"a video of {phrase}." for phrase in phrases]
     tokens = hf_models.build_tokenizer()(sentences, padding="max_length", max_length=12, return_tensors="pt")

@@ -76,9 +76,7 @@ class Embedder:
         self._device = device
         self._dtype = choose_inference_precision(settings.precision, device)
         is_on_cpu = device.type == "cpu"
-        self._min_change = (
-            settings.min_change if is_on_cpu and "min_change" not in settings.unused_keys() else 0
-        )
+        self._min_change = settings.min_change if is_on_cpu and settings.reads_single_frames else 0
         self._fast_copies: FastCopies | None = None
         if is_frozen and is_on_cpu and settings.hf_config and settings.precision == "auto":
             self._fast_copies = FastCopies()
@@ -93,6 +91,7 @@ class Embedder:
             settings.fps,
             settings.test_clips,
             settings.framing,
+            settings.test_short_side,
             self._min_change,
             self._dtype,
             self._fast_copies is None,

@@ -71,6 +71,8 @@ def build_export_description(
         "size": settings.size,
         "view": settings.view,
     }
+    if not settings.framing.is_plain:
+        preprocessing |= {"test_crop": settings.test_crop, "interpolation": settings.interpolation}
     view = networks.encoder.view
     if isinstance(view, RgbView):
         preprocessing["mean"] = _to_rounded_list(view.mean)

@@ -73,7 +73,5 @@ def _choose_store_settings(settings: RunSettings) -> StoreSettings:
     """Returns how videos are decoded for named weights. An image model needs only the frames it reads."""
     if not settings.hf_config:
         return StoreSettings()
-    reads_single_frames = settings.frames == 1 and settings.reads_stills
-    return StoreSettings(
-        settings.short_side, sampled_frames=settings.test_clips if reads_single_frames else 0
-    )
+    sampled_frames = settings.test_clips if settings.reads_single_frames else 0
+    return StoreSettings(settings.test_short_side, sampled_frames=sampled_frames)

@@ -17,18 +17,18 @@ _CELLS_PER_SIDE = 32
 # A cell has changed if a channel's mean has moved by this share of the picture's range of levels. That is
 # above the noise of sensors and codecs, and it shrinks with the light, so that dark footage counts alike.
 _MIN_CELL_CHANGE = 0.06
-_MIN_LEVEL_RANGE = 32  # In a flat picture, the range is only that of the noise.
+_MIN_LEVEL_RANGE = 64  # In a flat picture, the range is only that of the noise.
 
 
 class StillFrames:
     """Follows a stream of single frames, and compares each with the last one that was found to be new.
 
-    A sample's first frame is new if any cell has changed at all, so that nothing small goes unseen for long.
-    Each further one adds less to the sample's mean, and so must differ more.
+    A frame is new if any cell has changed. Only within a segment of a long video, and while things keep
+    moving, can a small change wait for the first frame of the next segment.
 
     Args:
-        min_change: The share of a frame's cells that must change for a sample to get a second new frame.
-            The third takes twice as much, and so on.
+        min_change: The share of a frame's cells that must then change for a segment to get a second vector.
+            The third adds less to its mean, so it takes twice as much, and so on.
         samples: The samples that the frames are of. No frame repeats one of another video.
     """
 
@@ -37,6 +37,7 @@ class StillFrames:
         self._samples = samples
         self._last_sample = -1
         self._num_distinct = 0  # It counts the different vectors that the last sample has so far.
+        self._was_moving = False
         self._reference = torch.empty(0)
         self._last_vectors: list[Tensor] = []
 
@@ -60,28 +61,36 @@ class StillFrames:
         return [rows[torch.from_numpy(is_new.cumsum())] for rows in known]
 
     def _find_new(self, sample_indices: IntArray, raw: RawClips) -> NDArray[np.bool_]:
-        is_new = np.ones(len(sample_indices), bool)
-        for row, (sample, (height, width)) in enumerate(
-            zip(sample_indices.tolist(), raw.shapes, strict=True)
+        is_new = []
+        for sample, pixels, (height, width) in zip(
+            sample_indices.tolist(), raw.pixels, raw.shapes, strict=True
         ):
-            frame = raw.pixels[row, :height, :, 0, :width].transpose(0, 1)
-            cells = adaptive_avg_pool2d(frame.float(), _CELLS_PER_SIDE)
-            if self._last_sample == sample:
-                is_new[row] = self._measure_change(cells) >= self._min_change * self._num_distinct
-                self._num_distinct += int(is_new[row])
-            else:
-                is_new[row] = not self._continues_last_sample(sample) or self._measure_change(cells) > 0
-                self._num_distinct = 1
-            self._last_sample = sample
-            if is_new[row]:
-                self._reference = cells
+            frame = pixels[:height, :, 0, :width].transpose(0, 1)
+            is_new.append(self._take_frame(sample, adaptive_avg_pool2d(frame.float(), _CELLS_PER_SIDE)))
+        return np.array(is_new)
+
+    def _take_frame(self, sample: int, cells: Tensor) -> bool:
+        """Returns whether the next frame is new, given its sample's index and its cells (3, h, w)."""
+        is_first = sample != self._last_sample
+        if is_first and not self._is_continued(sample - 1):
+            is_new, self._was_moving = True, False
+        else:
+            change = self._measure_change(cells)
+            can_wait = not is_first and self._was_moving and self._is_continued(sample)
+            is_new = change >= self._min_change * self._num_distinct if can_wait else change > 0
+            self._was_moving = change > 0
+        self._last_sample = sample
+        self._num_distinct = 1 if is_first else self._num_distinct + is_new
+        if is_new:
+            self._reference = cells
         return is_new
 
-    def _continues_last_sample(self, index: int) -> bool:
-        if self._last_sample < 0:
+    def _is_continued(self, index: int) -> bool:
+        """Returns whether the sample after this one is the next segment of the same video."""
+        if not 0 <= index < len(self._samples) - 1:
             return False
-        last, sample = self._samples[self._last_sample], self._samples[index]
-        return (last.video_index, last.entry, last.end) == (sample.video_index, sample.entry, sample.start)
+        first, second = self._samples[index], self._samples[index + 1]
+        return (first.video_index, first.entry, first.end) == (second.video_index, second.entry, second.start)
 
     def _measure_change(self, cells: Tensor) -> float:
         """Returns the share of the cells (3, h, w) that differ from those of the last new frame."""

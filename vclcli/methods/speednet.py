@@ -8,6 +8,7 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.loading.batches import Batch
 from vclcli.data.loading.samplers.speed import SpeedSampler
 from vclcli.methods.base import Method, Run, StepResult
+from vclcli.support.errors import require
 from vclcli.support.settings import Settings
 
 
@@ -24,6 +25,7 @@ class SpeedNet(Method):
 
     def __init__(self, encoder: ClipEncoder, options: Settings, run: Run) -> None:
         super().__init__(encoder, options, run)
+        require(run.frames > 1, "One frame shows no speed. Set frames to 4 or more.")
         self.sampler = SpeedSampler(2)
         self.classifier = nn.Linear(encoder.width, 1)
 

@@ -87,7 +87,7 @@ def bench(
         recipe: The name of a built-in recipe for `pretrain`, or the path of a recipe file. The default is
             `quick`, sized for the machine and the data.
         data: The folder of a prepared set. The default is the workspace's newest.
-        weights: Pretrained weights, as a timm name or the path of a file. They choose the network to time.
+        weights: Pretrained weights, named as for `load`. They choose the network to time.
         settings: Recipe keys and the values that replace the recipe's own, as with `--set`.
         seconds: Roughly how long to measure for, in seconds, up to 3600.
         device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`. The default is the recipe's.

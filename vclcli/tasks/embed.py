@@ -13,6 +13,7 @@ from vclcli.inference.search.knn import Vectors
 from vclcli.support import distributed
 from vclcli.support.files import StrPath, atomic_write
 from vclcli.support.outputs import check_output_files, record_output, resolve_output_file
+from vclcli.training.pretrained.hf_folder import remove_hf_prefix
 
 EMBEDDINGS_FORMAT = 1
 
@@ -95,7 +96,7 @@ def embed(
             the set that the model was trained on.
         checkpoint: A run or an export. The default is the newest run in the workspace.
         out: A NumPy `.npz` file to write the result to. By default none is written.
-        weights: The name of a timm model or a file of weights, to use as they are in place of `checkpoint`.
+        weights: Pretrained weights to use as they are in place of `checkpoint`, named as for `load`.
         settings: Recipe keys for `weights`, such as `{"size": 224}`.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         devices: The number of processes that share the work, one for each GPU. The default is one.
@@ -105,7 +106,7 @@ def embed(
         The vectors, with the path, times, label and split of each.
     """
     path = resolve_output_file(out, ".npz")
-    check_output_files([path], [weights], overwrite=overwrite)
+    check_output_files([path], [weights and remove_hf_prefix(weights)], overwrite=overwrite)
     model = open_model(checkpoint, weights=weights, settings=settings, device=device)
     prepared = open_footage(data, model, model.training.data)
     index = EmbeddingIndex(model, prepared)

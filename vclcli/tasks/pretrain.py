@@ -59,7 +59,7 @@ def pretrain(
         data: The folder of a prepared set. The default is the workspace's newest, or the one that a resumed
             run began with.
         out: The run's folder. The default is a new folder in the workspace, named after the recipe.
-        weights: Pretrained weights to start from, as a timm name or the path of a file.
+        weights: Pretrained weights to start from, named as for `load`.
         settings: Recipe keys and the values that replace the recipe's own, as with `--set`.
         steps: The number of optimiser steps. It replaces the recipe's duration.
         minutes: The time to train for, in minutes, including loading. It replaces the recipe's duration.

@@ -44,10 +44,13 @@ class EvalClips:
         self.input_specs = tuple(build_input_spec(settings, view) for view in views)
         pixels_per_batch = _CPU_PIXELS_PER_BATCH if device.type == "cpu" else _GPU_PIXELS_PER_BATCH
         self.batch_size = max(1, pixels_per_batch // (settings.frames * settings.size**2))
+        if settings.test_short_side > settings.short_side:  # The decoded frames are then the larger part.
+            self.batch_size = max(1, pixels_per_batch // settings.test_short_side**2)
 
     def build_readers(self, samples: Sequence[Sample]) -> dict[InputKind, ClipReader]:
         """Builds a reader of these samples for each kind of input. That of the first view comes first."""
-        return build_clip_readers(self._settings, samples, self.input_specs)
+        settings = self._settings.model_copy(update={"read_size": self._settings.test_short_side})
+        return build_clip_readers(settings, samples, self.input_specs)
 
     def iter_batches(
         self, samples: Sequence[Sample], max_clips: int, title: str

@@ -17,6 +17,7 @@ from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device
 from vclcli.training.networks import WeightInitializer, build_method
 from vclcli.training.plans.base import TrainingData, TrainingPlan
+from vclcli.training.pretrained.hf_folder import remove_hf_prefix
 from vclcli.training.recipes.files import RecipeFile
 from vclcli.training.recipes.schema import DURATION_KEYS, Recipe
 from vclcli.training.resume import update_recipe_for_resume
@@ -92,7 +93,7 @@ def _start(request: RunRequest, folder: Path | None, start_time: float) -> Check
     weights = _build_initial_weights(recipe, data, initialization.init_weights)
 
     folder = folder or workspace.create_unique_folder(workspace.home() / "runs" / recipe.name)
-    inputs = [initialization.origin, recipe.run.weights]
+    inputs = [initialization.origin, remove_hf_prefix(recipe.run.weights or "")]
     # The folder is checked before the lock creates it, and again once no other run can be starting there.
     run_folder.check_run_folder(folder, file.path, inputs, overwrite=request.overwrite)
     with lock_folder(folder, plan.verb):

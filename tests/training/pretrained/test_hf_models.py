@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 
+import av
 import numpy as np
 import onnxruntime
 import pytest
@@ -36,6 +37,13 @@ def test_each_family_gives_its_library_s_vector(tmp_path, hf_folder, family):
         assert clips.shape[1] == {"videomae": 4, "vjepa2": 6}.get(family, 1)
         vectors.append(model.embed(video))
         assert vectors[-1] @ hf_models.embed_in_library(*library, clips) > 0.9999
+        if clips.shape[1] == 1:  # These frames owe nothing to vcl's decoding.
+            with av.open(video) as container:
+                frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+            assert (
+                vectors[-1] @ hf_models.embed_in_library(*library, np.array(frames)[[8, 25, 41], None])
+                > 0.999
+            )
     assert vectors[0] @ vectors[1] < 0.99
     # Frames that are larger than the model's input go through its own filter and crop too.
     large = np.random.default_rng(0).integers(256, size=(1, clips.shape[1], 71, 50, 3), dtype=np.uint8)
@@ -76,7 +84,11 @@ def test_no_code_from_a_model_s_files_runs(vcl, tmp_path, hf_folder, library):
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
     classes = ["AutoConfig", "AutoModel", "AutoImageProcessor", "AutoProcessor"]
     hooks = {"auto_map": dict.fromkeys(classes, "own.Own") | {"AutoTokenizer": ["own.Own", "own.Own"]}}
-    hooks |= {"_attn_implementation": "someone/kernel", "attn_implementation": "someone/kernel"}
+    hooks |= {
+        "_attn_implementation": "someone/kernel",
+        "attn_implementation": "someone/kernel",
+        "return_dict": False,
+    }
     for name in ("config.json", "preprocessor_config.json", "tokenizer_config.json"):
         (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | hooks))
     assert vcl("retrieve", "--data", library, "--weights", folder, "--text", "a dog", "--json").rows
@@ -102,6 +114,9 @@ def test_faulty_models_get_one_clear_error(vcl, tmp_path, hf_folder, data):
     embed(folder).assert_fails(1, folder, "its weights cannot be read")
     (folder / "config.json").write_text('{"model_type": "siglip2"}')
     embed(folder).assert_fails(2, "NaFlex")
+    search = ["retrieve", "--data", data, "--text", "a dog", "--weights", hf_folder("siglip")]
+    vcl(*search, "--set", "pooling=max").assert_fails(2, "has not learned from text")
+    vcl("pretrain", "speednet", "--data", data, "--weights", hf_folder("clip")).assert_fails(2, "no speed")
     embed("hf:").assert_fails(2, "names no model")
     embed("hf:not a/valid/name").assert_fails(1, "could not be fetched")
     embed("facebook/dinov2-small").assert_fails(2, "as hf:facebook/dinov2-small")
@@ -161,7 +176,7 @@ def test_an_export_holds_the_model_s_own_preprocessing(vcl, tmp_path, hf_folder)
     transformers.CLIPVisionModelWithProjection(config).load_state_dict(
         safetensors.torch.load_file(files["backbone"])
     )
-    refused = vcl("export", "--weights", hf_folder("clip"), "--out", hf_folder("clip"), "--overwrite")
+    refused = vcl("export", "--weights", f"HF:{hf_folder('clip')}", "--out", hf_folder("clip"), "--overwrite")
     refused.assert_fails(2, hf_folder("clip"))
 
 
@@ -177,12 +192,16 @@ def test_visualize_draws_the_weights(vcl, hf_folder, library, data, kind):
     assert np.asarray(picture).std() > 10
 
 
-def test_a_store_that_is_too_small_is_never_enlarged(vcl, tmp_path, hf_folder):
+def test_a_store_that_is_too_small_is_never_enlarged(vcl, tmp_path, hf_folder, tints):
     for width in (96, 98):
         write_texture(tmp_path / f"videos/{width}.mp4", width, 54)
     small = vclcli.prepare("videos", "small", size=16).data
     flags = ["--weights", hf_folder("siglip"), "--data", small]
     vcl("pretrain", "simclr", *flags).assert_fails(2, f"vcl prepare {tmp_path / 'videos'}", "--size 32")
+    large = vclcli.prepare("videos", "large").data
+    adapted = vcl("finetune", "--weights", hf_folder("siglip"), "--data", tints, "--target", small)
+    adapted.assert_fails(2, "--size 32")
+    assert vclcli.pretrain("simclr", large, weights=hf_folder("siglip"), steps=1).steps == 1
     from_sources = vclcli.embed("videos", weights=hf_folder("siglip")).vectors
     np.testing.assert_allclose(
         vclcli.embed(small, weights=hf_folder("siglip")).vectors, from_sources, atol=1e-5

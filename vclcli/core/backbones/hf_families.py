@@ -11,6 +11,8 @@ from torch import Tensor
 
 _MAX_LAYERS = 128
 _MAX_WIDTH = 8192
+# These keys would change what a call of the network returns.
+_CALL_KEYS = {"return_dict", "output_attentions", "output_hidden_states"}
 # These keys of a configuration describe a file or a task, and not the network.
 _IGNORED_KEYS = {"architectures", "dtype", "id2label", "label2id", "problem_type", "transformers_version"}
 
@@ -110,7 +112,8 @@ def build_config(values: Mapping[str, Any]) -> Any:
     """Builds a configuration from its type's own sizes and switches. Other keys can name code to fetch."""
     for_model = import_transformers().AutoConfig.for_model
     defaults = for_model(values["model_type"]).to_dict()
-    safe = {key: value for key, value in values.items() if key in defaults and not key.startswith("_")}
+    allowed = {key for key in defaults if not key.startswith("_") and key not in _CALL_KEYS}
+    safe = {key: value for key, value in values.items() if key in allowed}
     return for_model(**safe)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vclcli.core.encoders.whitening import compute_whitening_matrix
 from vclcli.data.loading.sampling import IntArray
 from vclcli.data.store.prepared import PreparedData
+from vclcli.data.store.shrunk import require_store_size
 from vclcli.inference.evaluation.split import EvaluationSplit, get_eval_rows
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.gallery import knn_search
@@ -76,6 +77,7 @@ class RetrievalEvaluator:
         """Returns each model's vectors. Models that take the same clips share one pass over the data."""
         groups: dict[object, list[VideoModel]] = defaultdict(list)
         for model in models:
+            require_store_size(self._data, model.min_store_size)
             groups[model.embedder.clips_key].append(model)
         vectors: dict[VideoModel, VideoVectors] = {}
         for group in groups.values():

@@ -53,6 +53,7 @@ def _get_effective_settings(model: VideoModel) -> dict[str, Any]:
     training = model.training
     ignored = {*MACHINE_KEYS, *model.recipe.unused_keys()}
     ignored.add("paper")  # It only chooses the values of other keys.
+    ignored.add("hf_config")  # The name of the weights says the same, and more briefly.
     ignored.discard("precision")
     if model.settings.norm == "batch":  # Batch norm then takes its statistics from one chunk at a time.
         ignored.discard("chunk_clips")

@@ -24,7 +24,7 @@ from vclcli.support.outputs import check_output_files
 from vclcli.support.reporting import log
 from vclcli.tasks.export.onnx_graph import export_onnx
 from vclcli.training.pretrained.files import BACKBONE_SUFFIX, build_trained_on_metadata
-from vclcli.training.pretrained.hf_folder import HF_PREFIX
+from vclcli.training.pretrained.hf_folder import remove_hf_prefix
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,9 @@ def export(
     """
     check_model_choice(checkpoint, weights, settings)
     if weights:
-        saved = read_named_weights(weights, {"precision": "fp32", **(settings or {})})
+        saved = read_named_weights(weights, settings)
+        if saved.description.text_source:
+            log.info("An export holds no text encoder, so it cannot search by words.")
     else:
         saved = read_model_with_warnings(find_run(checkpoint))
     if saved.description.classes:
@@ -123,7 +125,7 @@ def _write_files(model: VideoModel, files: ExportResult, overwrite: bool) -> Non
     # The two formats may be written one after the other, and then share an identical description.
     if not (files.description.is_file() and files.description.read_bytes() == json_text.encode()):
         outputs.append(files.description)
-    check_output_files(outputs, [str(model.path).removeprefix(HF_PREFIX)], overwrite=overwrite)
+    check_output_files(outputs, [remove_hf_prefix(model.path)], overwrite=overwrite)
 
     if files.onnx:
         log.info("Tracing the network, and checking its ONNX form.")

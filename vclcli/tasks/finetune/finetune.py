@@ -70,7 +70,7 @@ def finetune(
         linear: Whether to fit a linear probe, which freezes the encoder and trains only the head.
         from_scratch: Whether to start from random weights, as the supervised baseline. A `checkpoint` then
             gives only the architecture.
-        weights: Pretrained weights to start from in place of a `checkpoint`: a timm model's name, or a file.
+        weights: Pretrained weights to start from in place of a `checkpoint`, named as for `load`.
         labels_per_class: The number of videos of each class whose labels are used, drawn by `seed`. By
             default all are used.
         target: A prepared set of another domain to adapt to. Its training videos are read without their

@@ -8,6 +8,7 @@ from typing import Any
 from vclcli.core.backbones import BACKBONES
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.store.prepared import PreparedData
+from vclcli.data.store.shrunk import require_store_size
 from vclcli.inference.loading import open_model
 from vclcli.inference.model import VideoModel
 from vclcli.inference.run_lookup import find_run
@@ -129,6 +130,7 @@ class FinetunePlan(PreparedSetPlan):
                 target_data.folder != data.folder,
                 f"{target}: it is the source too. Name the labelled set as --data.",
             )
+            require_store_size(target_data, recipe.run.min_store_size)
             return add_target_domain(labelled, target_data)
         if method.uses_unlabelled_videos:
             return add_unlabelled_videos(labelled, data)

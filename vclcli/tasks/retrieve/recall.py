@@ -87,7 +87,7 @@ def retrieve(
         checkpoint: A run or an export. The default is the newest run in the workspace.
         k: The numbers of nearest neighbours at which to measure recall.
         html: An HTML page to write, with moving thumbnails of up to 30 test videos and 5 neighbours of each.
-        weights: The name of a timm model or a file of weights, to use as they are in place of `checkpoint`.
+        weights: Pretrained weights to use as they are in place of `checkpoint`, named as for `load`.
         settings: Recipe keys for `weights`, such as `{"size": 224}`.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         overwrite: Whether `html` may replace a file that vcl did not write.

@@ -54,7 +54,7 @@ def search(
         exact: Whether to compare a query with every sample, even in a set of over 100,000 samples. Such a set
             is otherwise searched through an approximate index.
         html: An HTML page to write, with moving thumbnails of up to 200 queries and 20 matches for each.
-        weights: The name of a timm model or a file of weights, to use as they are in place of `checkpoint`.
+        weights: Pretrained weights to use as they are in place of `checkpoint`, named as for `load`.
         settings: Recipe keys for `weights`, such as `{"size": 224}`.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         overwrite: Whether `html` may replace a file that vcl did not write.

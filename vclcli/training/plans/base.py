@@ -154,6 +154,8 @@ class TrainingPlan(ABC, Generic[Data]):
         self, weights_name: str, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]
     ) -> Initialization:
         weights = open_weights(weights_name)
+        if "weights" in overrides:  # A run's own recipe describes the network of the weights that it had.
+            values = {key: value for key, value in values.items() if key != "hf_config"}
         # A built-in recipe is sized for random weights, so the settings that suit these weights replace its
         # values. A user's recipe, or one that was written for pretrained weights, means what it says.
         method = METHODS[self.resolve_for_verb(file, values, {}).run.method] if file.shipped else Method

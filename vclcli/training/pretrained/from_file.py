@@ -73,7 +73,7 @@ class FileProvider(WeightProvider):
                 return name
         raise UsageError(
             f"{self.name}: these weights fit none of {', '.join(candidates)}. If they are a timm model's, "
-            "add --set image_model=NAME."
+            "add --set image_model=NAME. If transformers saved them, name their folder."
         )
 
     def _find_image_model_normalization(self, model: str) -> Normalization:

@@ -57,7 +57,7 @@ class HfProvider(WeightProvider):
     def frozen_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if self._family.reads_video:
             return {}
-        # Whoever names a precision wants the library's own vectors, and so every frame.
+        # Whoever names a precision wants no shortcuts.
         is_exact = str(given.get("precision", "auto")).lower() != "auto"
         return {"fps": _FROZEN_FPS, "min_change": 0 if is_exact else _MIN_CHANGE}
 
@@ -82,9 +82,9 @@ class HfProvider(WeightProvider):
         config = self.folder.vision_config
         size = getattr(config, "crop_size", None) or config.image_size
         options: dict[str, Any] = {"size": {"shortest_edge": size}}
-        if self._family.title == "SigLIP":
+        if config.model_type.startswith("siglip"):
             options = {"size": {"height": size, "width": size}}
-        elif self._family.title == "DINOv2":
+        elif config.model_type.startswith("dinov2"):
             size = min(size, _DINOV2_MAX_SIZE)
             options = _DINOV2_PREPROCESSING | {"size": {"shortest_edge": size * 8 // 7}}
         return self.folder.get_processor_class()(crop_size={"height": size, "width": size}, **options)
@@ -101,7 +101,8 @@ class HfProvider(WeightProvider):
             is_cropped = processor.do_center_crop and processor.crop_size["height"] != size
             require(
                 bool(size) and size == resized.get("width") and not is_cropped,
-                f"{self.name}: its preprocessing gives no square of a fixed size. Name another model.",
+                f"{self.name}: its preprocessing neither resizes to a square, nor crops one after it has "
+                "resized the short side. Name another model.",
             )
             mode = "whole"
         return {

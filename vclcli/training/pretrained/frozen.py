@@ -56,5 +56,9 @@ def load_frozen_encoder(weights: StrPath, settings: Mapping[str, object] | None 
     recipe.check_overrides_used(overrides, dict.fromkeys(training_keys, "the weights are not trained"))
     log_chosen_settings(name, recipe.run, defaults)
     encoder = build_encoder(recipe.run, torch.device("cpu"), provider.build_initializer(recipe.run))
-    text_source = provider.folder if isinstance(provider, HfProvider) and provider.folder.has_text else None
+    # With another backbone, pooling or view, the vectors leave the space that they share with text.
+    is_unchanged = (recipe.run.backbone, recipe.run.pooling, recipe.run.view) == ("hf_image", "mean", "rgb")
+    text_source = None
+    if isinstance(provider, HfProvider) and provider.folder.has_text and is_unchanged:
+        text_source = provider.folder
     return FrozenEncoder(recipe, encoder.eval(), provider.trained_on(), text_source)

@@ -3,7 +3,8 @@
 Only the library's own classes are built, from plain sizes and switches, so no code from the files ever runs.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ import torch
 
 from vclcli.core.backbones.hf_families import FAMILIES, build_config, import_transformers
 from vclcli.support.errors import UsageError, VclError, first_line, require
-from vclcli.support.files import absolute_path, read_json
+from vclcli.support.files import StrPath, absolute_path, read_json
 from vclcli.support.reporting import console, format_truncated_list, log
 
 HF_PREFIX = "hf:"
@@ -22,8 +23,10 @@ CONFIG_FILE = "config.json"
 _MAX_CONFIG_BYTES = 2**24
 _PROCESSOR_FILES = ("preprocessor_config.json", "video_preprocessor_config.json", "processor_config.json")
 _SMALL_FILES = ("*.json", "*.txt", "*.model")
-_SAFETENSORS = "model*.safetensors"
-_TORCH_FILES = "pytorch_model*.bin"  # The library reads these as tensors alone.
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "spiece.model")
+# The library reads a torch file as tensors alone.
+_WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+_WHOLE_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _WITH_TEXT = ("siglip", "clip")
 # Published VideoMAE files hold no bias for the attention's keys, which would cancel in the softmax anyway.
 _OPTIONAL_WEIGHTS = ("key.bias", "k_proj.bias", "mask_token")
@@ -42,19 +45,14 @@ class HfFolder:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        source = name[len(HF_PREFIX) :].strip() if name.lower().startswith(HF_PREFIX) else name
+        source = remove_hf_prefix(name)
         require(bool(source), f"'{name}' names no model. Give one as in hf:facebook/dinov2-small.")
         is_local = absolute_path(source).is_dir()
         # The configuration comes first, so that a model of another kind is refused before it is downloaded.
-        self.path = absolute_path(source) if is_local else self._download(source, [CONFIG_FILE])
+        self.path = absolute_path(source) if is_local else self._find_config(source)
         self._values = self._read_config()
-        if not is_local:
-            is_new = not any(any(self.path.glob(pattern)) for pattern in (_SAFETENSORS, _TORCH_FILES))
-            if is_new:
-                log.info("Downloading %s. It is kept in the cache of Hugging Face.", source)
-            self.path = self._download(source, [*_SMALL_FILES, _SAFETENSORS], shows_progress=is_new)
-            if not any(self.path.glob(_SAFETENSORS)):
-                self.path = self._download(source, [_TORCH_FILES], shows_progress=is_new)
+        if not is_local and not self._is_complete():
+            self._download_rest(source)
 
     @property
     def has_text(self) -> bool:
@@ -73,7 +71,7 @@ class HfFolder:
 
     def load_processor(self) -> Any | None:
         """Returns the library's image or video processor, or None if the folder does not describe one."""
-        if not any((self.path / name).is_file() for name in _PROCESSOR_FILES):
+        if not self._has_any(_PROCESSOR_FILES):
             return None
         with self._reading("preprocessing"):
             if FAMILIES[
@@ -95,6 +93,10 @@ class HfFolder:
                 self.path, config=config, dtype=torch.float32, output_loading_info=True
             )
         missing = sorted(key for key in report["missing_keys"] if not key.endswith(_OPTIONAL_WEIGHTS))
+        if missing == ["visual_projection.weight"]:
+            raise VclError(
+                f"{self.name}: it lacks CLIP's projection. Save it as a CLIPModel, or with its projection."
+            )
         if missing:
             raise VclError(
                 f"{self.name}: its weights lack {format_truncated_list(missing, 1)}. Name a whole model."
@@ -110,7 +112,7 @@ class HfFolder:
     def load_tokenizer(self) -> Any:
         """Returns the tokeniser of the text encoder."""
         # Without any of these, the library would make up an empty vocabulary.
-        if not any((self.path / name).is_file() for name in ("tokenizer.json", "vocab.json", "spiece.model")):
+        if not self._has_any(_TOKENIZER_FILES):
             raise VclError(f"{self.name}: it has no tokeniser. Save the model's processor in its folder too.")
         with self._reading("tokeniser"):
             return import_transformers().AutoTokenizer.from_pretrained(self.path, trust_remote_code=False)
@@ -144,14 +146,38 @@ class HfFolder:
             )
         return dict(values)
 
-    def _download(self, repository: str, patterns: list[str], *, shows_progress: bool = False) -> Path:
-        from huggingface_hub import constants, snapshot_download
-        from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
+    def _has_any(self, names: Sequence[str]) -> bool:
+        return any((self.path / name).is_file() for name in names)
 
-        if constants.HF_HUB_DISABLE_PROGRESS_BARS is None:  # Otherwise the user has chosen.
-            (enable_progress_bars if shows_progress and console.is_terminal else disable_progress_bars)()
+    def _is_complete(self) -> bool:
+        """Returns whether the cache holds all that is needed. The hub is asked about weights in shards."""
+        has_tokenizer = not self.has_text or self._has_any(_TOKENIZER_FILES)
+        return has_tokenizer and self._has_any(_PROCESSOR_FILES) and self._has_any(_WHOLE_WEIGHTS)
+
+    def _find_config(self, repository: str) -> Path:
+        """Returns the model's folder in the cache, with its configuration downloaded if need be."""
+        from huggingface_hub import try_to_load_from_cache
+
+        with self._fetching():
+            cached = try_to_load_from_cache(repository, CONFIG_FILE)
+            return Path(cached).parent if isinstance(cached, str) else _download(repository, [CONFIG_FILE])
+
+    def _download_rest(self, repository: str) -> None:
+        """Fetches the weights last, so that a download that was cut off never counts as complete."""
+        with self._fetching():
+            self.path = _download(repository, _SMALL_FILES)
+            is_new = not any(any(self.path.glob(pattern)) for pattern in _WEIGHT_PATTERNS)
+            if is_new:
+                log.info("Downloading %s. It is kept in the cache of Hugging Face.", repository)
+            for pattern in _WEIGHT_PATTERNS:
+                self.path = _download(repository, [pattern], shows_progress=is_new)
+                if any(self.path.glob(pattern)):
+                    break
+
+    @contextmanager
+    def _fetching(self) -> Iterator[None]:
         try:
-            return Path(snapshot_download(repository, allow_patterns=patterns, ignore_patterns="*/*"))
+            yield
         except Exception as error:  # The hub's client raises errors of many unrelated classes.
             raise VclError(
                 f"{self.name}: there is no such folder, and the model could not be fetched "
@@ -167,3 +193,18 @@ class HfFolder:
                 f"{self.name}: its {part} cannot be read ({first_line(error).rstrip('.')}). Download or save "
                 "the model again."
             ) from error
+
+
+def remove_hf_prefix(weights: StrPath) -> str:
+    """Returns a value of `--weights` without any `hf:`, which leaves a path if the weights are local."""
+    name = os.fspath(weights)
+    return name[len(HF_PREFIX) :].strip() if name.lower().startswith(HF_PREFIX) else name
+
+
+def _download(repository: str, patterns: Sequence[str], *, shows_progress: bool = False) -> Path:
+    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
+
+    if constants.HF_HUB_DISABLE_PROGRESS_BARS is None:  # Otherwise the user has chosen.
+        (enable_progress_bars if shows_progress and console.is_terminal else disable_progress_bars)()
+    return Path(snapshot_download(repository, allow_patterns=list(patterns), ignore_patterns="*/*"))

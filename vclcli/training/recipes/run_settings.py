@@ -17,6 +17,7 @@ from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
 
 DEFAULT_METHOD = "instance"
 DEFAULT_IMAGE_MODEL = "resnet18"
+_MAX_READ_SIZE = 1080
 
 
 class RunSettings(Settings):
@@ -76,7 +77,7 @@ class RunSettings(Settings):
     read_size: int | None = Field(
         None,
         ge=16,
-        le=1080,
+        le=_MAX_READ_SIZE,
         description="The short side, in pixels, to which frames are scaled before they are cropped. Without "
         "it, that is 1.25 times `size`.",
     )
@@ -97,9 +98,9 @@ class RunSettings(Settings):
     )
     min_change: Fraction = Field(
         0,
-        description="The share of the picture that must change for a CPU to embed a second frame of a "
-        "sample, where a clip is one frame. A third takes twice as much, and so on. A frame that changes "
-        "less gets the embedding of the one before it. 0 embeds every frame.",
+        description="Above 0, a CPU gives an unchanged frame the embedding of the one before it, where a "
+        "clip is one frame. While things keep moving in a long video, this share of the picture must change "
+        "for a segment's second frame to be embedded, twice as much for its third, and so on.",
     )
     second_look: bool = Field(
         False,
@@ -257,6 +258,20 @@ class RunSettings(Settings):
         return (self.frames == 1 or backbone.is_per_frame) and not reads_motion and not backbone.reads_points
 
     @property
+    def reads_single_frames(self) -> bool:
+        """Whether a clip is one plain frame."""
+        return self.frames == 1 and self.reads_stills
+
+    @property
+    def test_short_side(self) -> int:
+        """The short side, in pixels, to which frames are scaled as they are decoded for a finished model.
+
+        Scaling twice moves a pretrained model's vector, so in float32 its own filter gets every pixel.
+        """
+        is_exact = bool(self.hf_config) and self.precision == "fp32" and self.reads_single_frames
+        return _MAX_READ_SIZE if is_exact else self.short_side
+
+    @property
     def min_store_size(self) -> int:
         """The short side, in pixels, below which the stored frames must not have been shrunk."""
         return self.short_side if self.hf_config else 0
@@ -267,7 +282,7 @@ class RunSettings(Settings):
             unused["image_model"] = f"backbone is {self.backbone}"
         elif self.hf_config:
             unused["image_model"] = "the image model is one of transformers"
-        if self.frames > 1 or not self.reads_stills:
+        if not self.reads_single_frames:
             unused["min_change"] = "a clip is more than one frame"
         if self.view == "flow":
             unused["second_look"] = "view is flow"

@@ -48,7 +48,7 @@ def test_in_steady_motion_a_small_change_waits_for_the_next_segment(tmp_path, hf
     # In the second second, the square covers 0.4%, 10%, 19% and 35% of the picture. The third of those frames
     # adds less than 16%. The third second changes by less than 8%, and so does the last, which cannot wait.
     write_scene(tmp_path / "clips/a.mp4", [0] * 4 + [6, 30, 42, 57] + [60, 63, 63, 63] + [66, 69, 72, 75])
-    assert embed_and_count(hf_folder("siglip"))[1] == 1 + 3 + 1 + 4
+    assert embed_and_count(hf_folder("siglip"), min_change=0.08)[1] == 1 + 3 + 1 + 4
 
 
 def test_a_short_clip_misses_no_change(tmp_path, hf_folder):

@@ -18,7 +18,7 @@ from vclcli.training.recipes.run_settings import RunSettings
 _LEARNING_RATE = 0.00002  # A transformer forgets at the rate that suits a CNN.
 _IMAGE_SETTINGS = {"backbone": "hf_image", "frames": 1, "fps": 4, "test_clips": 3, "batch_size": 16}
 _FROZEN_FPS = 25  # Without training, a high rate costs nothing, and lets a short sample give all its frames.
-_MIN_CHANGE = 0.08
+_MIN_CHANGE = 0.1
 # Both VideoMAE and V-JEPA 2 are evaluated on clips that span 64 frames of a video at 30 fps.
 _CLIP_SECONDS = 64 / 30
 _MAX_TEST_CLIPS = 3

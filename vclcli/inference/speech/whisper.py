@@ -36,7 +36,7 @@ class Whisper:
         self._processor, self._model = _load(name)
         self._model.to(device, choose_inference_precision("auto", device)).eval()
         config = self._model.generation_config
-        config.return_dict_in_generate = True  # As an argument alone, it makes transformers 4 warn.
+        config.return_dict_in_generate = True
         # A model for English alone takes no language.
         self._languages: dict[str, int] = config.lang_to_id if config.is_multilingual else {}
         # The vocabulary holds text, then the end token, other special tokens, and last the timestamps.

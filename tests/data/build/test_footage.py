@@ -100,7 +100,7 @@ def test_a_small_store_is_read_from_its_sources_or_refused(vcl, tmp_path):
     os.utime(whole, (0, 0))  # It is still the same video.
 
     view = open_footage("set", NEEDS)
-    assert [(each.height, each.frames) for each in list_headers(view)] == [(40, 2), (40, 12), (16, 12)]
+    assert [(each.height, each.frames) for each in list_headers(view)] == [(40, 2), (40, 6), (16, 12)]
     assert view.manifest.drop(columns="entry").equals(data.manifest.drop(columns="entry"))
     assert (view.folder, read_folder_bytes(data.folder)) == (data.folder, before)
 
@@ -132,3 +132,16 @@ def test_queries_and_added_videos_get_the_pixels_of_the_folder(tmp_path, needs):
             searcher.add(shutil.copy(path, "added.mp4"))
             assert [match.score for match in searcher.query(shutil.copy(path, "query.mp4"))] == [1, 1]
     assert [read_header(entry).height for entry in list_entries()] == [40, 40]
+
+
+def test_a_set_s_own_samples_are_read_from_the_sources_unless_they_overlap(tmp_path):
+    for name in "12":
+        videos.write_video(tmp_path / f"{name}.mp4", videos.make_numbered_frames(50))
+    rows = ["1.mp4,a,0,0.4", "1.mp4,b,0.4,2", "2.mp4,a,0,1.2", "2.mp4,b,0.8,2"]
+    Path("list.csv").write_text("\n".join(["path,label,start,end", *rows]))
+    data = PreparedData.open(vclcli.prepare("list.csv", "set").data)
+    view = open_footage("set", NEEDS)
+    assert view.entry_keys[2:] == data.entry_keys[2:]
+    with view.store.open(view.entry_keys[0]) as video:
+        assert video.timestamps.tolist() == pytest.approx([0, 0.2, 0.4, 1.2])
+        assert videos.read_frame_numbers(video.read_frames(video.timestamps, 40)) == [2, 7, 20, 40]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,26 +29,24 @@ def locate_cache(source: Path, settings: StoreSettings) -> Path:
 
 
 def update_cache(
-    cache: Path, source: Path, videos: Mapping[StoreSettings, Sequence[Path]]
+    cache: Path, source: Path, videos: Mapping[Path, StoreSettings]
 ) -> tuple[IngestResult, StoreReadLock]:
     """Decodes the videos that a cache lacks, and deletes the entries of all others.
 
     Args:
         cache: The folder that `locate_cache` gave.
         source: The folder, the video or the prepared set that the videos belong to.
-        videos: The videos to store with each of the settings.
+        videos: The videos, each with how it is stored.
 
     Returns:
         What became of each video, and a lock that keeps other commands from deleting these entries.
     """
     store = cache / STORE_DIR
     root = source if source.is_dir() else source.parent
-    result = IngestResult()
     with _wait_for_lock(cache):
         if not (cache / CACHE_MARKER).exists():
             write_json(cache / CACHE_MARKER, {"format": _CACHE_FORMAT, "source": str(source)})
-        for settings, paths in videos.items():
-            result.merge(ingest(paths, store, settings, root=root))
+        result = ingest(videos, store, root=root)
         collect_garbage(store, result.keys.values(), in_use=has_readers(cache))
         return result, StoreReadLock(cache)
 

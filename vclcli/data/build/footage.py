@@ -33,7 +33,8 @@ def open_footage(
 ) -> PreparedData:
     """Opens videos for a model to read. Whatever has to be decoded for that is cached in the workspace.
 
-    The videos of a prepared set that were scaled down too far for the model are read from their sources.
+    The videos of a prepared set are read from their sources if they were scaled down too far for the model,
+    or if it reads only a few frames of each sample.
 
     Args:
         named: A prepared set, a folder of videos or one video. None means the workspace's newest set.
@@ -46,7 +47,7 @@ def open_footage(
         return open_unprepared(absolute_path(named), settings, segment)
     data = open_data(named, fallback)
     shrunk_rows = find_shrunk_rows(data, needs.min_store_size)
-    return open_redecoded(data, shrunk_rows, settings) if shrunk_rows else data
+    return open_redecoded(data, shrunk_rows, settings) if shrunk_rows or settings.sampled_frames else data
 
 
 def is_unprepared(path: Path) -> bool:

@@ -84,9 +84,8 @@ class IngestResult:
 
 
 def ingest(
-    sources: Iterable[Path],
+    sources: Mapping[Path, StoreSettings],
     store: Path,
-    settings: StoreSettings,
     *,
     root: Path | None = None,
     workers: int | None = None,
@@ -99,9 +98,8 @@ def ingest(
     An entry from vcl 0.1 stays, under its own key, unless its source is of a kind that was read wrongly then.
 
     Args:
-        sources: Video files, pictures and folders of frames.
+        sources: Video files, pictures and folders of frames, each with how it is stored.
         store: The store's folder.
-        settings: How the videos are stored.
         root: A folder that holds the sources, and that may be moved whole without changing their keys.
         workers: The number of decoder processes of each rank. None means one for each core.
         stall_timeout: The number of seconds without a decoded frame after which a source is given up.
@@ -109,13 +107,13 @@ def ingest(
         audio_path: A file whose audio replaces that of every source. The keys do not record it, so it is
             only for a store that is thrown away.
     """
-    keys, failures = compute_entry_keys(sources, settings, root)
+    keys, failures = compute_entry_keys(sources, root)
     result = IngestResult(keys=keys, failures=failures)
     entries = Store(store)
     checked_keys = _read_checked_keys(store)
     jobs = []
     for source, key in keys.items():
-        entry = entries.get_path(key)
+        settings, entry = sources[source], entries.get_path(key)
         if header := _find_header(entry):
             result.headers[source] = header
             continue
@@ -146,11 +144,11 @@ def ingest(
 
 
 def compute_entry_keys(
-    sources: Iterable[Path], settings: StoreSettings, root: Path | None
+    sources: Mapping[Path, StoreSettings], root: Path | None
 ) -> tuple[dict[Path, str], dict[Path, str]]:
     """Returns the entry key of each source that can be found, and the cause for each that cannot."""
     keys, failures = {}, {}
-    for source in dict.fromkeys(sources):
+    for source, settings in sources.items():
         try:
             keys[source] = compute_entry_key(source, settings, root)
         except OSError as error:

@@ -98,7 +98,7 @@ class VideoDecoder:
             VclError: Not one video could be decoded.
         """
         found = _Sources(paths)
-        keys, failures = compute_entry_keys(found.sources, settings, root=None)
+        keys, failures = compute_entry_keys(dict.fromkeys(found.sources, settings), root=None)
         photo_settings = replace(settings, sampled_frames=1) if lossless_photos else settings
         jobs = (
             DecodeJob(source, photo_settings if is_photo(source) else settings, audio_path=audio_path)
@@ -150,7 +150,7 @@ def decode_to_store(
         audio_path: A file whose audio replaces that of every video.
     """
     found = _Sources(paths)
-    ingested = ingest(found.sources, store, settings, audio_path=audio_path)
+    ingested = ingest(dict.fromkeys(found.sources, settings), store, audio_path=audio_path)
     failures = [_Failure(source, cause) for source, cause in ingested.failures.items()]
     videos = [
         DecodedVideo(source, Store(store).get_path(key), ingested.headers[source])

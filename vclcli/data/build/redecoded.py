@@ -1,7 +1,8 @@
-"""Opens a prepared set whose frames are too small for a model, with those videos read from their sources."""
+"""Opens a prepared set whose frames do not suit a model, with its videos read from their sources."""
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from vclcli.data.build.cache import locate_cache, update_cache
@@ -11,49 +12,53 @@ from vclcli.data.store.entry_format import (
     StoreSettings,
     compute_source_key,
     extract_source_key,
-    read_header,
 )
 from vclcli.data.store.prepared import PreparedData
-from vclcli.data.store.segments import list_sample_spans, list_video_spans
 from vclcli.data.store.shrunk import describe_small_store, suggest_prepare
+from vclcli.media.gaps import Span
 from vclcli.support.errors import VclError
 from vclcli.support.reporting import format_truncated_list, log, pluralize
 
 
-def open_redecoded(data: PreparedData, rows: list[int], settings: StoreSettings) -> CachedData:
-    """Returns a set with the rows, labels, splits, cuts and content hashes of `data`, and larger frames.
+def open_redecoded(data: PreparedData, shrunk_rows: list[int], settings: StoreSettings) -> PreparedData:
+    """Returns a set with the rows, labels, splits, cuts and content hashes of `data`, and better frames.
+
+    With settings that sample, every video is read again that can be. That costs little, and the set's
+    compression would move a pretrained model's vectors far.
 
     Args:
         data: The prepared set, which is not changed.
-        rows: The rows whose videos are decoded again. The others keep their entries.
-        settings: How they are stored. A video is sampled only if the set cuts it as a sampled entry is cut.
+        shrunk_rows: The rows whose videos must be decoded again.
+        settings: How they are stored.
 
     Raises:
         VclError: If the source of one of these rows has gone or changed.
     """
-    rows_by_path: dict[Path, list[int]] = defaultdict(list)
-    for row in rows:
-        rows_by_path[Path(data.paths[row])].append(row)
-    faults = {path: _find_fault(data, own_rows[0]) for path, own_rows in rows_by_path.items()}
+    shrunk = {Path(data.paths[row]): row for row in shrunk_rows}
+    faults = {path: _find_fault(data, row) for path, row in shrunk.items()}
     _require_sources(data, settings.size, {path: fault for path, fault in faults.items() if fault})
 
-    segment = data.metadata.get("segment") if settings.sampled_frames else None
-    settings = replace(settings, frame_rate=data.store_settings.frame_rate, segment=segment)
-    dense = replace(settings, sampled_frames=0, segment=None)
-    videos = defaultdict(list)
-    for path, own_rows in rows_by_path.items():
-        can_sample = settings.sampled_frames and _has_plain_cuts(data, own_rows, segment)
-        videos[settings if can_sample else dense].append(path)
+    settings = replace(settings, frame_rate=data.store_settings.frame_rate, segment=None)
+    videos = dict.fromkeys(shrunk, replace(settings, sampled_frames=0))
+    if settings.sampled_frames:
+        for path, (row, spans) in _list_separate_spans(data).items():
+            if path in shrunk or not _find_fault(data, row):
+                videos[path] = replace(settings, spans=spans)
+    if not videos:
+        return data
     cache = locate_cache(data.folder, settings)
     ingested, read_lock = update_cache(cache, data.folder, videos)
-    _require_sources(data, settings.size, ingested.failures)
+    _require_sources(
+        data, settings.size, {path: why for path, why in ingested.failures.items() if path in shrunk}
+    )
     if ingested.decoded:
         count = pluralize(len(ingested.decoded), "video")
-        log.info("%s, so vcl decoded %s again.", describe_small_store(data, settings.size), count)
+        log.info("Read %s from the sources, since the set's copies are small or compressed.", count)
 
-    keys = list(data.entry_keys)
-    for row in rows:
-        keys[row] = ingested.keys[Path(data.paths[row])]
+    keys = [
+        ingested.keys[path] if path in ingested.headers else key
+        for path, key in zip(map(Path, data.paths), data.entry_keys, strict=True)
+    ]
     manifest = data.manifest.copy()
     manifest.loc[:, "entry"] = keys
     return CachedData(
@@ -93,12 +98,19 @@ def _require_sources(data: PreparedData, size: int, faults: dict[Path, str]) -> 
         )
 
 
-def _has_plain_cuts(data: PreparedData, rows: list[int], segment: float | None) -> bool:
-    """Returns whether the samples of one video's rows are all among those of its sampled entry."""
-    header = read_header(data.store.get_path(data.entry_keys[rows[0]]))
-    plain_spans = set(list_video_spans(header.source.seconds, segment, header.gaps))
-    starts, cuts, ends = (data.manifest[column].to_numpy() for column in ("start", "cuts", "end"))
-    return all(
-        plain_spans.issuperset(list_sample_spans(starts[row], cuts[row], ends[row], header.gaps))
-        for row in rows
-    )
+def _list_separate_spans(data: PreparedData) -> dict[Path, tuple[int, tuple[Span, ...]]]:
+    """Returns a row and the rising samples of each video, except those in which two samples overlap."""
+    samples = data.samples()
+    rows: dict[str, int] = {}
+    spans: dict[str, set[Span]] = defaultdict(set)
+    for row, start, end in zip(
+        samples.video_indices.tolist(), samples.starts.tolist(), samples.ends.tolist(), strict=True
+    ):
+        rows[data.paths[row]] = row
+        spans[data.paths[row]].add((start, end))
+    rising = {path: tuple(sorted(own)) for path, own in spans.items()}
+    return {
+        Path(path): (rows[path], own)
+        for path, own in rising.items()
+        if all(earlier[1] <= later[0] for earlier, later in pairwise(own))
+    }

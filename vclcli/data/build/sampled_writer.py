@@ -63,8 +63,8 @@ def _write(
     if audio_path:  # The audio is not kept, but it says how long a still lasts.
         metadata = write_separate_audio(io.BytesIO(), audio_path, metadata, gaps, on_progress)
 
-    spans = list_video_spans(metadata.seconds, settings.segment, gaps) or [(0.0, metadata.seconds)]
-    slots = divide_into_slots(spans, settings.sampled_frames)
+    spans = settings.spans or list_video_spans(metadata.seconds, settings.segment, gaps)
+    slots = divide_into_slots(spans or [(0.0, metadata.seconds)], settings.sampled_frames)
     # In a short or a slow video, one frame stands for several slots.
     repeats = Counter(sampler.choose_frames(slots))
     packets = encode_losslessly(sampler.read(list(repeats)), normalizer.output_size)

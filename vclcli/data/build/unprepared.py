@@ -35,7 +35,7 @@ def open_unprepared(source: Path, settings: StoreSettings, segment: float | None
         raise _build_no_videos_error(source, [f"{path}: {why}" for path, why in listing.unreadable.items()])
 
     cache = locate_cache(source, settings)
-    ingested, read_lock = update_cache(cache, source, {settings: [video.path for video in listing.videos]})
+    ingested, read_lock = update_cache(cache, source, {video.path: settings for video in listing.videos})
     filtered = filter_videos(listing, ingested)
     skipped = [row for row in filtered.left_out if row.kind == "skipped"]
     if not filtered.kept:

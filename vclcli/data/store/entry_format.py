@@ -46,6 +46,7 @@ class StoreSettings:
         sampled_frames: With 0, every frame is stored, and so are audio and subtitles. Otherwise the entry is
             sampled: it holds only this many pictures of each sample, without loss.
         segment: How a sampled entry is cut into samples, as in `compute_cut_times`. Others ignore it.
+        spans: The samples of a sampled entry, in place of those that `segment` gives. None overlaps another.
     """
 
     size: int = 128
@@ -53,6 +54,7 @@ class StoreSettings:
     shots: bool = False
     sampled_frames: int = 0
     segment: float | None = None
+    spans: tuple[Span, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Returns the settings under the keys that files store them by."""
@@ -60,6 +62,8 @@ class StoreSettings:
         if self.sampled_frames:
             segment = None if self.segment is None else float(self.segment)
             stored |= {"sampled_frames": self.sampled_frames, "segment": segment}
+        if self.spans:
+            stored["spans"] = self.spans
         return stored
 
     @classmethod
@@ -71,6 +75,7 @@ class StoreSettings:
             shots=stored["shots"],
             sampled_frames=stored.get("sampled_frames", 0),
             segment=stored.get("segment"),
+            spans=tuple((start, end) for start, end in stored.get("spans", ())),
         )
 
 
@@ -205,7 +210,7 @@ def _hash_settings(
     frame_rate = float(settings.frame_rate) if with_rate else None
     values: list[object] = [relative_path, settings.size, settings.shots, frame_rate, *revision]
     if settings.sampled_frames:
-        values += [settings.sampled_frames, settings.to_json()["segment"]]
+        values += [settings.sampled_frames, settings.to_json()["segment"], *settings.spans]
     return _hash_json(values)[:_SETTINGS_KEY_DIGITS]
 
 

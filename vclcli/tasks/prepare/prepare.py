@@ -199,9 +199,8 @@ def prepare(
             destination.check_writable(overwrite)
             write_json(folder / workspace.DATA_MARKER, options.to_metadata(source_name, None, []))
         ingested = ingest(
-            paths,
+            dict.fromkeys(paths, options.store_settings),
             store,
-            options.store_settings,
             root=destination.source_root,
             workers=workers,
             stall_timeout=timeout,

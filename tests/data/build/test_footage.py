@@ -145,3 +145,19 @@ def test_a_set_s_own_samples_are_read_from_the_sources_unless_they_overlap(tmp_p
     with view.store.open(view.entry_keys[0]) as video:
         assert video.timestamps.tolist() == pytest.approx([0, 0.2, 0.4, 1.2])
         assert videos.read_frame_numbers(video.read_frames(video.timestamps, 40)) == [2, 7, 20, 40]
+
+
+def test_a_lossless_entry_reads_back_after_a_compressed_one_of_its_size(tmp_path):
+    videos.write_video(tmp_path / "videos/1.mp4", [videos.make_quadrant_frame()] * 5)
+    dense = SimpleNamespace(store_settings=StoreSettings(48), min_store_size=0)
+    sampled = SimpleNamespace(store_settings=StoreSettings(48, sampled_frames=1), min_store_size=0)
+
+    def read_colours():
+        colours = []
+        for needs in (dense, sampled, dense):
+            with open_footage("videos", needs).samples()[0].open() as video:
+                colours.append(videos.read_quadrant_colours(video.read_frames(video.timestamps, 48)[0]))
+        return colours
+
+    with ThreadPoolExecutor(1) as pool:  # A new thread has new decoders.
+        assert pool.submit(read_colours).result() == ["RGBW"] * 3

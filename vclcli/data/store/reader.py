@@ -21,7 +21,7 @@ from vclcli.media.timeline import MIN_FRAME_INTERVAL
 
 _MAX_LONG_SIDE_RATIO = 4  # The long side is at most this many times the requested short side.
 _INT16_FULL_SCALE = 2**15
-_thread_state = threading.local()  # Each thread keeps one H.264 decoder, since opening one is slow.
+_thread_state = threading.local()  # Each thread keeps its H.264 decoders, since opening one is slow.
 
 
 def compute_scaled_shape(width: int, height: int, short_side: int) -> tuple[int, int]:
@@ -110,9 +110,12 @@ class StoredVideo:
 
     def read_frames_into(self, times: NDArray[np.float64], out: UInt8Array) -> None:
         """Does what `read_frames` does, but scales the frames to fit `out` (T, 3, H, W) and writes there."""
-        if not hasattr(_thread_state, "decoder"):
-            _thread_state.decoder = PacketDecoder()
-        decoder: PacketDecoder = _thread_state.decoder
+        # FFmpeg keeps its scan tables while the frame size stays, and would garble a lossless picture with
+        # those of a compressed one.
+        kind = "lossless" if self.header.is_sampled else "compressed"
+        if not hasattr(_thread_state, kind):
+            setattr(_thread_state, kind, PacketDecoder())
+        decoder: PacketDecoder = getattr(_thread_state, kind)
         # The margin keeps rounded timestamps, and 29.97 against 30 fps, from selecting the previous frame.
         frame_indices = np.searchsorted(self.timestamps, times + MIN_FRAME_INTERVAL / 2, side="right") - 1
         offsets = self._packet_offsets
@@ -129,5 +132,5 @@ class StoredVideo:
                     decoder.decode(packet, out[slot] if index == wanted else None)
                 last_decoded = wanted
         except UnreadableVideoError as error:
-            del _thread_state.decoder
+            delattr(_thread_state, kind)
             raise DamagedEntryError(self._entry) from error

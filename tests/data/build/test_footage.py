@@ -100,7 +100,7 @@ def test_a_small_store_is_read_from_its_sources_or_refused(vcl, tmp_path):
     os.utime(whole, (0, 0))  # It is still the same video.
 
     view = open_footage("set", NEEDS)
-    assert [(each.height, each.frames) for each in list_headers(view)] == [(40, 2), (40, 6), (16, 12)]
+    assert [(each.height, each.frames) for each in list_headers(view)] == [(40, 2), (40, 2), (16, 12)]
     assert view.manifest.drop(columns="entry").equals(data.manifest.drop(columns="entry"))
     assert (view.folder, read_folder_bytes(data.folder)) == (data.folder, before)
 

@@ -21,6 +21,21 @@ def test_int8_gives_each_token_its_own_scale():
     assert torch.equal(layer(tokens[1:, :1]), result[1:, :1])
 
 
+def test_int8_does_not_overflow_on_the_largest_products():
+    linear = torch.nn.Linear(256, 2, bias=False)
+    linear.weight.data = torch.tensor([[1.0], [-1.0]]).repeat(1, 256)
+    assert Int8Linear(linear)(torch.ones(1, 256))[0].tolist() == pytest.approx([256, -256], rel=0.01)
+
+
+def test_attention_pooling_equals_torchs_attention():
+    torch.manual_seed(0)
+    attention = torch.nn.MultiheadAttention(24, 4, batch_first=True)
+    for bias in (attention.in_proj_bias, attention.out_proj.bias):
+        torch.nn.init.normal_(bias)
+    inputs = torch.randn(3, 1, 24), torch.randn(3, 7, 24), torch.randn(3, 7, 24)
+    torch.testing.assert_close(fast_copies.AttentionPooling(attention)(*inputs)[0], attention(*inputs)[0])
+
+
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_low_precision_is_near_float32_and_follows_the_weights(tmp_path, monkeypatch, library, bfloat16):
     monkeypatch.setattr(fast_copies, "has_native_bfloat16", lambda _: bfloat16)

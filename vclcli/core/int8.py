@@ -23,7 +23,7 @@ class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         weight = linear.weight.detach()
-        self._weight_scales = _compute_scales(weight)[:, 0]
+        self._weight_scales = _compute_weight_scales(weight)[:, 0]
         levels = (weight / self._weight_scales[:, None]).round_().to(torch.int8)
         self._packed_weight = torch.ops.onednn.qlinear_prepack(levels, None)
         self._weight_zero_points = torch.zeros(len(weight), dtype=torch.int64)
@@ -49,6 +49,20 @@ class Int8Linear(nn.Module):
             post_op_algorithm="",
         )
         return torch.addcmul(self._bias, products, scales, out=products).view(*inputs.shape[:-1], -1)
+
+
+def _has_vnni() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_vnni") or capabilities.get("avx_vnni"))
+
+
+def _compute_weight_scales(weight: Tensor) -> Tensor:
+    """Returns the value (N, 1) of one level, for weights (N, D)."""
+    if _has_vnni():
+        return _compute_scales(weight)
+    # Other CPUs add each two neighbouring products in 16 bits, and silently clip the sum. It fits if the sum
+    # of the two weights has no more levels than one weight may have.
+    return torch.maximum(_compute_scales(weight), _compute_scales(weight + weight.roll(1, dims=1)))
 
 
 def _compute_scales(rows: Tensor) -> Tensor:

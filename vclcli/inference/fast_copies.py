@@ -28,7 +28,7 @@ class FastEncoder:
         shared = {id(tensor): tensor for tensor in encoder.parameters()}
         self._encoder = copy.deepcopy(encoder, shared)
         net: Any = self._encoder.backbone.net
-        _convert_blocks_to_int8(net)
+        _replace_slow_layers(net)
         if has_native_bfloat16(torch.device("cpu")):
             import_transformers().AttentionInterface.register(_BFLOAT16_ATTENTION, _attend_in_bfloat16)
             net.set_attn_implementation(_BFLOAT16_ATTENTION)
@@ -69,14 +69,38 @@ class FastCopies:
         return self._copies[encoder].encoder
 
 
-def _convert_blocks_to_int8(net: nn.Module) -> None:
-    """Replaces the linear layers of the transformer's blocks. Any head stays exact."""
+class AttentionPooling(nn.Module):
+    """Does what `nn.MultiheadAttention` does for one query, as in SigLIP's head, without projecting tokens.
+
+    The keys' projection is applied to the query instead, and the values' to the weighted means of the tokens.
+    The keys' bias adds the same to every score, so the softmax removes it.
+    """
+
+    def __init__(self, attention: nn.MultiheadAttention) -> None:
+        super().__init__()
+        self.attention = attention
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, None]:
+        """Maps a query (N, 1, D), and keys and values (N, L, D), to (N, 1, D) and no attention weights."""
+        by_head = (3, self.attention.num_heads, self.attention.head_dim)
+        query_weight, key_weight, value_weight = self.attention.in_proj_weight.unflatten(0, by_head)
+        query_bias, _, value_bias = self.attention.in_proj_bias.unflatten(0, by_head)
+        queries = torch.einsum("nd,hed->nhe", query[:, 0], query_weight) + query_bias
+        scores = torch.einsum("nhe,hed->nhd", queries, key_weight) @ key.mT * self.attention.head_dim**-0.5
+        pooled = torch.einsum("nhd,hed->nhe", scores.softmax(dim=-1) @ value, value_weight) + value_bias
+        return self.attention.out_proj(pooled.flatten(1))[:, None], None
+
+
+def _replace_slow_layers(net: nn.Module) -> None:
+    """Makes the transformer's blocks multiply in int8. Any head stays exact."""
     for name, module in list(net.named_modules()):
         if isinstance(module, nn.Linear) and "encoder" in name.split("."):
             net.set_submodule(name, Int8Linear(module))
         elif type(module).__name__ == "GELUTanh":
             # The exact function is five times as quick on a CPU, and differs by less than int8 rounds off.
             net.set_submodule(name, nn.GELU())
+        elif isinstance(module, nn.MultiheadAttention) and name.endswith("head.attention"):
+            net.set_submodule(name, AttentionPooling(module))
 
 
 def _attend_in_bfloat16(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from labelled_clips import embed_clips, read_clips, score_vectors, use_workspace
 from measure import benchmark_folder, build_parser, check_at_least, check_at_most, report_figure, run_vcl
+from PIL import Image
 
 import vclcli
 from vclcli.inference.abilities import RECOMMENDED_WEIGHTS
@@ -46,7 +47,9 @@ def run_plain(weights: str, clips: list[list[object]], out: Path) -> tuple[Timin
 def time_vcl(weights: str, videos: Path, workspace: Path, *flags: str) -> Timing:
     """Times a first search in an empty workspace. A second search has only the start and the query left."""
     use_workspace(workspace)
-    command = ("retrieve", "--data", videos, "--weights", weights, "--query", min(videos.iterdir()), *flags)
+    photo = videos.with_name("query.png")
+    Image.new("RGB", (224, 224)).save(photo)
+    command = ("retrieve", "--data", videos, "--weights", weights, "--query", photo, *flags)
     first, second = run_vcl(*command).seconds, run_vcl(*command).seconds
     return Timing(first, first - second)
 

@@ -130,8 +130,10 @@ def test_damage_that_hevc_does_not_notice_is_stored_the_same_on_any_number_of_th
     assert store(path, 1) == store(path, 2) == store(path, 5) != store(hevc, 1)
 
 
-@pytest.mark.parametrize(("keyint", "max_error"), [(25, 2.0), (250, 0.1)])
+@pytest.mark.parametrize(("keyint", "max_error"), [(25, 0.3), (250, 0.02)])
 def test_skipped_deblocking_does_not_build_up_over_a_long_gop(tmp_path, keyint, max_error):
-    path = write(tmp_path / "a.mp4", crf="35", **{"x264-params": f"keyint={keyint}:scenecut=0"})
+    # At their usual lower quality, the B-frames would be mere copies, with no edges to deblock.
+    options = {"x264-params": f"keyint={keyint}:scenecut=0:mbtree=0:pbratio=1"}
+    path = write(tmp_path / "a.mp4", crf="35", **options)
     exact = np.stack([picture.to_ndarray() for picture in PictureReader(SourceDecoder(path, 25), SIDE)])
     assert 0 < np.abs(read(path, threads=2)[0].astype(int) - exact).mean() < max_error

@@ -4,14 +4,13 @@ On MOT15 and MOT17 it counts identity switches, against tracking by motion alone
 how often an object is re-identified in a later frame, against an untrained network.
 """
 
-import os
 import sys
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
-from measure import benchmark_folder, build_parser, check_at_least, check_at_most
+from measure import benchmark_folder, build_parser, check_at_least, check_at_most, use_workspace
 
 import vclcli
 from vclcli.tracking.box_table import BoxTable
@@ -138,7 +137,7 @@ def main() -> bool:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="Train once with each seed.")
     options = parser.parse_args()
     with benchmark_folder() as folder:
-        os.environ["VCL_HOME"] = str(folder)  # The runs must not go into the user's workspace.
+        use_workspace(folder)  # The runs must not go into the user's workspace.
         met = [PARTS[name](options.data.absolute(), options.seeds) for name in options.parts]
     return all(met)
 

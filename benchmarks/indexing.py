@@ -13,12 +13,21 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from labelled_clips import embed_clips, read_clips, score_vectors, use_workspace
-from measure import benchmark_folder, build_parser, check_at_least, check_at_most, report_figure, run_vcl
+from labelled_clips import embed_clips, read_clips, score_vectors
+from measure import (
+    benchmark_folder,
+    build_parser,
+    check_at_least,
+    check_at_most,
+    report_figure,
+    run_vcl,
+    use_workspace,
+)
 from PIL import Image
 
 import vclcli
 from vclcli.inference.abilities import RECOMMENDED_WEIGHTS
+from vclcli.training.pretrained.hf_folder import remove_hf_prefix
 
 EQUAL_FRAMES = ("--set", "test_clips=8", "--set", "min_change=0")
 TARGETS = {"short clips": 5, "fixed camera": 15}
@@ -35,7 +44,7 @@ def run_plain(weights: str, clips: list[list[object]], out: Path) -> tuple[Timin
     """Runs the plain loop, which writes its vectors to `out`. Returns its times and the number of vectors."""
     out.with_suffix(".json").write_text(json.dumps(clips))
     script = Path(__file__).with_name("plain_index.py")
-    command = [sys.executable, script, weights.removeprefix("hf:"), out.with_suffix(".json"), out]
+    command = [sys.executable, script, remove_hf_prefix(weights), out.with_suffix(".json"), out]
     began = time.perf_counter()
     process = subprocess.run(command, capture_output=True, text=True)
     if process.returncode:

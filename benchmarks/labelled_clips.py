@@ -26,11 +26,6 @@ class Scores(NamedTuple):
     recall: float
 
 
-def use_workspace(folder: Path) -> None:
-    """Makes vcl keep its caches and indexes in this folder, here and in the commands that are started."""
-    os.environ["VCL_HOME"] = str(folder)
-
-
 def read_clips(data: Path, name: str) -> pd.DataFrame:
     """Returns the path, start, end, label and split of each clip. A whole file has no start and no end."""
     if name in _LISTS:

@@ -119,6 +119,11 @@ def benchmark_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
+def use_workspace(folder: Path) -> None:
+    """Makes vcl keep its runs, caches and indexes in this folder, here and in the commands it starts."""
+    os.environ["VCL_HOME"] = str(folder)
+
+
 def build_pinned_pool(jobs: int) -> ThreadPoolExecutor:
     """Builds a pool whose threads are pinned to equal sets of cores. The commands they start inherit that."""
     if jobs == 1:

@@ -13,6 +13,8 @@ _DEFAULT_MEAN = (0.45, 0.45, 0.45)
 _DEFAULT_STD = (0.225, 0.225, 0.225)
 _DISPLAY_RANGE = 8  # Inputs from -4 to 4 are displayed from black to white.
 _DIFFERENCE_FLOOR = 0.005  # It keeps the noise of a still clip from being magnified.
+_ORDINARY_LEVEL = 0.35
+_LEVEL_FLOOR = 0.005  # It keeps the noise of a black clip from being magnified without limit.
 _MID_LIGHTNESS = 50
 _FLOW_SCALE = 10
 
@@ -53,6 +55,15 @@ class RgbView(View):
 
     def to_rgb(self, inputs: Tensor) -> Tensor:
         return (inputs * self.deviation + self.mean).clamp(0, 1)
+
+
+class BrightenedView(RgbView):
+    """RGB, with each dark clip made as bright as an ordinary one. A brighter clip is left as it is."""
+
+    def forward(self, clips: Tensor) -> Tensor:
+        level = clips.mean(dim=(1, 2, 3, 4), keepdim=True)
+        gain = (_ORDINARY_LEVEL / (level + _LEVEL_FLOOR)).clamp(min=1)
+        return super().forward((clips * gain).clamp(max=1))
 
 
 class DifferenceView(View):
@@ -125,6 +136,7 @@ def cut_jigsaw_tiles(clips: Tensor) -> Tensor:
 
 VIEWS: dict[str, type[View]] = {
     "rgb": RgbView,
+    "brightened": BrightenedView,
     "difference": DifferenceView,
     "lab": LabView,
     "lightness": LightnessView,

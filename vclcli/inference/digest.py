@@ -41,6 +41,8 @@ def compute_digest(settings: RunSettings, layers: Sequence[nn.Module]) -> str:
         vector_settings |= {"hf_config": settings.hf_config, "precision": settings.precision}
     if settings.min_change:
         vector_settings["min_change"] = settings.min_change
+    if settings.time_order:
+        vector_settings["time_order"] = settings.time_order
     if not settings.framing.is_plain:
         vector_settings |= {"test_crop": settings.test_crop, "interpolation": settings.interpolation}
     digest = hashlib.sha256(json.dumps(vector_settings, sort_keys=True).encode())

@@ -15,6 +15,7 @@ from torch.optim.swa_utils import update_bn
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.precision import autocast_to
+from vclcli.core.time_order import NUM_SAMPLE_TERMS
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.apply import center_crop
 from vclcli.data.loading.inputs import RawClipsByKind
@@ -23,7 +24,7 @@ from vclcli.data.store.samples import Sample
 from vclcli.inference.fast_copies import FastCopies
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.inference.still_frames import StillFrames
-from vclcli.inference.sums import SampleSums
+from vclcli.inference.sums import ClipOrder, SampleSums
 from vclcli.media.packets import UInt8Array
 from vclcli.methods.cross_modal import CrossModalNetworks, Modality
 from vclcli.support.errors import VclError
@@ -90,6 +91,7 @@ class Embedder:
             self.eval_clips.input_specs,
             settings.fps,
             settings.test_clips,
+            settings.time_order,
             settings.framing,
             settings.test_short_side,
             self._min_change,
@@ -122,6 +124,8 @@ class Embedder:
         encoders: Sequence[tuple[Path, EmbeddingFunction]],
         samples: Sequence[Sample],
         observer: EmbeddingObserver | None = None,
+        *,
+        keeps_order: bool = True,
     ) -> list[Vectors]:
         """Embeds each sample as the mean direction of its evenly spread, centre-cropped clips.
 
@@ -129,6 +133,8 @@ class Embedder:
             encoders: Each encoder, after the path of its model, which error messages name.
             samples: The N samples to embed.
             observer: A function that may save the vectors that are finished.
+            keeps_order: Whether the recipe's `time_order` applies. It does not in a space that is shared
+                with text or audio.
 
         Returns:
             For each encoder, unit vectors of shape (N, D).
@@ -138,12 +144,13 @@ class Embedder:
             functions = [
                 self._fast_copies.get(each) if isinstance(each, ClipEncoder) else each for each in functions
             ]
-        sums = self._sum_directions(functions, samples, self._dtype, observer)
+        time_order = self._settings.time_order if keeps_order else 0
+        sums = self._sum_directions(functions, samples, self._dtype, time_order, observer)
         # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
         overflowed = np.flatnonzero(np.any([~np.isfinite(total).all(axis=1) for total in sums], axis=0))
         if self._dtype == torch.float16 and len(overflowed) > 0:
             again = self._sum_directions(
-                functions, [samples[row] for row in overflowed.tolist()], torch.float32
+                functions, [samples[row] for row in overflowed.tolist()], torch.float32, time_order
             )
             for total, rows in zip(sums, again, strict=True):
                 total[overflowed] = rows
@@ -157,10 +164,15 @@ class Embedder:
         encoders: Sequence[EmbeddingFunction],
         samples: Sequence[Sample],
         dtype: torch.dtype,
+        time_order: float,
         observer: EmbeddingObserver | None = None,
     ) -> list[Vectors]:
         """Returns, for each encoder, the sum (N, D) of the unit vectors of each sample's clips."""
-        sums = [SampleSums(len(samples), encoder.width) for encoder in encoders]
+        num_terms = NUM_SAMPLE_TERMS if time_order else 1
+        sums = [SampleSums(len(samples), num_terms * encoder.width) for encoder in encoders]
+        order = None
+        if time_order:
+            order = ClipOrder(self.eval_clips.count_clips(samples, self._settings.test_clips), time_order)
         batches = self.eval_clips.iter_batches(samples, self._settings.test_clips, "Embedding")
         encode = partial(self._encode, encoders, dtype)
         still_frames = StillFrames(self._min_change, samples) if self._min_change else None
@@ -170,6 +182,8 @@ class Embedder:
                     directions = still_frames.encode(sample_indices, raw_clips["rgb"], encode)
                 else:
                     directions = encode(raw_clips)
+                if order:
+                    directions = order.expand(sample_indices, directions)
                 for total, rows in zip(sums, directions, strict=True):
                     total.add(sample_indices, rows)
                 if observer:  # The last sample of a batch may have more clips in the next.

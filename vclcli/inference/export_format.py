@@ -84,7 +84,7 @@ def build_export_description(
         "vcl": __version__,
         "recipe": description.recipe.name,
         "backbone": settings.backbone,
-        "dimensions": networks.encoder.width,
+        "dimensions": networks.encoder.width * settings.num_time_terms,
         "classes": list(description.classes),
         "preprocessing": preprocessing,
         "settings": {key: value for key, value in recipe_values.items() if key not in MACHINE_KEYS},

@@ -98,10 +98,10 @@ class VideoModel:
         else:
             self._networks = restore_networks(saved, device)
             self.encoder = self._networks.encoder
-        self.dimensions = self.encoder.width
+        self.dimensions = self.encoder.width * self.settings.num_time_terms
         register_crop_hook(self.encoder, self.settings.framing)
         num_frames = self.settings.frames + self.encoder.view.extra_frames
-        self.network = VideoNetwork(self.encoder, num_frames, self.settings.framing)
+        self.network = VideoNetwork(self.encoder, num_frames, self.settings.framing, self.settings.time_order)
         self.embedder = Embedder(self.settings, device, is_frozen=description.is_frozen)
         self._decoder = VideoDecoder()
         self.require(ability)
@@ -256,7 +256,8 @@ class VideoModel:
 
     def get_dimensions(self, space: Modality = "video") -> int:
         """Returns the length of the vectors in a space."""
-        return self._get_embedding_function(space).width
+        is_own_space = self.resolve_space(space) == "video"
+        return self.dimensions if is_own_space else self._get_embedding_function(space).width
 
     def digest(self, space: Modality = "video") -> str:
         """Returns a digest of the recipe keys and weights that shape videos' vectors in a space."""
@@ -388,7 +389,7 @@ class VideoModel:
     ) -> Vectors:
         with self._evaluating():
             encoders = [(self.path, self._get_embedding_function(space))]
-            (vectors,) = self.embedder.embed(encoders, samples, observer)
+            (vectors,) = self.embedder.embed(encoders, samples, observer, keeps_order=space == "video")
         return vectors
 
     def _classify_here(self, samples: Sequence[Sample]) -> FloatArray:

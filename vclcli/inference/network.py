@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from vclcli.core.encoders.clip import ClipEncoder
+from vclcli.core.time_order import expand_sample_in_time
 from vclcli.data.augment.framing import Framing, crop_and_resize
 from vclcli.support.errors import require
 
@@ -25,11 +26,12 @@ def _crop_input(framing: Framing, encoder: nn.Module, inputs: tuple[Tensor, ...]
 class VideoNetwork(nn.Module):
     """Maps the clips of one video (N, T, H, W, 3), as uint8 or floats in [0, 1], to its unit vector (D,)."""
 
-    def __init__(self, encoder: ClipEncoder, frames: int, framing: Framing) -> None:
+    def __init__(self, encoder: ClipEncoder, frames: int, framing: Framing, time_order: float) -> None:
         super().__init__()
         self.encoder = encoder
         self.frames = frames
         self.framing = framing
+        self.time_order = time_order
         self.training = encoder.training
 
     def forward(self, clips: Tensor) -> Tensor:
@@ -42,4 +44,4 @@ class VideoNetwork(nn.Module):
         scaled = pixels.float() if pixels.is_floating_point() else pixels / 255
         channels_first = scaled[:, : self.frames].permute(0, 4, 1, 2, 3)
         features = self.encoder(crop_and_resize(channels_first, self.framing))
-        return normalize(normalize(features).sum(dim=0), dim=0)
+        return normalize(expand_sample_in_time(normalize(features), self.time_order).sum(dim=0), dim=0)

@@ -5,6 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from vclcli.core.time_order import NUM_SAMPLE_TERMS, compute_cosine_weights, expand_in_time
+from vclcli.core.transfer import to_device
 from vclcli.data.loading.sampling import IntArray
 
 _MAX_PENDING_VALUES = 2**23
@@ -33,3 +35,27 @@ class SampleSums:
             np.add.at(self._sums, np.concatenate(self._sample_indices), torch.cat(self._rows).cpu().numpy())
             self._sample_indices, self._rows, self._num_pending_values = [], [], 0
         return self._sums
+
+
+class ClipOrder:
+    """Follows the clips of N samples as they come, and expands their vectors so that a sum keeps their order.
+
+    Args:
+        counts: The number of clips of each sample (N,).
+        time_order: The value of the recipe key `time_order`.
+    """
+
+    def __init__(self, counts: IntArray, time_order: float) -> None:
+        self._counts = counts
+        self._first_clips = counts.cumsum() - counts
+        self._time_order = time_order
+        self._num_seen = 0
+
+    def expand(self, sample_indices: IntArray, vectors: list[Tensor]) -> list[Tensor]:
+        """Returns the rows to add up, given the samples (M,) of the next clips and some vectors (M, D)."""
+        ranks = self._num_seen + np.arange(len(sample_indices)) - self._first_clips[sample_indices]
+        self._num_seen += len(sample_indices)
+        counts = torch.from_numpy(self._counts[sample_indices])
+        weights = compute_cosine_weights(torch.from_numpy(ranks), counts, NUM_SAMPLE_TERMS)
+        weights = to_device(weights, vectors[0].device)
+        return [expand_in_time(rows, weights, self._time_order) for rows in vectors]

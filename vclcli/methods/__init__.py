@@ -25,6 +25,7 @@ from vclcli.methods.slic import Slic
 from vclcli.methods.speednet import SpeedNet
 from vclcli.methods.spread import LabelPropagation
 from vclcli.methods.swav import Swav
+from vclcli.methods.sync import Sync
 from vclcli.methods.tclr import Tclr
 from vclcli.methods.tcn import Tcn
 from vclcli.methods.vicc import Vicc
@@ -33,6 +34,7 @@ from vclcli.methods.wang_gupta import WangGupta
 _BUILT_IN: dict[str, type[Method]] = {
     "instance": InstanceDiscrimination,
     "adapt": Adapt,
+    "sync": Sync,
     "pirl": Pirl,
     "cmc": Cmc,
     "swav": Swav,

@@ -31,6 +31,7 @@ ENCODER_KEYS = (
     "test_crop",
     "interpolation",
     "test_clips",
+    "time_order",
     "min_change",
     "second_look",
 )
@@ -108,6 +109,8 @@ class Run:
         labels: Each sample's class index, or -1 if it has no label. It is empty in pretraining.
         pretrained: Whether the encoder starts from existing weights.
         initial_state_dict: The weights that are about to be loaded into the method, when a run resumes.
+        fps: The rate at which a clip is sampled, in frames per second.
+        minutes: The time that the whole run may take, or None if it has no limit in minutes.
         step: The number of steps taken so far. The loop keeps it up to date.
         progress: The fraction of the run that is done, from 0 to 1. The loop keeps it up to date.
     """
@@ -123,6 +126,8 @@ class Run:
     initial_state_dict: Mapping[str, Tensor] = field(default_factory=dict)
     step: int = 0
     progress: float = 0.0
+    fps: float = 12.5
+    minutes: float | None = None
     _logged_topics: set[str] = field(default_factory=set)
 
     @property

@@ -52,6 +52,10 @@ class EvalClips:
         settings = self._settings.model_copy(update={"read_size": self._settings.test_short_side})
         return build_clip_readers(settings, samples, self.input_specs)
 
+    def count_clips(self, samples: Sequence[Sample], max_clips: int) -> IntArray:
+        """Returns the number of clips (N,) that `iter_batches` gives of each sample."""
+        return next(iter(self.build_readers(samples).values())).num_starts.clip(max=max_clips)
+
     def iter_batches(
         self, samples: Sequence[Sample], max_clips: int, title: str
     ) -> Generator[tuple[IntArray, RawClipsByKind]]:

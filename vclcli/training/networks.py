@@ -70,6 +70,8 @@ def build_method(
         labels=labels,
         pretrained=bool(settings.weights),
         initial_state_dict=state_dict or {},
+        fps=settings.fps,
+        minutes=settings.minutes,
     )
     with _seeded(settings.seed):
         method = METHODS[settings.method](create_encoder(settings.view), recipe.options, run)

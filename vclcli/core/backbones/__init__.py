@@ -16,6 +16,7 @@ from vclcli.core.backbones.resnet3d import build_custom_resnet, build_torchvisio
 from vclcli.core.backbones.s3d import build_s3d
 from vclcli.core.backbones.small import build_small
 from vclcli.core.backbones.swin import build_swin3d_t
+from vclcli.core.backbones.timeline import build_ordered_timeline, build_timeline
 from vclcli.core.backbones.two_streams import IMAGE_STREAM_SIZE, build_image_motion, build_two_stream
 
 Library = Literal["timm", "torchvision", "transformers"]
@@ -75,6 +76,8 @@ BACKBONES: dict[str, BackboneEntry] = {
     "small": BackboneEntry(build_small),
     "motion": BackboneEntry(build_motion),
     "two_stream": BackboneEntry(build_two_stream),
+    "timeline": BackboneEntry(build_timeline),
+    "ordered_timeline": BackboneEntry(build_ordered_timeline),
     "small_2d": BackboneEntry(build_small_2d, is_per_frame=True),
     "pointnet": BackboneEntry(build_pointnet, reads_points=True),
     "p3d": BackboneEntry(build_p3d),

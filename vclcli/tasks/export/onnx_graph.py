@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from vclcli.core.time_order import expand_sample_in_time
 from vclcli.data.augment.framing import crop_and_resize
 from vclcli.inference.classifier import build_test_crops
 from vclcli.inference.model import VideoModel
@@ -24,7 +25,7 @@ _DYNAMIC_AXES = {0: "clips", 2: "height", 3: "width"}
 
 
 class _FramesToOutputs(nn.Module):
-    """Maps uint8 RGB (N, T, H, W, 3) to unit vectors (N, D), and any class probabilities (N, classes)."""
+    """Maps uint8 RGB (N, T, H, W, 3) to vectors (N, D), and any class probabilities (N, classes)."""
 
     def __init__(self, model: VideoModel) -> None:
         super().__init__()
@@ -33,12 +34,14 @@ class _FramesToOutputs(nn.Module):
         self.encoder = model.encoder
         self.crops = build_test_crops(model.recipe) if self.classifier else []
         self.framing = model.settings.framing
+        self.time_order = model.settings.time_order
         self.stream_lengths = [model.settings.frames + view.extra_frames for view in networks.views()]
 
     def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
         pixels = frames.permute(0, 4, 1, 2, 3).float() / 255
         centre = crop_and_resize(pixels, self.framing)
         vectors = normalize(self.encoder(centre[:, :, : self.stream_lengths[0]]))
+        vectors = expand_sample_in_time(vectors, self.time_order)
         if self.classifier is None:
             return (vectors,)
         crops = [crop_and_resize(pixels, self.framing, crop) for crop in self.crops]
@@ -67,7 +70,9 @@ def export_onnx(model: VideoModel) -> bytes:
     try:
         serialized: bytes = program.model_proto.SerializeToString()
         # This input differs from the traced one on every dynamic axis.
-        agrees = _agrees_with_torch(serialized, module, module.make_example(1, 12, 2))
+        agrees = _agrees_with_torch(
+            serialized, module, module.make_example(2 if module.time_order else 1, 12, 2)
+        )
     except Exception as error:  # Neither protobuf nor ONNX Runtime has a base class for its errors.
         raise VclError(
             f"{model.path}: ONNX cannot hold or run this network ({first_line(error)}). {_FIX}"

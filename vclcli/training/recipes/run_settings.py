@@ -9,6 +9,7 @@ from vclcli.core.backbones import BACKBONES, list_backbones
 from vclcli.core.backbones.hf_families import FAMILIES, parse_config
 from vclcli.core.backbones.image_models import list_image_models
 from vclcli.core.backbones.pooling import POOLINGS
+from vclcli.core.time_order import NUM_SAMPLE_TERMS
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.framing import CROP_MODES, INTERPOLATIONS, Framing
 from vclcli.methods import METHODS
@@ -95,6 +96,14 @@ class RunSettings(Settings):
         le=100,
         description="The greatest number of evenly spaced clips that are averaged into a sample's embedding "
         "or prediction.",
+    )
+    time_order: float = Field(
+        0,
+        ge=0,
+        le=100,
+        description="Above 0, a sample's embedding keeps the order of its clips, and is three times as long. "
+        "Beside their mean, it then holds how the start differs from the end, and the middle from both, "
+        "with this weight.",
     )
     min_change: Fraction = Field(
         0,
@@ -249,6 +258,11 @@ class RunSettings(Settings):
     def framing(self) -> Framing:
         """How a finished model's frames are cropped and resized."""
         return Framing(self.size, self.short_side, self.test_crop, self.interpolation)
+
+    @property
+    def num_time_terms(self) -> int:
+        """The length of a sample's embedding, as a multiple of the length of a clip's."""
+        return NUM_SAMPLE_TERMS if self.time_order else 1
 
     @property
     def reads_stills(self) -> bool:

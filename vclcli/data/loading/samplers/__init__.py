@@ -5,6 +5,7 @@ from vclcli.data.loading.samplers.cameras import MultiCameraSampler
 from vclcli.data.loading.samplers.moments import (
     ConsecutiveClipSampler,
     DecreasingGapSampler,
+    NearMomentSampler,
     RandomClipSampler,
     SameClipSampler,
 )
@@ -15,6 +16,7 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "anywhere": RandomClipSampler,
     "same": SameClipSampler,
     "gap": DecreasingGapSampler,
+    "near": NearMomentSampler,
     "consecutive": ConsecutiveClipSampler,
     "speed": SpeedSampler,
     "patches": TrackedPatchSampler,

@@ -1,11 +1,13 @@
-"""Samplers that choose only the times at which clips start."""
+"""Samplers that choose the times at which clips start."""
 
 import numpy as np
 
 from vclcli.data.loading.clips import ClipReader
-from vclcli.data.loading.samplers.base import Sampler, select_long_samples
+from vclcli.data.loading.samplers.base import ClipIndices, Sampler, select_long_samples
 from vclcli.data.loading.sampling import IntArray
 from vclcli.support.reporting import log, pluralize
+
+_MOMENTS_PER_RECORDING = 16
 
 
 class RandomClipSampler(Sampler):
@@ -60,4 +62,35 @@ class ConsecutiveClipSampler(Sampler):
         strides = ((choices - 1) // max(1, self.clips - 1)).clip(max=self.reader.num_frames)
         first_starts = rng.integers(choices - strides * (self.clips - 1))
         starts: IntArray = first_starts[:, None] + strides[:, None] * np.arange(self.clips)
+        return starts
+
+
+class NearMomentSampler(Sampler):
+    """Draws clips that overlap or touch, and fills the batch with other moments of the same recordings.
+
+    It suits a scene that never changes. Two far moments of one recording then have no more in common than
+    two recordings do, and a network that had only other recordings to tell apart would learn their light.
+    """
+
+    def bind(self, reader: ClipReader) -> IntArray:
+        self._by_video = reader.samples.video_indices.argsort(kind="stable")
+        self._sorted_videos = reader.samples.video_indices[self._by_video]
+        return super().bind(reader)
+
+    def sample_clips(self, samples: IntArray, rng: np.random.Generator) -> ClipIndices:
+        samples = samples.copy()
+        for first in range(0, len(samples), _MOMENTS_PER_RECORDING):
+            video = self.reader.samples.video_indices[samples[first]]
+            low, high = self._sorted_videos.searchsorted([video, video + 1])
+            others = np.setdiff1d(self._by_video[low:high], samples)
+            replaced = samples[first + 1 : first + _MOMENTS_PER_RECORDING][: len(others)]
+            replaced[:] = rng.choice(others, len(replaced), replace=False)
+        return super().sample_clips(samples, rng)
+
+    def starts(self, choices: IntArray, rng: np.random.Generator) -> IntArray:
+        reaches = np.minimum(choices, self.reader.num_frames + 1)
+        first_starts = rng.integers(choices - reaches + 1)
+        starts: IntArray = first_starts[:, None] + rng.integers(
+            reaches[:, None], size=(len(choices), self.clips)
+        )
         return starts

@@ -2,7 +2,7 @@
 # vcl pretrain moments
 format: 1
 method: instance
-backbone: timeline
+backbone: activity
 view: rgb
 
 frames: 8
@@ -15,7 +15,7 @@ time_order: 3
 
 sampler: near
 crop_area: 0.8
-crop_aspect: 1.5
+crop_aspect: 1.8
 brightness: 0.4
 contrast: 0.4
 saturation: 0

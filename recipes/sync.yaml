@@ -2,17 +2,18 @@
 # vcl pretrain sync
 format: 1
 method: sync
-backbone: ordered_timeline
+backbone: timeline
 view: rgb
 
 frames: 12
 fps: 25
 size: 32
-read_size: 48
+read_size: 40
+test_crop: whole
 time_order: 1
 
-crop_area: 0.5
-crop_aspect: 1.2
+crop_area: 0.6
+crop_aspect: 1.8
 brightness: 0.3
 contrast: 0.3
 saturation: 0

@@ -6,7 +6,7 @@ import torch
 import vclcli
 from tests.kit import hf_models
 from vclcli.core.int8 import Int8Linear, has_int8_kernels
-from vclcli.inference import fast_copies
+from vclcli.training import fast_copies
 
 pytestmark = pytest.mark.skipif(not has_int8_kernels(), reason="the CPU has no int8")
 

@@ -51,6 +51,7 @@ class Survey(NamedTuple):
         same_place: The correlation between two samples' maps of where things move.
         change_seconds: The time in which a typical sample's picture changes by half as much as it ever does.
             It is None if nothing moves.
+        seconds: The typical length of a sample.
         fps: The typical frame rate, up to `MAX_FPS`.
         sound_correlation: The correlation between the amounts of motion and of change in the sound, less what
             chance could explain. It is None if under half of the samples have sound.
@@ -63,6 +64,7 @@ class Survey(NamedTuple):
     moving_area: float
     same_place: float
     change_seconds: float | None
+    seconds: float
     fps: float
     sound_correlation: float | None
 
@@ -93,6 +95,7 @@ def survey_footage(samples: Samples) -> Survey:
         moving_area=float(np.median([_measure_area(each) for each in motion_maps])) if moving else 0.0,
         same_place=float(_correlate_pairs(torch.stack(motion_maps)).mean()) if len(moving) > 1 else 0.0,
         change_seconds=float(np.median([_time_change(each) for each in moving])) if moving else None,
+        seconds=float(np.median(samples.ends - samples.starts)),
         fps=float(np.median([excerpt.fps for excerpt in excerpts])),
         sound_correlation=_measure_sound_correlation(excerpts),
     )

@@ -12,7 +12,7 @@ from vclcli.data.store.entry_format import StoreSettings, extract_source_key
 from vclcli.data.store.prepared import PreparedData
 from vclcli.methods.networks import Ability, InferenceNetworks
 from vclcli.support.errors import VclError
-from vclcli.training.pretrained.hf_folder import HfFolder
+from vclcli.training.pretrained.text_source import TextSource
 from vclcli.training.recipes.schema import Recipe
 
 
@@ -64,7 +64,7 @@ class ModelDescription:
         recorded_videos: Its training videos, as stored. `list_training_hashes` interprets them.
         training: How its training went.
         is_frozen: Whether it was read from named weights, which are used as they are.
-        text_source: The files that hold the text encoder of named weights, if they have one.
+        text_source: The pretrained model whose text encoder goes with this one, if any.
     """
 
     path: Path
@@ -79,7 +79,7 @@ class ModelDescription:
     recorded_videos: tuple[str, ...] = ()
     training: TrainingRecord = TrainingRecord()
     is_frozen: bool = False
-    text_source: HfFolder | None = None
+    text_source: TextSource | None = None
 
     def list_training_hashes(self) -> list[str]:
         """Returns the content hash of every video that the weights have learned from.
@@ -104,13 +104,12 @@ class SavedModel(NamedTuple):
     weights: Mapping[str, Tensor]
 
     def to_encoder_only(self) -> "SavedModel":
-        """Returns the model without its class heads and its audio and text towers."""
+        """Returns the model without the class heads and the audio and text towers that it has trained."""
         description = replace(
             self.description,
             networks_class=InferenceNetworks,
             abilities=frozenset({"video"}),
             classes=(),
-            text_source=None,
         )
         return SavedModel(description, self.weights)
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from vclcli.core.backbones import BACKBONES
+from vclcli.core.backbones.base import StreamSpec
 from vclcli.training.recipes.run_settings import RunSettings
 
 _DIGEST_LENGTH = 24
@@ -41,6 +42,8 @@ def compute_digest(settings: RunSettings, layers: Sequence[nn.Module]) -> str:
         vector_settings |= {"hf_config": settings.hf_config, "precision": settings.precision}
     if settings.min_change:
         vector_settings["min_change"] = settings.min_change
+    if settings.backbone == "image_motion" and settings.streams != StreamSpec():
+        vector_settings["streams"] = settings.streams._asdict()
     if settings.time_order:
         vector_settings["time_order"] = settings.time_order
     if not settings.framing.is_plain:

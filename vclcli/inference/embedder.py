@@ -21,7 +21,6 @@ from vclcli.data.augment.apply import center_crop
 from vclcli.data.loading.inputs import RawClipsByKind
 from vclcli.data.loading.sampling import compute_uniform_starts
 from vclcli.data.store.samples import Sample
-from vclcli.inference.fast_copies import FastCopies
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.inference.still_frames import StillFrames
 from vclcli.inference.sums import ClipOrder, SampleSums
@@ -30,6 +29,7 @@ from vclcli.methods.cross_modal import CrossModalNetworks, Modality
 from vclcli.support.errors import VclError
 from vclcli.training.device import choose_inference_precision, translate_oom_errors, tune_for_throughput
 from vclcli.training.eval_clips import EVAL_OOM_HINT, EvalClips
+from vclcli.training.fast_copies import FastCopies, may_use_fast_copies
 from vclcli.training.networks import build_encoder
 from vclcli.training.recipes.run_settings import RunSettings
 
@@ -69,7 +69,7 @@ class Embedder:
         settings: The recipe's keys.
         device: The device that the encoders are on.
         is_frozen: Whether the encoder is one of named weights. A CPU may then run a transformer at a low
-            precision. A run's whitening would magnify the rounding errors.
+            precision, as it may in `image_motion`. Other runs' whitening would magnify the rounding errors.
     """
 
     def __init__(self, settings: RunSettings, device: torch.device, *, is_frozen: bool = False) -> None:
@@ -79,7 +79,7 @@ class Embedder:
         is_on_cpu = device.type == "cpu"
         self._min_change = settings.min_change if is_on_cpu and settings.reads_single_frames else 0
         self._fast_copies: FastCopies | None = None
-        if is_frozen and is_on_cpu and settings.hf_config and settings.precision == "auto":
+        if (is_frozen or settings.backbone == "image_motion") and may_use_fast_copies(settings, device):
             self._fast_copies = FastCopies()
         self.eval_clips = EvalClips(settings, [VIEWS[settings.view]()], device)
 
@@ -142,7 +142,7 @@ class Embedder:
         functions = [encoder for _, encoder in encoders]
         if self._fast_copies is not None:
             functions = [
-                self._fast_copies.get(each) if isinstance(each, ClipEncoder) else each for each in functions
+                self._fast_copies.get(each) if isinstance(each, nn.Module) else each for each in functions
             ]
         time_order = self._settings.time_order if keeps_order else 0
         sums = self._sum_directions(functions, samples, self._dtype, time_order, observer)

@@ -23,6 +23,7 @@ from vclcli.support.files import atomic_write
 from vclcli.support.version import __version__
 from vclcli.support.workspace import CHECKPOINT_FILE
 from vclcli.training.checkpoint import UNKNOWN_TRAINING_DATA
+from vclcli.training.pretrained.text_source import TextSource
 from vclcli.training.recipes.schema import MACHINE_KEYS, resolve_recipe, resolve_recipe_without_method
 
 EXPORT_FORMAT = 1
@@ -121,6 +122,7 @@ def _parse_description(stored: dict[str, Any], path: Path, json_path: Path) -> M
         store_settings=StoreSettings(int(stored["preprocessing"]["store_size"])),
         # The exports of vcl 0.1 have no such key.
         recorded_videos=tuple(" ".join(stored.get("trained_on", [UNKNOWN_TRAINING_DATA])).split()),
+        text_source=TextSource.from_settings(recipe.run),
     )
 
 

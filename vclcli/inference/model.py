@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from vclcli.core.backbones.image_motion import ImageMotionBackbone, ImageStream
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.build.loose import DecodedVideo, VideoDecoder
 from vclcli.data.loading.sampling import FloatArray
@@ -104,6 +105,10 @@ class VideoModel:
         self.network = VideoNetwork(self.encoder, num_frames, self.settings.framing, self.settings.time_order)
         self.embedder = Embedder(self.settings, device, is_frozen=description.is_frozen)
         self._decoder = VideoDecoder()
+        backbone = self.encoder.backbone
+        self._image_stream: ImageStream | None = None
+        if isinstance(backbone, ImageMotionBackbone):
+            self._image_stream = ImageStream(self.encoder.view, backbone.both).eval()
         self.require(ability)
 
     def __repr__(self) -> str:
@@ -226,10 +231,10 @@ class VideoModel:
 
     @property
     def text_tower(self) -> TextTower | None:
-        """The text encoder of named weights, if they have one. It is loaded on first use."""
+        """The pretrained text encoder that goes with the model, if any. It is loaded on first use."""
         with self._lock:
             if self._text_tower is None and self.description.text_source:
-                self._text_tower = TextTower(self.description.text_source)
+                self._text_tower = TextTower(self.description.text_source.open())
             return self._text_tower
 
     @property
@@ -252,7 +257,8 @@ class VideoModel:
 
     def resolve_space(self, space: Modality) -> Modality:
         """Returns "video" for a space in which videos have their usual vectors, and otherwise that space."""
-        return "video" if space == "text" and self.description.text_source else space
+        is_whole_vector = self._image_stream is None and not self.settings.time_order
+        return "video" if space == "text" and self.description.text_source and is_whole_vector else space
 
     def get_dimensions(self, space: Modality = "video") -> int:
         """Returns the length of the vectors in a space."""
@@ -263,7 +269,7 @@ class VideoModel:
         """Returns a digest of the recipe keys and weights that shape videos' vectors in a space."""
         # It is not cached, because a user may go on training `encoder`.
         layers: list[nn.Module] = [self.encoder]
-        if self.resolve_space(space) != "video":
+        if space != "video" and not self.description.text_source:
             layers += self._get_cross_modal_networks(space).projection_layers("video", space)
         return compute_digest(self.settings, layers)
 
@@ -380,8 +386,10 @@ class VideoModel:
         return self.networks
 
     def _get_embedding_function(self, space: Modality) -> EmbeddingFunction:
-        if self.resolve_space(space) == "video":
+        if space == "video":
             return self.encoder
+        if self.description.text_source:
+            return self._image_stream or self.encoder
         return ProjectedEncoder(self._get_cross_modal_networks(space), space, self.device)
 
     def _embed_here(

@@ -83,13 +83,14 @@ def _filter_by_verb(runs: list[Path], verbs: Sequence[str]) -> list[Path]:
 
 def _has_ability(run: Path, ability: Ability) -> bool:
     method = _read_method_class(run)
-    if ability != "image":
+    if ability in method.abilities or ability not in ("image", "text"):
         return ability in method.abilities
     with suppress(VclError):
         file = find_recipe(run / workspace.RECIPE_FILE)
-        return (
-            method.cli_verb != "track" and resolve_recipe(file.name, file.values(), run, {}).run.reads_stills
-        )
+        settings = resolve_recipe(file.name, file.values(), run, {}).run
+        if ability == "text":
+            return bool(settings.text_weights)
+        return method.cli_verb != "track" and settings.reads_stills
     return False
 
 

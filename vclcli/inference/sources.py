@@ -11,6 +11,7 @@ from vclcli.support import workspace
 from vclcli.support.files import StrPath
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.pretrained.frozen import load_frozen_encoder
+from vclcli.training.pretrained.text_source import TextSource
 from vclcli.training.recipes.run_settings import RunSettings
 
 
@@ -50,6 +51,7 @@ def convert_checkpoint(checkpoint: Checkpoint) -> SavedModel:
         store_settings=StoreSettings(checkpoint.store.get("size", StoreSettings.size)),
         recorded_videos=tuple(checkpoint.trained_on.split()),
         training=training,
+        text_source=TextSource.from_settings(checkpoint.recipe.run),
     )
     return SavedModel(description, checkpoint.weights)
 

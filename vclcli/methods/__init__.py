@@ -11,6 +11,7 @@ from vclcli.methods.classify import Classify
 from vclcli.methods.cmc import Cmc
 from vclcli.methods.coclr import Coclr
 from vclcli.methods.dim import DeepInfoMax
+from vclcli.methods.distill import Distill
 from vclcli.methods.instance import InstanceDiscrimination
 from vclcli.methods.localizers import EzVsl, Lvs
 from vclcli.methods.mm_sada import MmSada
@@ -35,6 +36,7 @@ _BUILT_IN: dict[str, type[Method]] = {
     "instance": InstanceDiscrimination,
     "adapt": Adapt,
     "sync": Sync,
+    "distill": Distill,
     "pirl": Pirl,
     "cmc": Cmc,
     "swav": Swav,

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from torch import Tensor, nn
 
 from vclcli.core.auxiliary import AuxiliaryLossModule
+from vclcli.core.backbones.base import StreamSpec
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.loading.batches import Batch
 from vclcli.data.loading.samplers import Sampler
@@ -21,6 +22,8 @@ ENCODER_KEYS = (
     "backbone",
     "image_model",
     "hf_config",
+    *StreamSpec._fields,
+    "output_width",
     "pooling",
     "norm",
     "view",
@@ -35,9 +38,15 @@ ENCODER_KEYS = (
     "min_change",
     "second_look",
 )
-# A feature extractor takes a function of clips and the indices of N training samples. It returns the
-# function's mean over a few unaugmented clips of each sample, with shape (N, D).
-FeatureExtractor = Callable[[Callable[[Tensor], Tensor], IntArray], Tensor]
+
+
+class FeatureExtractor(Protocol):
+    """Runs a function on a few unaugmented clips of each of N training samples."""
+
+    def __call__(
+        self, compute: Callable[[Tensor], Tensor], sample_indices: IntArray, /, *, per_clip: bool = False
+    ) -> Tensor:
+        """Returns the function's mean for each sample (N, D), or with `per_clip` its values (N, clips, D)."""
 
 
 class _StepTuple(NamedTuple):
@@ -207,6 +216,8 @@ class Method(InferenceNetworks):
         pretrained_defaults: Recipe values that suit the method when it starts from existing weights.
         requires_pretrained: Whether the method must start from existing weights. Its recipe is then written
             for them, and they change none of its values.
+        learns_from_teacher: Whether those weights are a teacher's, and not the encoder's. The function that
+            `on_train_start` extracts with is then given the teacher's unit vectors in place of clips.
         train_size_overrides: The `size` and `read_size` of training clips, if they differ from those that
             the finished encoder takes.
         num_extraction_clips: The number of clips of each sample that `on_train_start`'s extractor averages.
@@ -223,8 +234,9 @@ class Method(InferenceNetworks):
     recipe_defaults: ClassVar[Mapping[str, object]] = {}
     pretrained_defaults: ClassVar[dict[str, Any]] = {}
     requires_pretrained: ClassVar[bool] = False
-    train_size_overrides: ClassVar[dict[str, int]] = {}
-    num_extraction_clips: ClassVar[int] = 2
+    learns_from_teacher: ClassVar[bool] = False
+    train_size_overrides: Mapping[str, int] = {}
+    num_extraction_clips = 2
     sampler: Sampler
 
     def __init__(self, encoder: ClipEncoder, options: Any, run: Run) -> None:

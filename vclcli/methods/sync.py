@@ -35,9 +35,8 @@ class SyncObjective(nn.Module):
     def __init__(self, encoder: ClipEncoder, options: ContrastOptions, run: Run) -> None:
         super().__init__()
         require(
-            isinstance(encoder.backbone, TimelineBackbone) and not encoder.view.extra_frames,
-            "Matching frames with their sound needs the network timeline or ordered_timeline, on whole "
-            "frames such as the view rgb.",
+            isinstance(encoder.backbone, TimelineBackbone),
+            "Matching frames with their sound needs the network timeline or activity.",
         )
         seconds = run.frames / run.fps
         require(

@@ -3,16 +3,22 @@
 from collections.abc import Callable
 from contextlib import closing
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import normalize
 
+from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.precision import autocast_to
 from vclcli.core.transfer import to_device
 from vclcli.data.loading.sampling import IntArray
 from vclcli.data.store.samples import Samples
 from vclcli.methods.base import Method
+from vclcli.support.reporting import quiet
 from vclcli.training.device import build_batch_shard, choose_precision
 from vclcli.training.eval_clips import EvalClips
+from vclcli.training.fast_copies import FastCopies, FastEncoder, may_use_fast_copies
+from vclcli.training.pretrained.frozen import load_frozen_encoder
 from vclcli.training.recipes.run_settings import RunSettings
 
 
@@ -21,27 +27,69 @@ def call_on_train_start(
     method: Method, settings: RunSettings, samples: Samples, device: torch.device
 ) -> None:
     """Calls `method.on_train_start` in evaluation mode. Every rank must call this, to do its shard."""
+    if method.learns_from_teacher:
+        with quiet():  # The teacher's settings were logged when the run was planned.
+            teacher = load_frozen_encoder(settings.weights or "", {"precision": settings.precision})
+        settings = teacher.recipe.run
+        clips = EvalClips(settings, [teacher.encoder.view], device)
+        extractor = _Extractor(
+            settings, clips, settings.test_clips, samples, teacher.encoder.to(device), device
+        )
+    else:
+        clips = EvalClips(settings, method.views(), device)
+        extractor = _Extractor(settings, clips, method.num_extraction_clips, samples, None, device)
+    method.eval().on_train_start(extractor)
+    method.train()
 
-    def extract_features(compute: Callable[[Tensor], Tensor], sample_indices: IntArray) -> Tensor:
-        eval_clips = EvalClips(settings, method.views(), device)
-        dtype = choose_precision(settings.precision, device)
-        shard = build_batch_shard(len(sample_indices), device)
-        local_samples = samples[sample_indices[shard.local_slice(len(sample_indices))]]
 
+class _Extractor:
+    """A `FeatureExtractor`. With a teacher, its functions are given the teacher's unit vectors of the clips."""
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        eval_clips: EvalClips,
+        num_clips: int,
+        samples: Samples,
+        teacher: ClipEncoder | None,
+        device: torch.device,
+    ) -> None:
+        self._eval_clips = eval_clips
+        self._num_clips = num_clips
+        self._samples = samples
+        self._teacher = teacher
+        self._device = device
+        self._dtype = choose_precision(settings.precision, device)
+        self._fast_copies = FastCopies() if may_use_fast_copies(settings, device) else None
+
+    def __call__(
+        self, compute: Callable[[Tensor], Tensor], sample_indices: IntArray, *, per_clip: bool = False
+    ) -> Tensor:
+        shard = build_batch_shard(len(sample_indices), self._device)
+        local_samples = self._samples[sample_indices[shard.local_slice(len(sample_indices))]]
         row_batches = []
         feature_batches = []
-        batches = eval_clips.iter_batches(local_samples, method.num_extraction_clips, "Extracting features")
+        batches = self._eval_clips.iter_batches(local_samples, self._num_clips, "Extracting features")
         with closing(batches):
             for batch_rows, raw_clips in batches:
-                row_batches.append(to_device(torch.from_numpy(batch_rows), device))
-                clips = eval_clips.apply_crop(raw_clips)[0]
-                with autocast_to(dtype, device):
-                    feature_batches.append(compute(clips).float())
+                row_batches.append(batch_rows)
+                inputs = self._eval_clips.apply_crop(raw_clips)[0]
+                if self._teacher is not None:
+                    inputs = normalize(self._run(self._teacher, inputs))
+                feature_batches.append(self._run(compute, inputs))
 
-        rows = torch.cat(row_batches)  # It holds the local index of each clip's sample.
+        rows = np.concatenate(row_batches)  # It holds the local index of each clip's sample.
+        counts = np.bincount(rows)[:, None]
         features = torch.cat(feature_batches)
-        sums = features.new_zeros(len(local_samples), features.shape[1]).index_add_(0, rows, features)
-        return shard.all_gather(sums / rows.bincount()[:, None])
+        if per_clip:  # A short sample has fewer clips, which are repeated.
+            clips = counts.cumsum()[:, None] - counts + np.arange(self._num_clips) * counts // self._num_clips
+            return shard.all_gather(features[to_device(torch.from_numpy(clips), self._device)])
+        rows_and_counts = to_device((torch.from_numpy(rows), torch.from_numpy(counts)), self._device)
+        sums = features.new_zeros(len(local_samples), features.shape[1])
+        return shard.all_gather(sums.index_add_(0, rows_and_counts[0], features) / rows_and_counts[1])
 
-    method.eval().on_train_start(extract_features)
-    method.train()
+    def _run(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        if self._fast_copies is not None and isinstance(function, nn.Module):
+            function = self._fast_copies.get(function)
+        with autocast_to(torch.float32 if isinstance(function, FastEncoder) else self._dtype, self._device):
+            return function(inputs).float()

@@ -12,13 +12,14 @@ from vclcli.core.backbones import BACKBONES
 from vclcli.core.backbones.base import Backbone, BackboneSpec
 from vclcli.core.backbones.padding import register_padding_workaround
 from vclcli.core.backbones.pooling import POOLINGS
+from vclcli.core.backbones.projected import ProjectedBackbone
 from vclcli.core.batch_norm import convert_to_group_norm, freeze_batch_norm_stats
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import VIEWS
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method, Run
 from vclcli.methods.networks import InferenceNetworks, NetworkSpec
-from vclcli.support.errors import UsageError, first_line
+from vclcli.support.errors import UsageError, first_line, require
 from vclcli.training.recipes.run_settings import RunSettings
 from vclcli.training.recipes.schema import Recipe
 
@@ -102,7 +103,14 @@ def _create_encoder(
         backbone.upstream_keys = {}  # No published weights fit the converted network.
     elif settings.norm == "frozen":
         freeze_batch_norm_stats(backbone)
-    encoder = ClipEncoder(VIEWS[view](), backbone, POOLINGS[settings.pooling](backbone.width))
+    if settings.output_width:
+        require(
+            init_weights is None or not settings.weights,
+            "output_width is for a network that starts from random weights. Leave it out.",
+        )
+        backbone = ProjectedBackbone(backbone, settings.output_width)
+    pooling = POOLINGS[settings.pooling](backbone.width)
+    encoder = ClipEncoder(VIEWS[view](), backbone, pooling, standardize=not settings.output_width)
     encoder.second_look = settings.second_look and not encoder.view.reads_flow
     if init_weights is not None:
         init_weights(encoder)
@@ -111,7 +119,12 @@ def _create_encoder(
 
 def _create_backbone(settings: RunSettings, will_be_loaded: bool) -> Backbone:
     spec = BackboneSpec(
-        settings.frames, settings.size, settings.image_model, settings.hf_config or "", will_be_loaded
+        settings.frames,
+        settings.size,
+        settings.image_model,
+        settings.hf_config or "",
+        will_be_loaded,
+        settings.streams,
     )
     try:
         return BACKBONES[settings.backbone](spec)

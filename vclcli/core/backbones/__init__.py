@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from vclcli.core.backbones.base import Backbone, BackboneSpec
 from vclcli.core.backbones.frame_fusion import build_early_fusion, build_late_fusion, build_lstm
 from vclcli.core.backbones.hf_models import HfBackbone
+from vclcli.core.backbones.image_motion import IMAGE_STREAM_SIZE, ImageMotionBackbone
 from vclcli.core.backbones.inflated import build_inflated
 from vclcli.core.backbones.motion import build_motion
 from vclcli.core.backbones.objects import build_pointnet, build_small_2d
@@ -16,8 +17,8 @@ from vclcli.core.backbones.resnet3d import build_custom_resnet, build_torchvisio
 from vclcli.core.backbones.s3d import build_s3d
 from vclcli.core.backbones.small import build_small
 from vclcli.core.backbones.swin import build_swin3d_t
-from vclcli.core.backbones.timeline import build_ordered_timeline, build_timeline
-from vclcli.core.backbones.two_streams import IMAGE_STREAM_SIZE, build_image_motion, build_two_stream
+from vclcli.core.backbones.timeline import build_activity, build_timeline
+from vclcli.core.backbones.two_streams import build_two_stream
 
 Library = Literal["timm", "torchvision", "transformers"]
 
@@ -77,7 +78,7 @@ BACKBONES: dict[str, BackboneEntry] = {
     "motion": BackboneEntry(build_motion),
     "two_stream": BackboneEntry(build_two_stream),
     "timeline": BackboneEntry(build_timeline),
-    "ordered_timeline": BackboneEntry(build_ordered_timeline),
+    "activity": BackboneEntry(build_activity),
     "small_2d": BackboneEntry(build_small_2d, is_per_frame=True),
     "pointnet": BackboneEntry(build_pointnet, reads_points=True),
     "p3d": BackboneEntry(build_p3d),
@@ -96,7 +97,7 @@ BACKBONES: dict[str, BackboneEntry] = {
     "lstm": BackboneEntry(build_lstm, "timm", uninitialized_part="LSTM"),
     "inflated": BackboneEntry(build_inflated, "timm", exports_upstream_keys=False),
     "image_motion": BackboneEntry(
-        build_image_motion, "timm", requires_pretrained=True, image_model_size=IMAGE_STREAM_SIZE
+        ImageMotionBackbone, "timm", requires_pretrained=True, image_model_size=IMAGE_STREAM_SIZE
     ),
     "hf_image": BackboneEntry(HfBackbone, "transformers", is_per_frame=True),
     "hf_video": BackboneEntry(HfBackbone, "transformers"),

@@ -15,6 +15,16 @@ from vclcli.core.precision import disable_autocast
 _RECOMPILE_LIMIT = 64
 
 
+class StreamSpec(NamedTuple):
+    """The values of the recipe keys of the same names, which shape the backbone `image_motion`."""
+
+    motion_network: str = "motion"
+    motion_size: int = 32
+    motion_weight: float = 0.5
+    image_weight: float = 1
+    head_weight: float = 0
+
+
 class BackboneSpec(NamedTuple):
     """The settings that a backbone may need in order to be built.
 
@@ -25,6 +35,7 @@ class BackboneSpec(NamedTuple):
         hf_config: The configuration of a network from `transformers` as JSON, for backbones that are built
             on one.
         will_be_loaded: Whether the library's weights are about to be replaced, so that none need be drawn.
+        streams: The parts of a backbone that joins an image model with a motion network.
     """
 
     num_frames: int
@@ -32,6 +43,7 @@ class BackboneSpec(NamedTuple):
     image_model: str = "resnet18"
     hf_config: str = ""
     will_be_loaded: bool = False
+    streams: StreamSpec = StreamSpec()
 
 
 class BackboneOutput(NamedTuple):

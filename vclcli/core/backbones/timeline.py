@@ -1,4 +1,4 @@
-"""A small network for a fixed scene, which gives features for every frame and keeps where things are.
+"""Small networks for a fixed scene, which give features for every frame and keep where things are.
 
 Where the camera never moves, the place of a motion says much of what it is, and a mean over the picture
 would lose that.
@@ -20,20 +20,32 @@ STEP_WIDTH = 128
 _CONTRAST_FLOOR = 0.1  # A normalised clip with less contrast than this is not magnified much further.
 _CHANGE_GAIN = 3
 _CELLS_PER_SIDE = 2
+_STEM_WIDTH = 32
 _CELL_WIDTH = 64
 _NUM_CLIP_TERMS = 4
 
 
 class _ChangeStem(PerFrameConv):
-    """Convolves each grey frame, its change to the next frame, and the amount of that change."""
+    """Convolves each grey frame, and its change to the next frame."""
 
     def forward(self, input: Tensor) -> Tensor:
-        grey = input.mean(dim=1, keepdim=True)
-        centred = grey - grey.mean(dim=(2, 3, 4), keepdim=True)
-        frames = centred / (centred.square().mean(dim=(2, 3, 4), keepdim=True).sqrt() + _CONTRAST_FLOOR)
-        change = torch.tanh(_CHANGE_GAIN * (frames[:, :, 1:] - frames[:, :, :-1]))
-        change = pad(change, (0, 0, 0, 0, 0, 1))
-        return super().forward(torch.cat([frames, change, change.abs()], dim=1))
+        return super().forward(torch.cat(_compute_frames_and_changes(input), dim=1))
+
+
+class _ActivityStem(PerFrameConv):
+    """Convolves the amount of change alone, which hides the scene, the light and the colour of clothes."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(_compute_frames_and_changes(input)[1].abs())
+
+
+def _compute_frames_and_changes(clips: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns grey frames at a standard contrast, and their changes from -1 to 1, each (B, 1, T, H, W)."""
+    grey = clips.mean(dim=1, keepdim=True)
+    centred = grey - grey.mean(dim=(2, 3, 4), keepdim=True)
+    frames = centred / (centred.square().mean(dim=(2, 3, 4), keepdim=True).sqrt() + _CONTRAST_FLOOR)
+    changes = torch.tanh(_CHANGE_GAIN * (frames[:, :, 1:] - frames[:, :, :-1]))
+    return frames, pad(changes, (0, 0, 0, 0, 0, 1))
 
 
 class TemporalConv(nn.Sequential):
@@ -74,16 +86,17 @@ class TimelineBackbone(StagedBackbone):
     """A 2D CNN on each frame, and then convolutions over time.
 
     Args:
+        stem: The first stage.
         is_ordered: Whether the pooled vector keeps the order of the clip's frames.
     """
 
     use_channels_last = False
 
-    def __init__(self, *, is_ordered: bool) -> None:
+    def __init__(self, stem: nn.Module, *, is_ordered: bool) -> None:
         stages: dict[str, nn.Module] = {
-            "stem": _ChangeStem(3, 32, kernel=4, stride=4),
+            "stem": stem,
             "layer1": nn.Sequential(
-                PerFrameConv(32, _CELL_WIDTH, kernel=3, stride=2),
+                PerFrameConv(_STEM_WIDTH, _CELL_WIDTH, kernel=3, stride=2),
                 PerFrameConv(_CELL_WIDTH, _CELL_WIDTH, kernel=3, stride=2),
             ),
             "steps": _StepStage(),
@@ -94,10 +107,10 @@ class TimelineBackbone(StagedBackbone):
 
 
 def build_timeline(spec: BackboneSpec) -> Backbone:
-    """Builds the network whose vector is the mean of its frames' features."""
-    return TimelineBackbone(is_ordered=False)
+    """Builds the network that sees each frame and its change, and whose vector keeps their order."""
+    return TimelineBackbone(_ChangeStem(2, _STEM_WIDTH, kernel=4, stride=4), is_ordered=True)
 
 
-def build_ordered_timeline(spec: BackboneSpec) -> Backbone:
-    """Builds the network whose vector keeps the order of its frames' features."""
-    return TimelineBackbone(is_ordered=True)
+def build_activity(spec: BackboneSpec) -> Backbone:
+    """Builds the network that sees only where the picture changes, and by how much."""
+    return TimelineBackbone(_ActivityStem(1, _STEM_WIDTH, kernel=4, stride=4), is_ordered=False)

@@ -63,15 +63,22 @@ class FusionConfig(NamedTuple):
     """How a two-stream backbone's motion and appearance features are combined.
 
     Attributes:
-        motion_weight: The weight of motion, where that of appearance is 1.
+        motion_weight: The weight of motion.
         appearance_shrinkage: The shrinkage of the appearance features' whitening. More whitens less.
         predicted_motion_weight: The weight of the motion that is predicted from the appearance, where that
             of the observed motion is 1.
+        appearance_weight: The weight of appearance.
+        head_width: The number of features that follow those of appearance. They are not whitened, because
+            they were trained for the directions that they have.
+        head_weight: The weight of those features.
     """
 
     motion_weight: float
     appearance_shrinkage: float
     predicted_motion_weight: float
+    appearance_weight: float = 1
+    head_width: int = 0
+    head_weight: float = 0
 
 
 class FusionWhitening(Whitening):
@@ -112,4 +119,13 @@ class FusionWhitening(Whitening):
         widths = [self.motion_width, self.appearance_width, self.motion_width]
         observed, appearance, predicted = (features @ self.matrix).float().split(widths, dim=1)
         motion = normalize(observed) + self.fusion.predicted_motion_weight * normalize(predicted)
-        return torch.cat([self.fusion.motion_weight * motion, normalize(appearance)], dim=1)
+        return torch.cat(
+            [self.fusion.motion_weight * motion, self.fusion.appearance_weight * normalize(appearance)], dim=1
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.fusion.head_width:
+            return super().forward(features)
+        streams, head = features.split([len(self.correlation), self.fusion.head_width], dim=1)
+        head = head if self.training else self.fusion.head_weight * normalize(head.float())
+        return torch.cat([super().forward(streams), head], dim=1)

@@ -161,6 +161,8 @@ def _get_baseline_key(model: VideoModel) -> object:
         settings.backbone,
         settings.image_model,
         settings.hf_config,
+        settings.streams,
+        settings.output_width,
         settings.pooling,
         settings.norm,
         settings.second_look,

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from vclcli.core.backbones import BACKBONES
+from vclcli.core.views import VIEWS, RgbView
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
 from vclcli.support.errors import require
@@ -15,6 +16,7 @@ from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.networks import WeightInitializer
 from vclcli.training.pretrained.sources import log_chosen_settings, open_weights
+from vclcli.training.pretrained.text_source import TEXT_KEYS
 from vclcli.training.recipes.files import RecipeFile
 from vclcli.training.recipes.schema import NULL_STRINGS, Recipe, resolve_recipe
 
@@ -99,6 +101,10 @@ class TrainingPlan(ABC, Generic[Data]):
             not BACKBONES[recipe.run.backbone].requires_pretrained,
             f"{file.name}: it keeps an image model frozen. Name one, as in --weights resnet18.a1_in1k.",
         )
+        require(
+            not METHODS[recipe.run.method].learns_from_teacher,
+            f"{file.name}: it learns from a teacher. Name one, as in --weights hf:facebook/dinov2-small.",
+        )
         return Initialization(recipe)
 
     def resolve_for_verb(
@@ -156,6 +162,7 @@ class TrainingPlan(ABC, Generic[Data]):
         weights = open_weights(weights_name)
         if "weights" in overrides:  # A run's own recipe describes the network of the weights that it had.
             values = {key: value for key, value in values.items() if key != "hf_config"}
+        values = {key: value for key, value in values.items() if key not in TEXT_KEYS}
         # A built-in recipe is sized for random weights, so the settings that suit these weights replace its
         # values. A user's recipe, or one that was written for pretrained weights, means what it says.
         method = METHODS[self.resolve_for_verb(file, values, {}).run.method] if file.shipped else Method
@@ -168,4 +175,12 @@ class TrainingPlan(ABC, Generic[Data]):
         defaults = {key: value for key, value in suggested.items() if key not in explicit}
         recipe = self.resolve_for_verb(file, {**values, **defaults}, overrides)
         log_chosen_settings(weights_name, recipe.run, defaults)
+        # Only a frozen image model that sees plain colours stays in the space that it shares with text.
+        text_source = weights.find_text_source()
+        if (
+            text_source
+            and recipe.run.backbone == "image_motion"
+            and issubclass(VIEWS[recipe.run.view], RgbView)
+        ):
+            recipe = replace(recipe, run=recipe.run.model_copy(update=text_source.to_settings()))
         return Initialization(recipe, weights.build_initializer(recipe.run), weights.trained_on())

@@ -18,6 +18,7 @@ from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Samples
 from vclcli.data.store.shrunk import require_store_size
 from vclcli.methods import METHODS
+from vclcli.methods.adapt import AdaptOptions
 from vclcli.methods.base import Method
 from vclcli.support import distributed
 from vclcli.support.errors import VclError, require
@@ -31,10 +32,12 @@ from vclcli.training.device import choose_device, translate_oom_errors, tune_for
 from vclcli.training.feature_extractor import call_on_train_start
 from vclcli.training.health import MAX_KNN_CLIPS, KnnLabel, KnnMonitor
 from vclcli.training.memory import estimate_step_bytes
-from vclcli.training.plans.base import TrainingData, TrainingPlan
+from vclcli.training.plans.base import Initialization, TrainingData, TrainingPlan
+from vclcli.training.pretrained.frozen import load_frozen_encoder
+from vclcli.training.pretrained.text_source import TEXT_KEYS
 from vclcli.training.recipes.files import RecipeFile
-from vclcli.training.recipes.schema import Recipe
-from vclcli.training.recipes.sizing import build_auto_sized_recipe
+from vclcli.training.recipes.fitting import build_default_recipe, fit_adaptation
+from vclcli.training.recipes.schema import NULL_STRINGS, Recipe
 
 MAX_UPSCALED_SIZE = 512
 TRAIN_OOM_HINT = (
@@ -79,7 +82,7 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
     """Trains on the training split of a prepared set, in as many processes as the command has.
 
     Attributes:
-        auto_size: Whether to size the recipe for the machine and the data, as when no recipe is named.
+        auto_size: Whether to fit the recipe to the machine and the footage, as when no recipe is named.
         target: The folder of a second prepared set to adapt to, or "".
         from_scratch: Whether the checkpoint that the run starts from lends only its architecture.
     """
@@ -87,9 +90,26 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
     auto_size: bool = False
     # `load_data` opens the set. Holding it here keeps its store's read lock for the whole run.
     _prepared: PreparedData = field(init=False, repr=False, compare=False)
+    _teacher_store_size: int = field(default=0, init=False, repr=False, compare=False)
     verb = "pretrain"
     target = ""
     from_scratch = False
+
+    def initialize(
+        self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]
+    ) -> Initialization:
+        """Also takes the weights for a teacher's, if the method learns from one."""
+        given = {**values, **overrides}
+        method = METHODS.get(str(given.get("method", "")).strip().lower(), Method)
+        if not method.learns_from_teacher or str(given.get("weights") or "").lower() in NULL_STRINGS:
+            return super().initialize(file, values, overrides)
+        self.resolve_for_verb(file, values, overrides)  # A wrong key is refused before the teacher loads.
+        teacher = load_frozen_encoder(given["weights"])
+        self._teacher_store_size = teacher.recipe.run.min_store_size
+        text_keys = teacher.text_source.to_settings() if teacher.text_source else dict.fromkeys(TEXT_KEYS)
+        from_teacher = text_keys | {"output_width": teacher.encoder.width}
+        recipe = self.resolve_for_verb(file, values, {**overrides, **from_teacher})
+        return Initialization(recipe, trained_on=teacher.trained_on)
 
     def accepts_data(self, data: PreparedData) -> bool:
         """Checks that a set of the workspace may be used when the command names none."""
@@ -127,7 +147,12 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
     ) -> Recipe:
         if self.auto_size and not recipe.run.weights:  # Pretrained weights bring their own size.
             device = choose_device(recipe.run.device)
-            recipe = build_auto_sized_recipe(file, overrides, data.num_samples, device)
+            recipe = build_default_recipe(file, overrides, data.samples, device)
+        elif isinstance(recipe.options, AdaptOptions) and (
+            recipe.options.pairs == "auto" or "pairs" in overrides
+        ):
+            recipe = fit_adaptation(recipe, file, overrides, data.samples)
+        require_store_size(self._prepared, self._teacher_store_size)
         check_settings(recipe, overrides, self._prepared)
         return recipe
 

@@ -13,6 +13,7 @@ from vclcli.support.errors import UsageError
 from vclcli.support.reporting import log
 from vclcli.training.networks import WeightInitializer
 from vclcli.training.pretrained.state_dict import describe_mismatch, load_backbone_weights
+from vclcli.training.pretrained.text_source import TextSource
 from vclcli.training.recipes.run_settings import RunSettings
 
 # Pretrained weights expect plain RGB input, and a low learning rate keeps what they have learned.
@@ -57,6 +58,10 @@ class WeightProvider(ABC):
     @abstractmethod
     def get_normalization(self, settings: RunSettings) -> Normalization:
         """Returns the input normalisation that the weights were trained with."""
+
+    def find_text_source(self) -> TextSource | None:
+        """Returns the text encoder that goes with the weights, if they have one."""
+        return None
 
     def trained_on(self) -> list[str]:
         """Returns the content hashes of the weights' training videos, as far as they are known."""

@@ -13,6 +13,7 @@ from vclcli.support.errors import require
 from vclcli.support.files import absolute_path
 from vclcli.training.pretrained.base import COMMON_SETTINGS, WeightProvider
 from vclcli.training.pretrained.hf_folder import CONFIG_FILE, HF_PREFIX, HfFolder
+from vclcli.training.pretrained.text_source import TextSource
 from vclcli.training.recipes.run_settings import RunSettings
 
 _LEARNING_RATE = 0.00002  # A transformer forgets at the rate that suits a CNN.
@@ -65,6 +66,9 @@ class HfProvider(WeightProvider):
         return extract_weights(
             self.folder.load_network(self._family.network_class, self.folder.vision_config)
         )
+
+    def find_text_source(self) -> TextSource | None:
+        return TextSource.from_folder(self.folder) if self.folder.has_text else None
 
     def get_normalization(self, settings: RunSettings) -> Normalization:
         processor = self._processor

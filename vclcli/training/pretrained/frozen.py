@@ -11,9 +11,8 @@ from vclcli.methods.base import ENCODER_KEYS
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath
 from vclcli.training.networks import build_encoder
-from vclcli.training.pretrained.from_hf import HfProvider
-from vclcli.training.pretrained.hf_folder import HfFolder
 from vclcli.training.pretrained.sources import log_chosen_settings, open_weights
+from vclcli.training.pretrained.text_source import TextSource
 from vclcli.training.recipes.files import merge_overrides
 from vclcli.training.recipes.schema import MACHINE_KEYS, NULL_STRINGS, Recipe, resolve_recipe
 
@@ -35,7 +34,7 @@ class FrozenEncoder:
     recipe: Recipe
     encoder: ClipEncoder
     trained_on: list[str]
-    text_source: HfFolder | None
+    text_source: TextSource | None
 
 
 def load_frozen_encoder(weights: StrPath, settings: Mapping[str, object] | None = None) -> FrozenEncoder:
@@ -58,7 +57,5 @@ def load_frozen_encoder(weights: StrPath, settings: Mapping[str, object] | None 
     encoder = build_encoder(recipe.run, torch.device("cpu"), provider.build_initializer(recipe.run))
     # With another backbone, pooling or view, the vectors leave the space that they share with text.
     is_unchanged = (recipe.run.backbone, recipe.run.pooling, recipe.run.view) == ("hf_image", "mean", "rgb")
-    text_source = None
-    if isinstance(provider, HfProvider) and provider.folder.has_text and is_unchanged:
-        text_source = provider.folder
+    text_source = provider.find_text_source() if is_unchanged else None
     return FrozenEncoder(recipe, encoder.eval(), provider.trained_on(), text_source)

@@ -5,7 +5,7 @@ Only the library's own classes are built, from plain sizes and switches, so no c
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,10 @@ class HfFolder:
     def text_config(self) -> Any:
         """The configuration of the text encoder."""
         return self._build_config("text")
+
+    def list_weight_files(self) -> list[Path]:
+        """Returns the files that the weights are read from."""
+        return next((files for pattern in _WEIGHT_PATTERNS if (files := sorted(self.path.glob(pattern)))), [])
 
     def load_processor(self) -> Any | None:
         """Returns the library's image or video processor, or None if the folder does not describe one."""
@@ -199,6 +203,18 @@ def remove_hf_prefix(weights: StrPath) -> str:
     """Returns a value of `--weights` without any `hf:`, which leaves a path if the weights are local."""
     name = os.fspath(weights)
     return name[len(HF_PREFIX) :].strip() if name.lower().startswith(HF_PREFIX) else name
+
+
+def is_on_this_machine(name: str) -> bool:
+    """Checks that a model is a folder, or that the hub's cache holds it."""
+    from huggingface_hub import try_to_load_from_cache
+
+    source = remove_hf_prefix(name)
+    if absolute_path(source).is_dir() or source == name:
+        return absolute_path(source).is_dir()
+    with suppress(ValueError):  # It is no valid name.
+        return isinstance(try_to_load_from_cache(source, CONFIG_FILE), str)
+    return False
 
 
 def _download(repository: str, patterns: Sequence[str], *, shows_progress: bool = False) -> Path:

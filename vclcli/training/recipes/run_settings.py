@@ -6,8 +6,10 @@ from typing import Annotated
 from pydantic import Field, ValidationInfo, field_validator
 
 from vclcli.core.backbones import BACKBONES, list_backbones
+from vclcli.core.backbones.base import StreamSpec
 from vclcli.core.backbones.hf_families import FAMILIES, parse_config
 from vclcli.core.backbones.image_models import list_image_models
+from vclcli.core.backbones.image_motion import MOTION_NETWORKS
 from vclcli.core.backbones.pooling import POOLINGS
 from vclcli.core.time_order import NUM_SAMPLE_TERMS
 from vclcli.core.views import VIEWS
@@ -19,6 +21,8 @@ from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
 DEFAULT_METHOD = "instance"
 DEFAULT_IMAGE_MODEL = "resnet18"
 _MAX_READ_SIZE = 1080
+_STREAMS = StreamSpec()
+_StreamWeight = Annotated[float, Field(ge=0, le=100)]
 
 
 class RunSettings(Settings):
@@ -44,6 +48,39 @@ class RunSettings(Settings):
         None,
         description="The pretrained weights that the backbone starts from: `hf:NAME`, the folder of such a "
         "model, a timm name or the path of a file. Without them, it starts from random weights.",
+    )
+    text_weights: str | None = Field(
+        None,
+        description="The model whose text encoder goes with the run, for a search by words. `adapt` and "
+        "`distill` set it from `weights`.",
+    )
+    text_digest: str | None = Field(
+        None, description="A digest of that model's files, by which vcl notices that they have changed."
+    )
+    motion_network: Annotated[str, one_of(MOTION_NETWORKS)] = Field(
+        _STREAMS.motion_network, description="The small network beside the image model in `image_motion`."
+    )
+    motion_size: int = Field(
+        _STREAMS.motion_size, ge=16, le=256, description="The size, in pixels, at which that network runs."
+    )
+    motion_weight: _StreamWeight = Field(
+        _STREAMS.motion_weight, gt=0, description="The weight of that network's features in an embedding."
+    )
+    image_weight: _StreamWeight = Field(
+        _STREAMS.image_weight,
+        description="The weight of the image model's own features in an embedding. They match scenes, so 0 "
+        "suits footage in which the scene says nothing of what happens.",
+    )
+    head_weight: _StreamWeight = Field(
+        _STREAMS.head_weight,
+        description="The weight in an embedding of a trained head on the image model. At 0, there is no head.",
+    )
+    output_width: int | None = Field(
+        None,
+        ge=1,
+        le=16384,
+        description="The dimension of an MLP that ends the backbone, whose output is not standardised or "
+        "whitened. `distill` sets it to the teacher's. Without it, there is no such MLP.",
     )
     pooling: Annotated[str, one_of(POOLINGS)] = Field(
         "mean", description="The pooling that reduces the backbone's output to one vector for each clip."
@@ -260,6 +297,11 @@ class RunSettings(Settings):
         return Framing(self.size, self.short_side, self.test_crop, self.interpolation)
 
     @property
+    def streams(self) -> StreamSpec:
+        """The keys that shape the backbone `image_motion`."""
+        return StreamSpec(**self.model_dump(include=set(StreamSpec._fields)))
+
+    @property
     def num_time_terms(self) -> int:
         """The length of a sample's embedding, as a multiple of the length of a clip's."""
         return NUM_SAMPLE_TERMS if self.time_order else 1
@@ -296,6 +338,8 @@ class RunSettings(Settings):
             unused["image_model"] = f"backbone is {self.backbone}"
         elif self.hf_config:
             unused["image_model"] = "the image model is one of transformers"
+        if self.backbone != "image_motion":
+            unused |= dict.fromkeys(StreamSpec._fields, f"backbone is {self.backbone}")
         if not self.reads_single_frames:
             unused["min_change"] = "a clip is more than one frame"
         if self.view == "flow":

@@ -1,7 +1,6 @@
 """Sizes the default recipe's network, batch and duration for the hardware and the training set."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -9,9 +8,7 @@ import torch
 from vclcli.support import distributed
 from vclcli.support.machine import available_cpu_count
 from vclcli.support.reporting import log, pluralize
-from vclcli.training.recipes.files import RecipeFile
 from vclcli.training.recipes.run_settings import RunSettings
-from vclcli.training.recipes.schema import Recipe, resolve_recipe
 
 _MIN_STEPS = 500
 _EPOCHS = 300  # More epochs gain nothing on a small set.
@@ -82,26 +79,15 @@ def choose_auto_settings(hardware: Hardware, samples: int) -> dict[str, object]:
     return settings
 
 
-def build_auto_sized_recipe(
-    file: RecipeFile, overrides: Mapping[str, object], samples: int, device: torch.device
-) -> Recipe:
-    """Resolves the recipe with automatic settings, and logs the choice. The overrides still win."""
-    hardware = Hardware.detect(device)
-    values = file.values() | choose_auto_settings(hardware, samples)
-    recipe = resolve_recipe(file.name, values, file.path, overrides)
-    run = recipe.run
+def log_size(settings: RunSettings, hardware: Hardware, samples: int) -> None:
+    """Tells the user the batch and the duration of a run that was sized for them."""
     log.info(
-        "For %s on %s: %s, with the %s backbone on %s clips, %d samples a batch, for %s. Name a recipe, or "
-        "give --minutes or --set, to choose otherwise.",
+        "For %s on %s: %d samples a batch, for %s. Give --minutes or --set to choose otherwise.",
         pluralize(samples, "sample"),
         _describe_hardware(hardware),
-        file.name,
-        run.backbone,
-        f"{run.frames}x{run.size}x{run.size}",
-        run.batch_size,
-        _describe_duration(run),
+        settings.batch_size,
+        _describe_duration(settings),
     )
-    return recipe
 
 
 def _describe_hardware(hardware: Hardware) -> str:

@@ -1,7 +1,7 @@
 """Makes copies of frozen transformers that run several times as fast on a CPU, at a lower precision."""
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from vclcli.core.backbones.hf_families import import_transformers
 from vclcli.core.backbones.hf_models import HfBackbone
-from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.int8 import Int8Linear, has_int8_kernels
 from vclcli.training.device import has_native_bfloat16
+from vclcli.training.recipes.run_settings import RunSettings
 
 _MIN_WIDTH = 256  # A narrower network gains no speed.
 _TOKENS_PER_PASS = 1000  # The activations of so few tokens stay in the processor's caches.
@@ -19,22 +19,37 @@ _BFLOAT16_ATTENTION = "vcl_bfloat16"
 _MAX_SCORES = 2**22  # Attention takes one head at a time, unless all heads together have no more scores.
 
 
+_Encoder = TypeVar("_Encoder", bound=nn.Module)
+
+
+def may_use_fast_copies(settings: RunSettings, device: torch.device) -> bool:
+    """Checks that the encoder holds a transformer, runs on a CPU, and was not given a precision."""
+    return device.type == "cpu" and bool(settings.hf_config) and settings.precision == "auto"
+
+
+def _find_transformers(encoder: nn.Module) -> list[HfBackbone]:
+    return [module for module in encoder.modules() if isinstance(module, HfBackbone)]
+
+
 class FastEncoder:
     """Maps clips (N, 3, T, H, W) to nearly the features (N, width) of an encoder in eval mode."""
 
-    def __init__(self, encoder: ClipEncoder) -> None:
-        self.width = encoder.width
+    def __init__(self, encoder: Any) -> None:
+        self.width: int = encoder.width
         # The copy shares the tensors, and only replaces some of its layers.
         shared = {id(tensor): tensor for tensor in encoder.parameters()}
         self._encoder = copy.deepcopy(encoder, shared)
-        net: Any = self._encoder.backbone.net
+        (self._transformer,) = _find_transformers(self._encoder)
+        net = self._transformer.net
         _replace_slow_layers(net)
         if has_native_bfloat16(torch.device("cpu")):
             import_transformers().AttentionInterface.register(_BFLOAT16_ATTENTION, _attend_in_bfloat16)
             net.set_attn_implementation(_BFLOAT16_ATTENTION)
 
     def __call__(self, clips: Tensor) -> Tensor:
-        num_tokens = torch.Size(self._encoder.backbone.compute_grid(*clips.shape[2:])).numel()
+        is_whole_clip = self._transformer is getattr(self._encoder, "backbone", None)
+        frames = clips.shape[2] if is_whole_clip else 1
+        num_tokens = torch.Size(self._transformer.compute_grid(frames, *clips.shape[3:])).numel()
         return torch.cat(
             [self._encoder(part) for part in clips.split(max(1, _TOKENS_PER_PASS // num_tokens))]
         )
@@ -49,16 +64,14 @@ class FastCopies:
     """Keeps a `FastEncoder` for each encoder, and makes it anew if the user has trained the encoder since."""
 
     def __init__(self) -> None:
-        self._copies: WeakKeyDictionary[ClipEncoder, _Copy] = WeakKeyDictionary()
+        self._copies: WeakKeyDictionary[nn.Module, _Copy] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()  # Packed weights cannot be pickled.
 
-    def get(self, encoder: ClipEncoder) -> ClipEncoder | FastEncoder:
+    def get(self, encoder: _Encoder) -> _Encoder | FastEncoder:
         """Returns the fast copy of an encoder in eval mode, or the encoder itself if none would be faster."""
-        if not (
-            has_int8_kernels() and encoder.width >= _MIN_WIDTH and isinstance(encoder.backbone, HfBackbone)
-        ):
+        if not (has_int8_kernels() and any(each.width >= _MIN_WIDTH for each in _find_transformers(encoder))):
             return encoder
         # A tensor that was made in inference mode counts no versions, and cannot be trained either.
         versions = [

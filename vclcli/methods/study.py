@@ -1,0 +1,69 @@
+"""Chooses the samples that a slow, frozen model embeds before training, so that they fit into the run."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from vclcli.data.loading.sampling import IntArray
+from vclcli.methods.base import Run
+from vclcli.methods.options import Count
+from vclcli.support import distributed
+from vclcli.support.reporting import log
+from vclcli.support.settings import Settings
+
+_MAX_SHARE_OF_RUN = 0.5
+_TIMED_SAMPLES_PER_PROCESS = 8
+_MIN_STUDIED = 64  # So few samples say little of the footage, and they are embedded however long it takes.
+
+
+class StudyOptions(Settings):
+    """The recipe key of a method that caches a frozen model's features."""
+
+    studied: Count = Field(
+        2048,
+        description="The largest number of training samples that the frozen model embeds before the first "
+        "step. With `minutes`, it is lowered to what fits into half of that time.",
+    )
+
+
+def spread_evenly(count: int, num_samples: int) -> IntArray:
+    """Returns the indices of `count` samples that are evenly spread among `num_samples`."""
+    return np.arange(count) * num_samples // count
+
+
+def count_studied(options: StudyOptions, run: Run, buffer_name: str) -> int:
+    """Returns the number of rows of a cache: those of its stored buffer, or else the most that it may have."""
+    stored = run.initial_state_dict.get(buffer_name)
+    return min(options.studied, run.samples) if stored is None else len(stored)
+
+
+def study_samples(embed: Callable[[IntArray], Tensor], count: int, run: Run) -> Tensor:
+    """Embeds `count` evenly spread samples, or fewer if they would take over half of the run's minutes.
+
+    Args:
+        embed: Returns a row for each of some samples, given their indices.
+        count: The number of samples that are wanted.
+        run: The training context.
+    """
+    num_timed = _TIMED_SAMPLES_PER_PROCESS * distributed.active_world_size()
+    if run.minutes is not None and count > max(_MIN_STUDIED, num_timed):
+        timed = spread_evenly(num_timed, run.samples)
+        embed(timed[: distributed.active_world_size()])  # The first call also prepares the model.
+        start_time = time.monotonic()
+        embed(timed)
+        (seconds,) = distributed.all_reduce_max(time.monotonic() - start_time)
+        affordable = max(
+            _MIN_STUDIED, num_timed, int(_MAX_SHARE_OF_RUN * 60 * run.minutes / seconds * num_timed)
+        )
+        if affordable < count:
+            log.info(
+                "In half of the time, the frozen model can embed %d of the %d samples. Give more --minutes "
+                "for more.",
+                affordable,
+                run.samples,
+            )
+            count = affordable
+    return embed(spread_evenly(count, run.samples))

@@ -57,13 +57,18 @@ def score_unlearned(transfer_set: TransferSet) -> None:
         print_row(transfer_set, name, tune_baseline(transfer_set, features))
 
 
+def load_frozen(name: str) -> vclcli.VideoModel:
+    """Opens a set's best frozen model. Its vectors begin with the plain mean, and keep the order after it."""
+    weights, frames = BEST_FROZEN[name]
+    return vclcli.load(weights=weights, settings={"test_clips": frames, "time_order": 1, "min_change": 0})
+
+
 def score_frozen(transfer_set: TransferSet) -> Score | None:
     """Prints the row of the set's best frozen model, and returns its zero-shot score if that is wanted."""
-    weights, frames = BEST_FROZEN[transfer_set.name]
-    model = vclcli.load(weights=weights, settings={"test_clips": frames, "time_order": 1, "min_change": 0})
+    model = load_frozen(transfer_set.name)
     terms = transfer_set.embed(model).reshape(len(transfer_set.clips), -1, model.encoder.width)
     means = l2_normalize(terms[:, 0])
-    print_row(transfer_set, f"Frozen `{weights}`", means)
+    print_row(transfer_set, f"Frozen `{model.settings.weights}`", means)
     print_row(transfer_set, "The same, tuned", tune_baseline(transfer_set, terms))
     if transfer_set.name != ZERO_SHOT_SET:
         return None

@@ -15,8 +15,12 @@ crop_area: 0.3
 crop_aspect: 1.5
 hue: 0.05
 
+projection: linear
+loss: nt_xent
+temperature: 0.4
+
 optimizer: adamw
 learning_rate: 0.002
 weight_decay: 0.05
-batch_size: 64
+batch_size: 32
 steps: 5000

@@ -5,7 +5,7 @@ method: instance
 backbone: activity
 view: rgb
 
-frames: 8
+frames: 4
 fps: 6.25
 size: 32
 read_size: 40

@@ -98,7 +98,9 @@ def needs(tmp_path_factory):
     path = tmp_path_factory.mktemp("image") / "model.pth"
     torch.manual_seed(0)
     torch.save(timm.create_model("test_resnet").state_dict(), path)
-    return lambda name: {"weights": str(path), "image_model": "test_resnet"} if name == "adapt" else {}
+    return lambda name: (
+        {"weights": str(path), "image_model": "test_resnet"} if name in ("adapt", "distill") else {}
+    )
 
 
 @pytest.fixture(scope="session")

@@ -32,3 +32,12 @@ def test_each_tile_of_a_jigsaw_comes_from_its_own_cell(side):
     cells = (torch.arange(side) // (side // 3)).float()
     tiles = cut_jigsaw_tiles((10 * cells[:, None] + cells).expand(1, 3, 2, side, side))[0]
     assert [tile.unique().item() for tile in tiles] == [0, 1, 2, 10, 11, 12, 20, 21, 22]
+
+
+def test_dark_clips_are_brightened_to_one_level_and_others_are_left_alone():
+    clips = torch.rand(1, 3, 2, 8, 8, generator=torch.Generator().manual_seed(0))
+    view = VIEWS["brightened"]()
+    dark, darker, bright = view.to_rgb(view(torch.cat([clips / 3, clips / 8, clips])))
+    torch.testing.assert_close(darker, dark, atol=0.04, rtol=0)
+    assert dark.mean() == pytest.approx(0.35, abs=0.02)
+    torch.testing.assert_close(bright, clips[0])

@@ -15,6 +15,7 @@ VCL_COMMAND = [sys.executable, "-m", "vclcli"]
 TINY = {"size": 24, "read_size": 32, "frames": 4, "batch_size": 4, "test_clips": 2, "device": "cpu"}
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
 PRETRAIN_RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
+OWN_RECIPES = ("quick", "motion", "moments", "sync", "adapt", "distill")  # They follow no paper.
 COLOUR_SETTINGS = {"view": "rgb", "grey_chance": 0, "jitter_chance": 0, "dropout": 0, "batch_size": 12}
 
 

@@ -31,8 +31,9 @@ class StepRecord:
 
 
 def build_recipe(name, **settings):
-    """Resolves a built-in recipe. `adapt` gets a tiny image model."""
-    small = {"image_model": "test_resnet"} if name == "adapt" else {}
+    """Resolves a built-in recipe. `adapt` gets a tiny image model, and `distill` a teacher's width."""
+    small = {"adapt": {"image_model": "test_resnet", "pairs": "videos"}, "distill": {"output_width": 8}}
+    small = small.get(name, {})
     return resolve_recipe(name, find_recipe(name).values(), name, small | settings)
 
 
@@ -46,7 +47,7 @@ class MethodHarness:
         self.method = build_method(recipe, len(samples), CPU).train()
         batches = build_train_loader(recipe, samples, self.method.sampler, self.method.views())
         self._batches = batches.iter_from(0, CPU, torch.float32)
-        self._optimizer = torch.optim.SGD(self.method.parameters(), 0.01)
+        self.optimizer = torch.optim.SGD(self.method.parameters(), 0.01)
         for module in self.method.modules():
             if isinstance(module, StagedBackbone):
                 next(iter(module)).register_forward_pre_hook(
@@ -64,9 +65,9 @@ class MethodHarness:
         torch.manual_seed(0)
         record.result = self.method(record.batch)
         if optimize:
-            self._optimizer.zero_grad()
+            self.optimizer.zero_grad()
             record.result.loss.backward()
-            self._optimizer.step()
+            self.optimizer.step()
             self.method.run.step += 1
         return record
 

@@ -404,9 +404,35 @@ def the_image_model_is_not_run_in_a_step_but_its_features_are_measured(trial):
     trial.step()
     with unlike_nt_xent():
         assert not runs
-    trial.method.on_train_start(lambda measure, numbers: torch.full((len(numbers), 1), 20.0))
+    width = trial.method.appearances.shape[1]
+    trial.method.on_train_start(lambda _, numbers, per_clip: torch.full((len(numbers), 3, width), 20.0))
     trial.step()
-    assert_close(trial.method.encoder.standardise[0].running_mean[512:].unique(), torch.ones(1))
+    assert_close(trial.method.encoder.standardise[0].running_mean[512 : 512 + width].unique(), torch.ones(1))
+
+
+@defines("sync")
+def each_frame_has_its_own_sound_alone_for_a_positive(trial):
+    seen = trial.step(optimize=False)
+    with unlike_nt_xent():
+        assert seen.batch.audio is not None
+    instants = torch.eye(4 * 4, dtype=bool)  # Four clips have four frames each.
+    assert torch.equal(seen.pairings[0].positive, instants)
+    assert torch.equal(seen.pairings[0].negative, ~instants)
+    assert seen.batch.audio.waveforms.shape == (4, 16_000 * 4 // 25)
+    assert trial.step(with_other_audio(seen.batch)).loss != seen.loss
+
+
+@defines("distill")
+def the_teachers_vectors_are_the_targets(trial):
+    batch = trial.next_batch()
+    losses = []
+    for seed in (0, 1):
+        vectors = torch.randn(20, 8, generator=torch.Generator().manual_seed(seed))
+        with torch.no_grad():
+            trial.method.on_train_start(lambda _, numbers, vectors=vectors: vectors[numbers])
+        losses.append(trial.step(batch, optimize=False).loss)
+    with unlike_nt_xent():
+        assert losses[0] != losses[1]
 
 
 @defines("avc")
@@ -474,4 +500,4 @@ def test_a_method_has_what_plain_nt_xent_lacks(request, check):
 
 def test_no_method_is_without_a_check():
     names = {recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"}
-    assert {name for name, *_ in CHECKS.values()} == names - {"quick"}
+    assert {name for name, *_ in CHECKS.values()} == names - {"quick", "motion", "moments"}

@@ -5,10 +5,11 @@ import re
 import pytest
 
 import vclcli
+from tests.kit.commands import OWN_RECIPES
 from vclcli.methods import METHODS
 
 BUILT_IN_METHODS = [name for name in METHODS if METHODS.is_built_in(name)]
-UNPUBLISHED_RECIPES = {"quick", "adapt", "finetune", "spread"}
+UNPUBLISHED_RECIPES = {*OWN_RECIPES, "finetune", "spread"}
 
 
 @pytest.mark.parametrize("name", BUILT_IN_METHODS)

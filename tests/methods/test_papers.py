@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kit.commands import PRETRAIN_RECIPES
+from tests.kit.commands import OWN_RECIPES, PRETRAIN_RECIPES
 from vclcli.training.recipes.files import find_recipe
 from vclcli.training.recipes.schema import resolve_recipe
 
@@ -32,7 +32,7 @@ def test_a_recipe_has_its_papers_numbers(name):
     assert {key: settings[key] for key in STATED[name]} == pytest.approx(STATED[name])
 
 
-@pytest.mark.parametrize("name", [name for name in PRETRAIN_RECIPES if name not in ("quick", "adapt")])
+@pytest.mark.parametrize("name", [name for name in PRETRAIN_RECIPES if name not in OWN_RECIPES])
 def test_each_line_for_the_paper_holds_with_the_switch_alone(name):
     lines = find_recipe(name).values()
     plain = {key: value for key, value in lines.items() if not key.startswith("paper.")}

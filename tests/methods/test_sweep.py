@@ -42,7 +42,9 @@ def copy_run_at_step(number, run, copy, monkeypatch):
         *((name, {}) for name in PRETRAIN_RECIPES),
         ("tcn", {"cameras": "several"}),
         ("moco", {"projection": "gumbel"}),
-        ("adapt", {"studied": 7}),
+        ("adapt", {"studied": 7, "pairs": "sound"}),
+        ("adapt", {"studied": 7, "pairs": "moments"}),
+        ("distill", {"studied": 7}),
     ],
     ids=str,
 )

@@ -130,7 +130,7 @@ def _has_motion(excerpt: _Excerpt) -> bool:
 
 
 def _is_camera_still(excerpt: _Excerpt) -> bool:
-    """Checks that most of the picture's edges change less in a second than a shift by a pixel would make them.
+    """Checks that most edges change less in a second than a shift by half a pixel would make them.
 
     Flat parts are left out, because they look the same however the camera moves.
     """

@@ -1,4 +1,4 @@
-"""Adapts a frozen image model to the user's footage, by training a head on it and a motion stream beside it."""
+"""Adapts a frozen image model to the user's footage, with a head on it and a motion stream beside it."""
 
 from functools import cached_property, partial
 from typing import Annotated
@@ -48,13 +48,6 @@ class AdaptOptions(StudyOptions, ContrastOptions):
     )
     studied_clips: int = Field(
         2, ge=1, le=100, description="The number of frames of each studied sample that are embedded."
-    )
-    neighbour_share: float = Field(
-        0.03,
-        gt=0,
-        le=1,
-        description="The share of the studied frames that count as a frame's neighbours. The head on the "
-        "image model learns to draw a frame towards these.",
     )
 
 
@@ -113,6 +106,7 @@ class Adapt(Method):
             isinstance(encoder.backbone, ImageMotionBackbone) and type(encoder.pooling) is MeanPooling,
             "The method adapt needs backbone image_motion, and pooling mean.",
         )
+        assert options.pairs in PAIRS, "the plan replaces auto"
         size = self._streams.motion_size
         self.train_size_overrides = {"size": size, "read_size": size * 5 // 4}
         self.num_extraction_clips = options.studied_clips
@@ -195,10 +189,10 @@ class Adapt(Method):
         num_clips = self.frames.shape[1]
         own = rows * num_clips + torch.randint_like(rows, num_clips)
         keys = self._appearance_keys.flatten(0, 1)
-        appearance_weight, motion_weight = _NEIGHBOUR_WEIGHTS.get(self.options.pairs, (1, 0))
+        appearance_weight, motion_weight = _NEIGHBOUR_WEIGHTS[self.options.pairs]
         by_motion = (self.motion_bank[rows] @ self.motion_bank.T).repeat_interleave(num_clips, dim=1)
         similarities = appearance_weight * (keys[own] @ keys.T) + motion_weight * by_motion
-        count = min(max(num_clips + 1, round(self.options.neighbour_share * len(keys))), len(keys))
+        count = self.options.count_neighbours(len(keys), at_least=num_clips + 1)
         nearest = similarities.topk(count).indices
         neighbours = nearest.gather(1, torch.randint_like(rows, count)[:, None])[:, 0]
         return self.frames.flatten(0, 1)[torch.cat([own, neighbours])]

@@ -197,9 +197,9 @@ class ClipOptions(Settings):
     sampler: Annotated[str, one_of(SAMPLERS)] = Field(
         "anywhere",
         description="How a sample's clips are chosen in time: independently (`anywhere`), as one clip "
-        "(`same`), with short gaps the likeliest (`gap`), within two clips' lengths and beside other moments of "
-        "the same recording (`near`), one after another (`consecutive`), at normal and double `speed`, at the "
-        "ends of a tracked patch (`patches`), or from synchronised `cameras`.",
+        "(`same`), with short gaps the likeliest (`gap`), within three clips' lengths, beside other moments "
+        "of the same recording (`near`), one after another (`consecutive`), at normal and double `speed`, at "
+        "the ends of a tracked patch (`patches`), or from synchronised `cameras`.",
     )
 
     def build_sampler(self, clips: int) -> Sampler:

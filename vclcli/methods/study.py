@@ -20,13 +20,24 @@ _MIN_STUDIED = 64  # So few samples say little of the footage, and they are embe
 
 
 class StudyOptions(Settings):
-    """The recipe key of a method that caches a frozen model's features."""
+    """The recipe keys of a method that caches a frozen model's features."""
 
     studied: Count = Field(
         2048,
         description="The largest number of training samples that the frozen model embeds before the first "
         "step. With `minutes`, it is lowered to what fits into half of that time.",
     )
+    neighbour_share: float = Field(
+        0.04,
+        gt=0,
+        le=1,
+        description="The share of the studied footage that counts as a clip's neighbours, which are "
+        "positives for it. Lower it if the footage has far more than 25 kinds of thing.",
+    )
+
+    def count_neighbours(self, num_items: int, at_least: int) -> int:
+        """Returns the number of an item's neighbours among so many, the item itself included."""
+        return min(max(at_least, round(self.neighbour_share * num_items)), num_items)
 
 
 def spread_evenly(count: int, num_samples: int) -> IntArray:
@@ -35,7 +46,7 @@ def spread_evenly(count: int, num_samples: int) -> IntArray:
 
 
 def count_studied(options: StudyOptions, run: Run, buffer_name: str) -> int:
-    """Returns the number of rows of a cache: those of its stored buffer, or else the most that it may have."""
+    """Returns the number of rows of a cache: those of its stored buffer, or else the most it may have."""
     stored = run.initial_state_dict.get(buffer_name)
     return min(options.studied, run.samples) if stored is None else len(stored)
 

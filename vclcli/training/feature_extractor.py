@@ -18,7 +18,7 @@ from vclcli.support.reporting import quiet
 from vclcli.training.device import build_batch_shard, choose_precision
 from vclcli.training.eval_clips import EvalClips
 from vclcli.training.fast_copies import FastCopies, FastEncoder, may_use_fast_copies
-from vclcli.training.pretrained.frozen import load_frozen_encoder
+from vclcli.training.pretrained.frozen import load_teacher
 from vclcli.training.recipes.run_settings import RunSettings
 
 
@@ -29,7 +29,7 @@ def call_on_train_start(
     """Calls `method.on_train_start` in evaluation mode. Every rank must call this, to do its shard."""
     if method.learns_from_teacher:
         with quiet():  # The teacher's settings were logged when the run was planned.
-            teacher = load_frozen_encoder(settings.weights or "", {"precision": settings.precision})
+            teacher = load_teacher(settings)
         settings = teacher.recipe.run
         clips = EvalClips(settings, [teacher.encoder.view], device)
         extractor = _Extractor(
@@ -43,7 +43,7 @@ def call_on_train_start(
 
 
 class _Extractor:
-    """A `FeatureExtractor`. With a teacher, its functions are given the teacher's unit vectors of the clips."""
+    """A `FeatureExtractor`. With a teacher, its functions are given the teacher's unit vectors."""
 
     def __init__(
         self,

@@ -93,3 +93,16 @@ def test_cameras_show_one_instant_of_one_take(cameras, count, seed):
 def test_a_take_is_never_its_own_negative():
     reader = reader_of(*[(video, 0, 2, "ab"[video // 2]) for video in range(4)])
     assert SAMPLERS["cameras"](2).bind(reader).tolist() == [0, 2]
+
+
+@given(st.lists(st.integers(1, 40), min_size=2, max_size=5), st.integers(0, 99))
+def test_near_moments_come_with_other_moments_of_their_recording_and_none_twice(segments, seed):
+    spans = [(video, 10 * n, 10 * n + 10, "") for video, count in enumerate(segments) for n in range(count)]
+    reader, sampler, rng = reader_of(*spans), SAMPLERS["near"](2), np.random.default_rng(seed)
+    batch = rng.permutation(sampler.bind(reader))[:4]
+    picks = sampler.sample_clips(batch, rng)
+    samples, recordings = picks.sample_indices[:, 0], reader.samples.video_indices
+    assert len(set(samples)) == len(batch)
+    assert np.ptp(picks.starts, axis=1).max() <= 3 * FRAMES
+    if segments[recordings[batch[0]]] >= 8:
+        assert (recordings[samples] == recordings[batch[0]]).all()

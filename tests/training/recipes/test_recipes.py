@@ -14,7 +14,11 @@ METHODS = """instdisc pirl cmc moco simclr cvrl byol simsiam vicreg swav pcl loc
 memdpc tcn wang-gupta multitask seco speednet coclr tclr vicc slic"""
 OTHERS = [
     "quick",
+    "motion",
+    "moments",
+    "sync",
     "adapt",
+    "distill",
     "finetune",
     "spread",
     "mm-sada",

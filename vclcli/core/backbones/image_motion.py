@@ -14,7 +14,7 @@ from vclcli.core.batch_norm import freeze_batch_norm_stats
 from vclcli.core.encoders.whitening import FusionConfig
 from vclcli.core.views import View
 
-# A timm model takes a clip of any size at this many pixels. One from `transformers` takes the clip's own size.
+# A timm model takes a clip of any size at this many pixels, and one from `transformers` at its own.
 IMAGE_STREAM_SIZE = 224
 MOTION_NETWORKS = {"motion": build_motion, "activity": build_activity, "timeline": build_timeline}
 

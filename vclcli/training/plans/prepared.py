@@ -33,7 +33,7 @@ from vclcli.training.feature_extractor import call_on_train_start
 from vclcli.training.health import MAX_KNN_CLIPS, KnnLabel, KnnMonitor
 from vclcli.training.memory import estimate_step_bytes
 from vclcli.training.plans.base import Initialization, TrainingData, TrainingPlan
-from vclcli.training.pretrained.frozen import load_frozen_encoder
+from vclcli.training.pretrained.frozen import load_teacher
 from vclcli.training.pretrained.text_source import TEXT_KEYS
 from vclcli.training.recipes.files import RecipeFile
 from vclcli.training.recipes.fitting import build_default_recipe, fit_adaptation
@@ -103,8 +103,7 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
         method = METHODS.get(str(given.get("method", "")).strip().lower(), Method)
         if not method.learns_from_teacher or str(given.get("weights") or "").lower() in NULL_STRINGS:
             return super().initialize(file, values, overrides)
-        self.resolve_for_verb(file, values, overrides)  # A wrong key is refused before the teacher loads.
-        teacher = load_frozen_encoder(given["weights"])
+        teacher = load_teacher(self.resolve_for_verb(file, values, overrides).run)
         self._teacher_store_size = teacher.recipe.run.min_store_size
         text_keys = teacher.text_source.to_settings() if teacher.text_source else dict.fromkeys(TEXT_KEYS)
         from_teacher = text_keys | {"output_width": teacher.encoder.width}

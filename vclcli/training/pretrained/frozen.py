@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from vclcli.core.backbones import BACKBONES
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.methods.base import ENCODER_KEYS
 from vclcli.support.errors import require
@@ -14,6 +15,7 @@ from vclcli.training.networks import build_encoder
 from vclcli.training.pretrained.sources import log_chosen_settings, open_weights
 from vclcli.training.pretrained.text_source import TextSource
 from vclcli.training.recipes.files import merge_overrides
+from vclcli.training.recipes.run_settings import DEFAULT_IMAGE_MODEL, RunSettings
 from vclcli.training.recipes.schema import MACHINE_KEYS, NULL_STRINGS, Recipe, resolve_recipe
 
 # The seed decides the parts of an encoder that the weights leave random.
@@ -35,6 +37,15 @@ class FrozenEncoder:
     encoder: ClipEncoder
     trained_on: list[str]
     text_source: TextSource | None
+
+
+def load_teacher(student: RunSettings) -> FrozenEncoder:
+    """Builds the encoder of a student's `weights`, at the student's precision."""
+    settings = {"precision": student.precision}
+    # A file of a timm model needs the model's name, which a student without an image model has no use for.
+    if student.image_model != DEFAULT_IMAGE_MODEL and not BACKBONES[student.backbone].uses_image_model:
+        settings["image_model"] = student.image_model
+    return load_frozen_encoder(student.weights or "", settings)
 
 
 def load_frozen_encoder(weights: StrPath, settings: Mapping[str, object] | None = None) -> FrozenEncoder:

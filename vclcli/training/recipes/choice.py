@@ -41,7 +41,7 @@ _NOT_FOR_ADAPT = (
 _ADAPT_SETTINGS: dict[str, dict[str, object]] = {
     "videos": {},
     "motion": {"motion_weight": 1, "image_weight": 0, "head_weight": 0.7},
-    "moments": {"motion_weight": 1, "image_weight": 0, "head_weight": 1, "studied_clips": 8, "test_clips": 8},
+    "moments": {"motion_weight": 1, "image_weight": 0, "head_weight": 1, "studied_clips": 6, "test_clips": 6},
     "sound": {"motion_weight": 1, "image_weight": 0, "head_weight": 0.2},
 }
 

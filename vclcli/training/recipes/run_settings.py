@@ -73,7 +73,7 @@ class RunSettings(Settings):
     )
     head_weight: _StreamWeight = Field(
         _STREAMS.head_weight,
-        description="The weight in an embedding of a trained head on the image model. At 0, there is no head.",
+        description="The weight in an embedding of a trained head on the image model. At 0, there is none.",
     )
     output_width: int | None = Field(
         None,

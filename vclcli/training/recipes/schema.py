@@ -77,7 +77,10 @@ class Recipe:
         views = {self.run.view, getattr(self.options, "second_view", self.run.view)}
         if views == {"flow"}:
             unused |= dict.fromkeys(COLOR_KEYS, "view is flow")
-        if not METHODS.get(self.run.method, Method).takes_steps(self.options):
+        method = METHODS.get(self.run.method, Method)
+        if method.learns_from_teacher:
+            unused.pop("image_model", None)
+        if not method.takes_steps(self.options):
             # The features that are fitted include those of mirror images, if flip_chance allows them.
             augmentation_keys = AugmentSettings.model_fields.keys() - {"flip_chance"}
             step_keys = [*_OPTIMIZER_KEYS, *DURATION_KEYS, *augmentation_keys]
@@ -123,7 +126,8 @@ def resolve_recipe(
     )
 
     _check_keys_known(recipe, raw)
-    if "image_model" in overrides and not BACKBONES[recipe.run.backbone].uses_image_model:
+    takes_image_model = BACKBONES[recipe.run.backbone].uses_image_model or method.learns_from_teacher
+    if "image_model" in overrides and not takes_image_model:
         raise UsageError(
             f"image_model needs one of these as the backbone: {', '.join(list_backbones('timm'))}."
         )

@@ -7,6 +7,7 @@ from vclcli.data.loading.samplers.base import ClipIndices, Sampler, select_long_
 from vclcli.data.loading.sampling import IntArray
 from vclcli.support.reporting import log, pluralize
 
+_MAX_GAP_IN_CLIPS = 3
 _MOMENTS_PER_RECORDING = 16
 
 
@@ -66,7 +67,7 @@ class ConsecutiveClipSampler(Sampler):
 
 
 class NearMomentSampler(Sampler):
-    """Draws clips within two lengths of each other, and fills the batch with other moments of the same recordings.
+    """Draws clips at most three lengths apart, and puts other moments of their recording beside them.
 
     It suits a scene that never changes. Two far moments of one recording then have no more in common than
     two recordings do, and a network that had only other recordings to tell apart would learn their light.
@@ -88,7 +89,7 @@ class NearMomentSampler(Sampler):
         return super().sample_clips(samples, rng)
 
     def starts(self, choices: IntArray, rng: np.random.Generator) -> IntArray:
-        reaches = np.minimum(choices, 2 * self.reader.num_frames + 1)
+        reaches = np.minimum(choices, _MAX_GAP_IN_CLIPS * self.reader.num_frames + 1)
         first_starts = rng.integers(choices - reaches + 1)
         starts: IntArray = first_starts[:, None] + rng.integers(
             reaches[:, None], size=(len(choices), self.clips)

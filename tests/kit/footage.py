@@ -16,7 +16,7 @@ def prepare_footage(root, clips, sounds=None, rate=25, **options):
 
 
 def make_mouth(seed, count=50):
-    """Returns the frames of a mouth that opens and shuts at random, and a tone that sounds while it is open."""
+    """Returns frames of a mouth that opens and shuts at random, and a tone that sounds while it is open."""
     is_open = np.random.default_rng(seed).integers(2, size=count // 5).repeat(5)
     frames = np.repeat(next(videos.make_blob_frames(0))[None], count, axis=0)
     frames[is_open == 1, 20:32, 20:44] = 0

@@ -28,7 +28,8 @@ _SIDE = 32
 _CELLS_PER_SIDE = 8
 _LAGS = (0.04, 0.08, 0.12, 0.16, 0.24, 0.32, 0.48, 0.64, 1.0, 1.5)  # These are in seconds.
 _MIN_CONTRAST = 0.01
-_MIN_CHANGE = 1e-3  # A smaller mean squared change, relative to the picture's contrast, is only noise.
+_MIN_CHANGE = 0.03  # A cell's smaller mean squared change, relative to the contrast, is only noise.
+_MOTION_SECONDS = 0.25
 _MAX_STILL_CHANGE = 0.5
 _MIN_SCENE_CORRELATION = 0.7
 _MOVING_SHARE_OF_CHANGE = 0.8
@@ -48,7 +49,6 @@ class Survey(NamedTuple):
         same_scene_share: The share of the pairs of samples that show the same scene.
         segment_share: The share of the samples that are segments of a longer recording.
         moving_area: The share of the picture in which most of a typical sample's motion lies.
-        same_place: The correlation between two samples' maps of where things move.
         change_seconds: The time in which a typical sample's picture changes by half as much as it ever does.
             It is None if nothing moves.
         seconds: The typical length of a sample.
@@ -62,7 +62,6 @@ class Survey(NamedTuple):
     same_scene_share: float
     segment_share: float
     moving_area: float
-    same_place: float
     change_seconds: float | None
     seconds: float
     fps: float
@@ -85,15 +84,14 @@ def survey_footage(samples: Samples) -> Survey:
     excerpts = list(map_in_threads(_read_excerpt, chosen, available_cpu_count()))
     moving = [excerpt for excerpt in excerpts if _has_motion(excerpt)]
     scenes = torch.stack([excerpt.frames.median(dim=0).values for excerpt in excerpts])
-    motion_maps = [_map_motion(excerpt) for excerpt in moving]
+    areas = [_measure_area(_map_change(excerpt, _MOTION_SECONDS)) for excerpt in moving]
     samples_per_video = np.bincount(samples.video_indices)[samples.video_indices]
     return Survey(
         dark_share=float(np.mean([excerpt.level < DARK_LEVEL for excerpt in excerpts])),
         still_share=float(np.mean([_is_camera_still(excerpt) for excerpt in excerpts])),
         same_scene_share=float((_correlate_pairs(scenes) > _MIN_SCENE_CORRELATION).float().mean()),
         segment_share=float(np.mean(samples_per_video > 1)),
-        moving_area=float(np.median([_measure_area(each) for each in motion_maps])) if moving else 0.0,
-        same_place=float(_correlate_pairs(torch.stack(motion_maps)).mean()) if len(moving) > 1 else 0.0,
+        moving_area=float(np.median(areas)) if moving else 0.0,
         change_seconds=float(np.median([_time_change(each) for each in moving])) if moving else None,
         seconds=float(np.median(samples.ends - samples.starts)),
         fps=float(np.median([excerpt.fps for excerpt in excerpts])),
@@ -125,8 +123,7 @@ def _compute_change(excerpt: _Excerpt, seconds: float) -> Tensor:
 
 
 def _has_motion(excerpt: _Excerpt) -> bool:
-    is_long_enough = len(excerpt.frames) >= _MIN_FRAMES
-    return is_long_enough and float(_compute_change(excerpt, _LAGS[-1]).square().mean()) > _MIN_CHANGE
+    return len(excerpt.frames) >= _MIN_FRAMES and float(_map_change(excerpt, 1.0).max()) > _MIN_CHANGE
 
 
 def _is_camera_still(excerpt: _Excerpt) -> bool:
@@ -140,9 +137,9 @@ def _is_camera_still(excerpt: _Excerpt) -> bool:
     return float((change / (edges + _MIN_CONTRAST))[is_edge].median()) < _MAX_STILL_CHANGE
 
 
-def _map_motion(excerpt: _Excerpt) -> Tensor:
-    """Returns the mean squared change from frame to frame in each of a few cells (h, w)."""
-    return adaptive_avg_pool2d(_compute_change(excerpt, 0).square(), _CELLS_PER_SIDE).mean(dim=0)
+def _map_change(excerpt: _Excerpt, seconds: float) -> Tensor:
+    """Returns the mean squared change over this time in each of a few cells (h, w)."""
+    return adaptive_avg_pool2d(_compute_change(excerpt, seconds).square(), _CELLS_PER_SIDE).mean(dim=0)
 
 
 def _measure_area(motion_map: Tensor) -> float:

@@ -58,11 +58,15 @@ class CachedAppearanceSampler(Sampler):
     position `i % len(cached_samples)`.
     """
 
-    def __init__(self, inner: Sampler, num_cached: int, num_samples: int) -> None:
-        super().__init__(inner.clips + (num_cached < num_samples))
+    def __init__(self, inner: Sampler) -> None:
+        super().__init__(inner.clips)
         self.audio_seconds = inner.audio_seconds
-        self.cached_samples = spread_evenly(num_cached, num_samples)
         self.inner = inner
+
+    def set_cached(self, num_cached: int, num_samples: int) -> None:
+        """Notes how many evenly spread samples are cached."""
+        self.cached_samples = spread_evenly(num_cached, num_samples)
+        self.clips = self.inner.clips + (num_cached < num_samples)
 
     def bind(self, reader: ClipReader) -> IntArray:
         super().bind(reader)
@@ -111,14 +115,14 @@ class Adapt(Method):
         self.train_size_overrides = {"size": size, "read_size": size * 5 // 4}
         self.num_extraction_clips = options.studied_clips
         self.motion = ClipEncoder(encoder.view, self._streams.motion, encoder.pooling)
-        self._pair_sampler: Sampler
         if options.pairs == "sound":
             self.sync = SyncObjective(self.motion, options, run)
-            self._pair_sampler = self.sync.sampler
+            self.sampler = CachedAppearanceSampler(self.sync.sampler)
         else:
             self.head = options.build_head(self.motion.width)
             self.loss = options.build_loss()
-            self._pair_sampler = NearMomentSampler() if options.pairs == "moments" else RandomClipSampler()
+            sampler_class = NearMomentSampler if options.pairs == "moments" else RandomClipSampler
+            self.sampler = CachedAppearanceSampler(sampler_class())
         self.neighbour_loss = NtXentLoss(SIMILARITIES["cosine"](0), LossConfig(temperature=_HEAD_TEMPERATURE))
         num_cached = count_studied(options, run, "appearances")
         self._set_cache(torch.zeros(num_cached, options.studied_clips, self._streams.image_width))
@@ -163,7 +167,7 @@ class Adapt(Method):
         if self._streams.head is not None:
             self.register_buffer("frames", frames)
             self.register_buffer("motion_bank", frames.new_zeros(len(frames), self.motion.width))
-        self.sampler = CachedAppearanceSampler(self._pair_sampler, len(frames), self.run.samples)
+        self.sampler.set_cached(len(frames), self.run.samples)
 
     def _remember_motion(self, rows: Tensor, features: Tensor) -> None:
         mixed = self.motion_bank[rows].lerp(normalize(features.float()), 1 - _MOTION_BANK_MOMENTUM)

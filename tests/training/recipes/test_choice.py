@@ -59,7 +59,7 @@ def test_small_things_get_more_pixels(tmp_path, data):
     ids=["ordinary", "few frames a second", "short", "fast"],
 )
 def test_the_frame_rate_follows_the_footage(tmp_path, rate, count, fps):
-    clips = [videos.make_blob_frames(seed, count) for seed in range(4)]
+    clips = [videos.make_drifting_frames(seed, count) for seed in range(4)]
     assert choose(prepare_footage(tmp_path, clips, rate=rate)).values["fps"] == pytest.approx(fps, abs=0.05)
 
 

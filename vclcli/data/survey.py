@@ -31,7 +31,7 @@ _MIN_CONTRAST = 0.01
 _MIN_CHANGE = 0.03  # A cell's smaller mean squared change, relative to the contrast, is only noise.
 _MOTION_SECONDS = 0.25
 _MAX_STILL_CHANGE = 0.5
-_MIN_SCENE_CORRELATION = 0.7
+_MIN_SCENE_CORRELATION = 0.8
 _MOVING_SHARE_OF_CHANGE = 0.8
 _MEL_BANDS = 16
 _SMOOTHED_FRAMES = 3
@@ -46,7 +46,7 @@ class Survey(NamedTuple):
     Attributes:
         dark_share: The share of the samples that are dark.
         still_share: The share of the samples whose camera stands still.
-        same_scene_share: The share of the pairs of samples that show the same scene.
+        repeated_share: The share of the samples whose scene is also that of another sample that was seen.
         segment_share: The share of the samples that are segments of a longer recording.
         moving_area: The share of the picture in which most of a typical sample's motion lies.
         change_seconds: The time in which a typical sample's picture changes by half as much as it ever does.
@@ -59,7 +59,7 @@ class Survey(NamedTuple):
 
     dark_share: float
     still_share: float
-    same_scene_share: float
+    repeated_share: float
     segment_share: float
     moving_area: float
     change_seconds: float | None
@@ -84,12 +84,13 @@ def survey_footage(samples: Samples) -> Survey:
     excerpts = list(map_in_threads(_read_excerpt, chosen, available_cpu_count()))
     moving = [excerpt for excerpt in excerpts if _has_motion(excerpt)]
     scenes = torch.stack([excerpt.frames.median(dim=0).values for excerpt in excerpts])
+    same_scene_counts = (_correlate(scenes) > _MIN_SCENE_CORRELATION).sum(dim=1)
     areas = [_measure_area(_map_change(excerpt, _MOTION_SECONDS)) for excerpt in moving]
     samples_per_video = np.bincount(samples.video_indices)[samples.video_indices]
     return Survey(
         dark_share=float(np.mean([excerpt.level < DARK_LEVEL for excerpt in excerpts])),
         still_share=float(np.mean([_is_camera_still(excerpt) for excerpt in excerpts])),
-        same_scene_share=float((_correlate_pairs(scenes) > _MIN_SCENE_CORRELATION).float().mean()),
+        repeated_share=float((same_scene_counts > 1).float().mean()),
         segment_share=float(np.mean(samples_per_video > 1)),
         moving_area=float(np.median(areas)) if moving else 0.0,
         change_seconds=float(np.median([_time_change(each) for each in moving])) if moving else None,
@@ -154,12 +155,11 @@ def _time_change(excerpt: _Excerpt) -> float:
     return max(float(np.interp(changes[-1] / 2, changes, _LAGS)), 1 / excerpt.fps)
 
 
-def _correlate_pairs(rows: Tensor) -> Tensor:
-    """Returns the correlation of each pair among two or more tensors (N, ...)."""
+def _correlate(rows: Tensor) -> Tensor:
+    """Returns the correlations (N, N) between tensors (N, ...). Those of a constant one are 0."""
     flat = rows.flatten(1)
     directions = normalize(flat - flat.mean(dim=1, keepdim=True))
-    first, second = torch.triu_indices(len(flat), len(flat), offset=1)
-    return (directions @ directions.T)[first, second]
+    return directions @ directions.T
 
 
 def _measure_sound_correlation(excerpts: list[_Excerpt]) -> float | None:
@@ -170,7 +170,7 @@ def _measure_sound_correlation(excerpts: list[_Excerpt]) -> float | None:
             bands = torch.adaptive_avg_pool1d(spectrogram(excerpt.waveform[None]), (len(excerpt.frames),))[0]
             motion = excerpt.frames.diff(dim=0).abs().mean(dim=(1, 2))
             amounts = torch.stack([motion, bands.diff(dim=1).abs().mean(dim=0)])
-            correlations.append(float(_correlate_pairs(avg_pool1d(amounts, _SMOOTHED_FRAMES, stride=1))))
+            correlations.append(float(_correlate(avg_pool1d(amounts, _SMOOTHED_FRAMES, stride=1))[0, 1]))
     if len(correlations) < max(_MIN_SOUND_SAMPLES, len(excerpts) / 2):
         return None
     standard_error = np.std(correlations, ddof=1) / math.sqrt(len(correlations))

@@ -28,10 +28,18 @@ def recordings(tmp_path_factory):
     return prepare_footage(tmp_path_factory.mktemp("recordings"), clips, segment=2)
 
 
-def test_moving_cameras_keep_the_scene_and_still_ones_lose_it(tmp_path, data):
-    panning = prepare_footage(tmp_path, [videos.make_drifting_frames(seed, 50) for seed in range(4)])
-    assert (choose(panning).pairs, choose(panning).values["backbone"]) == ("videos", "two_stream")
-    assert (choose(data).pairs, choose(data).values["backbone"]) == ("motion", "motion")
+@pytest.mark.parametrize(
+    ("make_frames", "backbone", "finding"),
+    [
+        (lambda number: videos.make_drifting_frames(number, 50), "two_stream", "cameras move"),
+        (videos.make_blob_frames, "two_stream", "the scenes vary"),
+        (lambda number: videos.make_blob_frames(number % 2, motion=number), "motion", "scenes come again"),
+    ],
+)
+def test_the_scene_counts_unless_it_hosts_several_videos(tmp_path, make_frames, backbone, finding):
+    choice = choose(prepare_footage(tmp_path, map(make_frames, range(6))))
+    assert choice.values["backbone"] == backbone
+    assert finding in " ".join(choice.findings)
 
 
 def test_sound_is_used_only_where_it_follows_the_picture(tmp_path, talking):
@@ -44,7 +52,8 @@ def test_sound_is_used_only_where_it_follows_the_picture(tmp_path, talking):
 
 def test_dark_footage_is_brightened(tmp_path, data):
     dark = [videos.make_tinted_frames("green", seed, brightness=0.2) for seed in range(4)]
-    assert choose(prepare_footage(tmp_path, dark)).values["view"] == "brightened"
+    choice = choose(prepare_footage(tmp_path, dark))
+    assert (choice.pairs, choice.values["view"]) == ("motion", "brightened")
     assert choose(data).values["view"] == "rgb"
 
 

@@ -11,8 +11,9 @@ from vclcli.training.recipes.schema import DURATION_KEYS
 _MIN_SOUND_CORRELATION = 0.3
 _MIN_STILL_SHARE = 0.75
 _MIN_SEGMENT_SHARE = 0.5
-_MIN_SAME_SCENE_SHARE = 0.5
+_MIN_REPEATED_SHARE = 0.6
 _MIN_DARK_SHARE = 0.2
+_MIN_MOSTLY_DARK_SHARE = 0.5
 _MAX_SMALL_AREA = 0.06
 _MAX_FAST_SECONDS = 0.1
 _MIN_SLOW_SECONDS = 0.7
@@ -126,11 +127,12 @@ def _choose_pairs(survey: Survey) -> tuple[str, list[str]]:
     if (survey.sound_correlation or 0) >= _MIN_SOUND_CORRELATION:
         return "sound", ["the sound follows the picture"]
     sound = [] if survey.sound_correlation is None else ["the sound does not follow the picture"]
-    is_still = survey.still_share >= _MIN_STILL_SHARE
-    if is_still and survey.segment_share >= _MIN_SEGMENT_SHARE:
+    if survey.still_share < _MIN_STILL_SHARE:
+        return "videos", ["cameras move", *sound]
+    if survey.segment_share >= _MIN_SEGMENT_SHARE:
         return "moments", ["the camera stands still", "the recordings are long", *sound]
-    if is_still:
-        return "motion", ["the camera stands still", "the videos are short", *sound]
-    if survey.same_scene_share >= _MIN_SAME_SCENE_SHARE:
-        return "motion", ["the scene hardly changes", *sound]
-    return "videos", ["the scenes vary", "cameras move", *sound]
+    if survey.repeated_share >= _MIN_REPEATED_SHARE:
+        return "motion", ["the camera stands still", "the same scenes come again", *sound]
+    if survey.dark_share >= _MIN_MOSTLY_DARK_SHARE:
+        return "motion", ["the camera stands still", "little of the scene can be seen", *sound]
+    return "videos", ["the scenes vary", *sound]

@@ -36,7 +36,7 @@ SEEDS = (0, 1, 2)
 REPEATED_RECIPE = "cvrl"  # Only this recipe is trained with every seed, to show how much a score varies.
 FLOW_RECIPES = ("coclr", "multitask", "slic", "vicc", "wang-gupta")
 AUDIO_OR_TEXT_RECIPES = ("avc", "ez-vsl", "lvs", "mil-nce", "mmv")  # ucf10 has neither audio nor text.
-OWN_BACKBONE_RECIPES = ("quick", "adapt")
+OWN_BACKBONE_RECIPES = ("quick", "motion", "moments", "sync", "adapt", "distill")
 MIN_GAIN = 5
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 TABLE_PATTERN = re.compile(r"(?<=<!-- leaderboard -->\n).*(?=<!-- /leaderboard -->)", re.DOTALL)

@@ -27,7 +27,8 @@ from vclcli.inference.abilities import RECOMMENDED_WEIGHTS
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.training.device import tune_for_throughput
 
-# Each is the best of the models of `frozen_models.py` on its set, with the number of frames that it reads.
+# Each is the frozen model that has scored best on its set's test side, which favours the baseline, with the
+# number of frames that it reads.
 BEST_FROZEN = {
     "ucf10": (RECOMMENDED_WEIGHTS, 3),
     "grid": ("hf:facebook/dinov2-small", 4),

@@ -29,7 +29,7 @@ RecipeArgument = Annotated[
     Argument(
         help="The recipe, which holds the training method and its settings. Give a name from `vcl recipes`, "
         "or a YAML file.",
-        show_default="quick, sized for this machine and data",
+        show_default="one that suits the footage and this machine",
         autocompletion=complete_recipe_name,
     ),
 ]

@@ -13,17 +13,17 @@ from torch.nn.functional import adaptive_avg_pool2d, avg_pool1d, normalize
 
 from vclcli.core.backbones.audio import Spectrogram
 from vclcli.data.loading.loudness import is_audible
+from vclcli.data.loading.sampling import spread_evenly
 from vclcli.data.store.samples import Sample, Samples
 from vclcli.media.facts import AUDIO_SAMPLE_RATE
 from vclcli.support.machine import available_cpu_count
 from vclcli.support.threads import map_in_threads
 
-MAX_FPS = 25.0
-DARK_LEVEL = 0.15  # A picture is dark if its mean level, from 0 to 1, is below this.
-
+_MAX_FPS = 25.0
+_DARK_LEVEL = 0.15  # A picture is dark if its mean level, from 0 to 1, is below this.
 _MAX_SAMPLES = 96
 _MAX_SECONDS = 4.0
-_MIN_FRAMES = 4
+_WANTED_FRAMES = 8  # A time-lapse is read for longer, to get this many.
 _SIDE = 32
 _CELLS_PER_SIDE = 8
 _LAGS = (0.04, 0.08, 0.12, 0.16, 0.24, 0.32, 0.48, 0.64, 1.0, 1.5)  # These are in seconds.
@@ -52,7 +52,7 @@ class Survey(NamedTuple):
         change_seconds: The time in which a typical sample's picture changes by half as much as it ever does.
             It is None if nothing moves.
         seconds: The typical length of a sample.
-        fps: The typical frame rate, up to `MAX_FPS`.
+        fps: The typical frame rate, up to 25.
         sound_correlation: The correlation between the amounts of motion and of change in the sound, less what
             chance could explain. It is None if under half of the samples have sound.
     """
@@ -79,8 +79,7 @@ class _Excerpt(NamedTuple):
 
 def survey_footage(samples: Samples) -> Survey:
     """Measures up to 96 of two or more samples, over the middle four seconds of each."""
-    count = min(len(samples), _MAX_SAMPLES)
-    chosen = samples[np.arange(count) * len(samples) // count]
+    chosen = samples[spread_evenly(min(len(samples), _MAX_SAMPLES), len(samples))]
     excerpts = list(map_in_threads(_read_excerpt, chosen, available_cpu_count()))
     moving = [excerpt for excerpt in excerpts if _has_motion(excerpt)]
     scenes = torch.stack([excerpt.frames.median(dim=0).values for excerpt in excerpts])
@@ -88,7 +87,7 @@ def survey_footage(samples: Samples) -> Survey:
     areas = [_measure_area(_map_change(excerpt, _MOTION_SECONDS)) for excerpt in moving]
     samples_per_video = np.bincount(samples.video_indices)[samples.video_indices]
     return Survey(
-        dark_share=float(np.mean([excerpt.level < DARK_LEVEL for excerpt in excerpts])),
+        dark_share=float(np.mean([excerpt.level < _DARK_LEVEL for excerpt in excerpts])),
         still_share=float(np.mean([_is_camera_still(excerpt) for excerpt in excerpts])),
         repeated_share=float((same_scene_counts > 1).float().mean()),
         segment_share=float(np.mean(samples_per_video > 1)),
@@ -101,11 +100,11 @@ def survey_footage(samples: Samples) -> Survey:
 
 
 def _read_excerpt(sample: Sample) -> _Excerpt:
-    seconds = min(sample.end - sample.start, _MAX_SECONDS)
     middle = (sample.start + sample.end) / 2
     with sample.open() as video:
         intervals = np.diff(video.timestamps)
-        fps = 1 / max(float(np.median(intervals)), 1 / MAX_FPS) if len(intervals) > 0 else MAX_FPS
+        fps = 1 / max(float(np.median(intervals)), 1 / _MAX_FPS) if len(intervals) > 0 else _MAX_FPS
+        seconds = min(sample.end - sample.start, max(_MAX_SECONDS, _WANTED_FRAMES / fps))
         times = middle - seconds / 2 + np.arange(max(1, math.floor(seconds * fps))) / fps
         pixels = torch.from_numpy(video.read_frames(times, _SIDE))
         waveform = video.read_audio(middle, seconds, sample.start, sample.end) if sample.has_audio else None
@@ -124,7 +123,7 @@ def _compute_change(excerpt: _Excerpt, seconds: float) -> Tensor:
 
 
 def _has_motion(excerpt: _Excerpt) -> bool:
-    return len(excerpt.frames) >= _MIN_FRAMES and float(_map_change(excerpt, 1.0).max()) > _MIN_CHANGE
+    return len(excerpt.frames) > 1 and float(_map_change(excerpt, 1.0).max()) > _MIN_CHANGE
 
 
 def _is_camera_still(excerpt: _Excerpt) -> bool:

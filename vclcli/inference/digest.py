@@ -42,7 +42,8 @@ def compute_digest(settings: RunSettings, layers: Sequence[nn.Module]) -> str:
         vector_settings |= {"hf_config": settings.hf_config, "precision": settings.precision}
     if settings.min_change:
         vector_settings["min_change"] = settings.min_change
-    if settings.backbone == "image_motion" and settings.streams != StreamSpec():
+    # With `hf_config`, this also sets apart the indexes in which such a model never ran in int8.
+    if settings.backbone == "image_motion" and (settings.streams != StreamSpec() or settings.hf_config):
         vector_settings["streams"] = settings.streams._asdict()
     if settings.time_order:
         vector_settings["time_order"] = settings.time_order

@@ -63,9 +63,9 @@ class VideoModel:
         classes: A classifier's class names. The list is empty for other models.
         dimensions: The length D of the vectors that `embed` returns.
         encoder: The torch module from clips in 0..1, with shape (N, 3, frames, height, width), to features
-            of shape (N, D). In eval mode it crops their centre to the size that it was trained at.
+            of shape (N, D), or (N, D / 3) with `time_order`. In eval mode it crops them as the recipe says.
         network: A torch module from the result of `clips`, as uint8 or scaled to 0..1, to the vector that
-            `embed` returns.
+            `embed` returns. With `time_order`, that holds only for a video that is not cut into segments.
         path: The file that the model was opened from, or the name of its weights.
         device: The torch device that the networks are on.
     """

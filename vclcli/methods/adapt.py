@@ -21,10 +21,10 @@ from vclcli.data.loading.batches import Batch
 from vclcli.data.loading.clips import ClipReader
 from vclcli.data.loading.samplers.base import ClipIndices, Sampler
 from vclcli.data.loading.samplers.moments import NearMomentSampler, RandomClipSampler
-from vclcli.data.loading.sampling import IntArray
+from vclcli.data.loading.sampling import IntArray, spread_evenly
 from vclcli.methods.base import FeatureExtractor, Method, Run, StepResult
 from vclcli.methods.options import ContrastOptions
-from vclcli.methods.study import StudyOptions, count_studied, spread_evenly, study_samples
+from vclcli.methods.study import StudyOptions, count_studied, study_samples
 from vclcli.methods.sync import SyncObjective
 from vclcli.support.errors import require
 from vclcli.support.settings import one_of
@@ -44,7 +44,7 @@ class AdaptOptions(StudyOptions, ContrastOptions):
         "videos",
         description="What counts as the same: two clips of a video (`videos`), the same where only their "
         "`motion` matters, near `moments` of a recording, or a frame and its `sound`. `auto` looks at the "
-        "footage, and chooses. With `auto`, or with `--set`, the keys that go with the choice are set too.",
+        "footage, and chooses. The keys that go with the pairs are set too, unless the recipe names its `motion_network`.",
     )
     studied_clips: int = Field(
         2, ge=1, le=100, description="The number of frames of each studied sample that are embedded."

@@ -14,11 +14,11 @@ from vclcli.core.projections.mlp import PerStreamHead
 from vclcli.data.loading.batches import Batch
 from vclcli.data.loading.clips import ClipReader
 from vclcli.data.loading.samplers.moments import RandomClipSampler
-from vclcli.data.loading.sampling import IntArray
+from vclcli.data.loading.sampling import IntArray, spread_evenly
 from vclcli.methods.base import FeatureExtractor, Method, Run, StepResult
 from vclcli.methods.cross_modal import prepend_batch_norm
 from vclcli.methods.options import ContrastOptions
-from vclcli.methods.study import StudyOptions, count_studied, spread_evenly, study_samples
+from vclcli.methods.study import StudyOptions, count_studied, study_samples
 from vclcli.support.errors import require
 
 

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Callable
 
-import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from vclcli.data.loading.sampling import IntArray
+from vclcli.data.loading.sampling import IntArray, spread_evenly
 from vclcli.methods.base import Run
 from vclcli.methods.options import Count
 from vclcli.support import distributed
@@ -38,11 +37,6 @@ class StudyOptions(Settings):
     def count_neighbours(self, num_items: int, at_least: int) -> int:
         """Returns the number of an item's neighbours among so many, the item itself included."""
         return min(max(at_least, round(self.neighbour_share * num_items)), num_items)
-
-
-def spread_evenly(count: int, num_samples: int) -> IntArray:
-    """Returns the indices of `count` samples that are evenly spread among `num_samples`."""
-    return np.arange(count) * num_samples // count
 
 
 def count_studied(options: StudyOptions, run: Run, buffer_name: str) -> int:

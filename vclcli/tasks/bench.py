@@ -85,7 +85,7 @@ def bench(
 
     Args:
         recipe: The name of a built-in recipe for `pretrain`, or the path of a recipe file. The default is
-            `quick`, sized for the machine and the data.
+            the one that `pretrain` would choose.
         data: The folder of a prepared set. The default is the workspace's newest.
         weights: Pretrained weights, named as for `load`. They choose the network to time.
         settings: Recipe keys and the values that replace the recipe's own, as with `--set`.

@@ -54,8 +54,8 @@ def pretrain(
     """Trains an encoder on the training split of a prepared set, without labels.
 
     Args:
-        recipe: The name of a built-in recipe, or the path of a recipe file. The default is `quick`, sized for
-            the machine and the data.
+        recipe: The name of a built-in recipe, or the path of a recipe file. The default is a small network
+            that suits the footage and the machine, in a run named `quick`.
         data: The folder of a prepared set. The default is the workspace's newest, or the one that a resumed
             run began with.
         out: The run's folder. The default is a new folder in the workspace, named after the recipe.

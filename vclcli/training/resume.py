@@ -26,6 +26,8 @@ def update_recipe_for_resume(state: Checkpoint, file: RecipeFile, overrides: Map
     edits: dict[str, object] = {}
     if not file.shipped:  # A built-in recipe may change between versions, and its runs must still resume.
         edits = _find_edits(file, stored if is_runs_own_copy else state.file_values, state.recipe)
+    if str(overrides.get("pairs")).lower() == "auto":  # The run's recipe holds what was chosen.
+        overrides = {key: value for key, value in overrides.items() if key != "pairs"}
     recipe = resolve_recipe(state.recipe.name, stored | edits, state.path, overrides)
     for key, value in recipe.to_dict().items():
         if value != stored.get(key) and key not in DURATION_KEYS + MACHINE_KEYS:

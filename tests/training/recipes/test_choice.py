@@ -64,8 +64,8 @@ def test_small_things_get_more_pixels(tmp_path, data):
 
 @pytest.mark.parametrize(
     ("rate", "count", "fps"),
-    [(25, 50, 8.33), (5, 10, 5), (25, 15, 15), (100, 200, 16.66)],
-    ids=["ordinary", "few frames a second", "short", "fast"],
+    [(25, 50, 8.33), (5, 10, 5), (25, 15, 15), (100, 200, 16.66), (0.5, 12, 0.38)],
+    ids=["ordinary", "few frames a second", "short", "fast", "time-lapse"],
 )
 def test_the_frame_rate_follows_the_footage(tmp_path, rate, count, fps):
     clips = [videos.make_drifting_frames(seed, count) for seed in range(4)]
@@ -106,6 +106,29 @@ def test_adapt_chooses_its_pairs_unless_told_and_its_stored_recipe_repeats_the_c
     assert vclcli.info(adapt(run / "recipe.yaml")).settings == chosen
     told = vclcli.info(adapt(pairs="videos")).settings
     assert [told[key] for key in keys] == ["videos", "motion", 1, 0]
+
+
+def test_what_is_edited_in_a_copy_of_adapt_wins_over_the_choice(tmp_path, recordings, needs):
+    text = vclcli.recipes("adapt")[0].text.replace("temperature: 0.4", "temperature: 0.25")
+    (tmp_path / "mine.yaml").write_text(text.replace("pairs: auto", "pairs: moments"))
+    run = vclcli.pretrain("mine.yaml", recordings, settings=needs("adapt"), steps=1).run
+    assert [vclcli.info(run).settings[key] for key in ("temperature", "motion_network")] == [0.25, "activity"]
+
+
+def test_a_larger_network_is_only_for_varied_scenes_and_still_follows_the_footage(tmp_path, recordings):
+    specks = PreparedData.open(prepare_footage(tmp_path, map(make_speck_frames, range(4)))).samples("train")
+    assert choose_small_network(survey_footage(specks), "videos", {"size": 48}).values["size"] == 64
+    assert choose_small_network(survey_footage(specks), "videos", {"size": 112}).values["size"] == 112
+    long = survey_footage(PreparedData.open(recordings).samples("train"))
+    assert choose_small_network(long, None, {"backbone": "r3d_18"}).values["backbone"] == "activity"
+
+
+def test_what_was_chosen_can_be_drawn(vcl, recordings, needs):
+    run = vclcli.pretrain(data=recordings, steps=1).run
+    assert vcl("visualize", "kernels", "--checkpoint", run, "--out", "kernels.png").exit_code == 0
+    flags = [f"--set={key}={value}" for key, value in needs("adapt").items()]
+    views = vcl("visualize", "views", "--recipe", "adapt", "--data", recordings, "--out", "v.png", *flags)
+    assert (views.exit_code, "pairs=moments" in views.stderr) == (0, True)
 
 
 def test_sound_pairs_are_refused_on_silent_footage(vcl, recordings):

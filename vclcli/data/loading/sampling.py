@@ -30,6 +30,11 @@ def compute_uniform_starts(num_starts: int, max_clips: int) -> IntArray:
     return ((np.arange(count) + 0.5) * num_starts / count).astype(np.int64)
 
 
+def spread_evenly(count: int, num_samples: int) -> IntArray:
+    """Returns the indices of `count` samples that are evenly spread among `num_samples`."""
+    return np.arange(count) * num_samples // count
+
+
 def get_batch_indices(step: int, num_samples: int, batch_size: int, seed: int) -> IntArray:
     """Returns the indices (batch_size,) of a step's samples, which depend only on the arguments.
 

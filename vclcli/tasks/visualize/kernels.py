@@ -66,5 +66,7 @@ def _get_first_kernels(model: VideoModel) -> np.ndarray:
     if isinstance(layer, nn.Conv3d):
         return weights
     # A 2D convolution that sees several frames has them stacked as channels.
-    count, _, height, width = weights.shape
+    count, channels, height, width = weights.shape
+    if channels % 3:  # Its channels are no colours, so each is drawn as a grey time step.
+        return weights[:, None].repeat(3, axis=1)
     return weights.reshape(count, -1, 3, height, width).swapaxes(1, 2)

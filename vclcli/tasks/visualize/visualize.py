@@ -1,7 +1,7 @@
 """Checks the arguments of `visualize`, and draws the kind of picture that they ask for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +32,7 @@ from vclcli.tasks.visualize.views import build_view_animation
 from vclcli.training.plans.base import Initialization
 from vclcli.training.plans.prepared import PreparedSetPlan, check_settings
 from vclcli.training.recipes.files import find_recipe, merge_overrides
+from vclcli.training.recipes.fitting import fit_adaptation
 from vclcli.training.recipes.schema import resolve_recipe
 
 MAX_RUNS = 12
@@ -200,6 +201,7 @@ def _write_views(
         recipe = resolve_recipe(model.recipe.name, model.recipe.to_dict(), model.path, overrides)
         initialization = Initialization(recipe)
         default_data = model.training.data
+        file = None
     else:
         file = find_recipe(recipe_name)
         plan.verb = file.verb  # This lets the plan resolve a recipe that is not for `pretrain`.
@@ -214,6 +216,8 @@ def _write_views(
 
     prepared = open_data(data, default_data)
     check_output_not_source(path, prepared.paths)
-    check_settings(initialization.recipe, overrides, prepared)
     samples = plan.build_training_set(prepared, initialization.recipe, target="").samples
+    fitted = fit_adaptation(initialization.recipe, file, overrides, samples)
+    initialization = replace(initialization, recipe=fitted)
+    check_settings(fitted, overrides, prepared)
     write_animation(path, build_view_animation(initialization, prepared, samples))

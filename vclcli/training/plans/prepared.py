@@ -18,7 +18,6 @@ from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Samples
 from vclcli.data.store.shrunk import require_store_size
 from vclcli.methods import METHODS
-from vclcli.methods.adapt import AdaptOptions
 from vclcli.methods.base import Method
 from vclcli.support import distributed
 from vclcli.support.errors import VclError, require
@@ -147,9 +146,7 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
         if self.auto_size and not recipe.run.weights:  # Pretrained weights bring their own size.
             device = choose_device(recipe.run.device)
             recipe = build_default_recipe(file, overrides, data.samples, device)
-        elif isinstance(recipe.options, AdaptOptions) and (
-            recipe.options.pairs == "auto" or "pairs" in overrides
-        ):
+        else:
             recipe = fit_adaptation(recipe, file, overrides, data.samples)
         require_store_size(self._prepared, self._teacher_store_size)
         check_settings(recipe, overrides, self._prepared)

@@ -1,8 +1,9 @@
 """Chooses the pairs, the network and the clips that suit the footage, and says why."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from vclcli.data.survey import MAX_FPS, Survey
+from vclcli.data.survey import Survey
 from vclcli.support.reporting import log
 from vclcli.training.recipes.files import DEFAULT_RECIPE, find_recipe
 from vclcli.training.recipes.schema import DURATION_KEYS
@@ -67,18 +68,29 @@ class Choice:
         return _RECIPE_OF_PAIRS[self.pairs]
 
 
-def choose_small_network(survey: Survey, pairs: str | None = None) -> Choice:
-    """Returns a whole recipe for a small network. The kind of `pairs` is chosen too, unless it is given."""
+def choose_small_network(
+    survey: Survey, pairs: str | None = None, larger_network: Mapping[str, object] | None = None
+) -> Choice:
+    """Returns a whole recipe for a network that starts from random weights.
+
+    Args:
+        survey: What the footage is like.
+        pairs: The kind of pairs, or None to choose it too.
+        larger_network: The keys of a network that the machine can afford. They apply only to the pairs
+            `videos`, since that network sees the scene.
+    """
     found_pairs, findings = _choose_pairs(survey)
     pairs = pairs or found_pairs
     values: dict[str, object] = dict(find_recipe(_RECIPE_OF_PAIRS[pairs]).values())
+    if pairs == "videos":
+        values |= larger_network or {}
     if survey.dark_share >= _MIN_DARK_SHARE:
         findings.append(f"{survey.dark_share:.0%} of it is dark")
         values["view"] = "brightened"
     if survey.change_seconds is None:
         return Choice(pairs, values, findings)
 
-    if survey.moving_area <= _MAX_SMALL_AREA:
+    if survey.moving_area <= _MAX_SMALL_AREA and int(str(values["size"])) < _LARGE_SIZE:
         findings.append("what moves is small")
         values |= {"size": _LARGE_SIZE, "read_size": _LARGE_SIZE * 5 // 4}
     fps = float(str(values["fps"]))
@@ -89,8 +101,8 @@ def choose_small_network(survey: Survey, pairs: str | None = None) -> Choice:
         findings.append("things move slowly")
         fps /= 2
     # A clip should fit into a sample, and should not repeat frames.
-    fps = min(max(fps, int(str(values["frames"])) / survey.seconds), survey.fps, MAX_FPS)
-    return Choice(pairs, values | {"fps": round(fps, 2)}, findings)
+    fps = min(max(fps, int(str(values["frames"])) / survey.seconds), survey.fps)
+    return Choice(pairs, values | {"fps": max(round(fps, 2), 0.01)}, findings)
 
 
 def choose_adaptation(survey: Survey, pairs: str | None = None) -> Choice:

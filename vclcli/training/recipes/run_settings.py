@@ -282,7 +282,8 @@ class RunSettings(Settings):
     @field_validator("norm")
     @classmethod
     def _check_fits_weights(cls, norm: str, info: ValidationInfo) -> str:
-        if norm == "group" and info.data.get("weights"):
+        is_student = METHODS[info.data.get("method", DEFAULT_METHOD)].learns_from_teacher
+        if norm == "group" and info.data.get("weights") and not is_student:
             raise ValueError("existing weights need their own norms. Set it to batch or frozen")
         return norm
 

@@ -60,7 +60,7 @@ class Hardware(NamedTuple):
 
 
 def choose_auto_settings(hardware: Hardware, samples: int) -> dict[str, object]:
-    """Returns the values that replace those of the default recipe, for a set of this many samples."""
+    """Returns the values that replace those of the recipe `quick`, for a set of this many samples."""
     settings: dict[str, object] = {}
     local_batch_size = _BATCH_SIZE_PER_PROCESS
     if not hardware.gpu_gb:

@@ -24,7 +24,7 @@ def compute_digest(settings: RunSettings, layers: Sequence[nn.Module]) -> str:
     # Users' indexes are filed under this digest, so adding a key here makes every one of them stale. A new
     # key that shapes vectors belongs here only when its value differs from its default.
     uses_image_model = BACKBONES[settings.backbone].uses_image_model
-    vector_settings = {
+    vector_settings: dict[str, object] = {
         "backbone": settings.backbone,
         "image_model": settings.image_model if uses_image_model else None,
         "pooling": settings.pooling,

@@ -44,7 +44,8 @@ class AdaptOptions(StudyOptions, ContrastOptions):
         "videos",
         description="What counts as the same: two clips of a video (`videos`), the same where only their "
         "`motion` matters, near `moments` of a recording, or a frame and its `sound`. `auto` looks at the "
-        "footage, and chooses. The keys that go with the pairs are set too, unless the recipe names its `motion_network`.",
+        "footage, and chooses. The keys that go with the pairs are set too, unless the recipe names "
+        "its `motion_network`.",
     )
     studied_clips: int = Field(
         2, ge=1, le=100, description="The number of frames of each studied sample that are embedded."

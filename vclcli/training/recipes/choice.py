@@ -19,8 +19,19 @@ _MAX_SMALL_AREA = 0.06
 _MAX_FAST_SECONDS = 0.1
 _MIN_SLOW_SECONDS = 0.7
 _LARGE_SIZE = 64
-_SHOWN_KEYS = ("pairs", "backbone", "motion_network", "view", "frames", "fps", "size", "motion_size")
-_SHOWN_KEYS += ("crop_area", "time_order", "image_weight")
+_SHOWN_KEYS = (
+    "pairs",
+    "backbone",
+    "motion_network",
+    "view",
+    "frames",
+    "fps",
+    "size",
+    "motion_size",
+    "crop_area",
+    "time_order",
+    "image_weight",
+)
 
 _RECIPE_OF_PAIRS = {"videos": DEFAULT_RECIPE, "motion": "motion", "moments": "moments", "sound": "sync"}
 _LESSON_OF_PAIRS = {

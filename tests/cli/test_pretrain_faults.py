@@ -26,7 +26,7 @@ def outcome(run):
 
 @pytest.fixture(scope="module")
 def unbroken(data, tmp_path_factory):
-    return vclcli.pretrain("quick", data, tmp_path_factory.mktemp("unbroken"), settings=TINY, steps=STEPS).run
+    return vclcli.pretrain(None, data, tmp_path_factory.mktemp("unbroken"), settings=TINY, steps=STEPS).run
 
 
 @pytest.mark.parametrize(

@@ -119,11 +119,22 @@ def train_and_score(method, batches, held_back, learning_rate):
     return Scores(np.mean(losses), spread, next(encoder.parameters()))
 
 
+@torch.no_grad()
+def cache_random_features(method):
+    """Stands in for the frozen model, with a vector of its own for each video."""
+    width = method.encoder.width if method.learns_from_teacher else method.appearances.shape[1]
+    vectors = torch.randn(NUM_VIDEOS, width, generator=torch.Generator().manual_seed(0))
+    frames = vectors[:, None].repeat(1, method.num_extraction_clips, 1)
+    method.on_train_start(lambda _, rows, per_clip=False: (frames if per_clip else vectors)[rows])
+
+
 def compare_with_control(name, data, **settings):
     recipe = build_tiny_recipe(name, **EASY | SETTINGS.get(name, {}) | settings)
     samples = PreparedData.open(data).samples("train")
     num_samples = DECLARED_SAMPLES.get(name, NUM_VIDEOS)
     learner, control = (build_method(recipe, num_samples, CPU).train() for _ in range(2))
+    for method in (learner, control) if name in ("adapt", "distill") else ():
+        cache_random_features(method)
     loader = build_train_loader(recipe, samples, learner.sampler, learner.views())
     stream = loader.iter_from(0, CPU, torch.float32)
     batches = list(itertools.islice(stream, LONGER_TRAINING.get(name, TRAINING_STEPS)))

@@ -129,11 +129,14 @@ def _has_motion(excerpt: _Excerpt) -> bool:
 def _is_camera_still(excerpt: _Excerpt) -> bool:
     """Checks that most edges change less in a second than a shift by half a pixel would make them.
 
-    Flat parts are left out, because they look the same however the camera moves.
+    Flat parts are left out, because they look the same however the camera moves. The median over time
+    leaves out whatever only passes by.
     """
     edges = torch.hypot(*torch.gradient(excerpt.frames.median(dim=0).values))
     is_edge = edges >= edges.median()
-    change = _compute_change(excerpt, 1.0).abs().mean(dim=0)
+    changes = _compute_change(excerpt, 1.0)
+    shifts_of_level = changes.flatten(1).median(dim=1).values[:, None, None]
+    change = (changes - shifts_of_level).abs().median(dim=0).values
     return float((change / (edges + _MIN_CONTRAST))[is_edge].median()) < _MAX_STILL_CHANGE
 
 

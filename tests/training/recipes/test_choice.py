@@ -64,12 +64,17 @@ def test_small_things_get_more_pixels(tmp_path, data):
 
 @pytest.mark.parametrize(
     ("rate", "count", "fps"),
-    [(25, 50, 8.33), (5, 10, 5), (25, 15, 15), (100, 200, 16.66), (0.5, 12, 0.38)],
-    ids=["ordinary", "few frames a second", "short", "fast", "time-lapse"],
+    [(25, 50, 8.33), (5, 10, 5), (25, 15, 15), (0.5, 12, 0.5)],
+    ids=["ordinary", "few frames a second", "short", "time-lapse"],
 )
 def test_the_frame_rate_follows_the_footage(tmp_path, rate, count, fps):
     clips = [videos.make_drifting_frames(seed, count) for seed in range(4)]
     assert choose(prepare_footage(tmp_path, clips, rate=rate)).values["fps"] == pytest.approx(fps, abs=0.05)
+
+
+def test_fast_motion_doubles_the_frame_rate(tmp_path):
+    clips = [videos.make_blob_frames(seed, 200) for seed in range(4)]
+    assert choose(prepare_footage(tmp_path, clips, rate=100)).values["fps"] == 16.66
 
 
 @pytest.mark.parametrize(("count", "level"), [(1, 200), (25, 200), (25, 0)])

@@ -150,12 +150,11 @@ def _choose_pairs(survey: Survey) -> tuple[str, list[str]]:
     if (survey.sound_correlation or 0) >= _MIN_SOUND_CORRELATION:
         return "sound", ["the sound follows the picture"]
     sound = [] if survey.sound_correlation is None else ["the sound does not follow the picture"]
-    if survey.still_share < _MIN_STILL_SHARE:
-        return "videos", ["cameras move", *sound]
-    if survey.segment_share >= _MIN_SEGMENT_SHARE:
+    is_still = survey.still_share >= _MIN_STILL_SHARE
+    if is_still and survey.segment_share >= _MIN_SEGMENT_SHARE:
         return "moments", ["the camera stands still", "the recordings are long", *sound]
-    if survey.repeated_share >= _MIN_REPEATED_SHARE:
+    if is_still and survey.repeated_share >= _MIN_REPEATED_SHARE:
         return "motion", ["the camera stands still", "the same scenes come again", *sound]
-    if survey.dark_share >= _MIN_MOSTLY_DARK_SHARE:
-        return "motion", ["the camera stands still", "little of the scene can be seen", *sound]
-    return "videos", ["the scenes vary", *sound]
+    if survey.dark_share >= _MIN_MOSTLY_DARK_SHARE:  # Noise then also hides whether the camera is still.
+        return "motion", ["little of the scene can be seen", *sound]
+    return "videos", ["the scenes vary" if is_still else "cameras move", *sound]

@@ -25,6 +25,14 @@ MIN_ZERO_SHOT_KEPT = 0.9
 MIN_SPEED_RATIO = 20
 
 
+def train_student(ucf10: TransferSet, minutes: float, run: Path) -> Path:
+    """Distils the teacher on the training videos, and returns the run."""
+    words = ("--minutes", minutes, "--data", ucf10.prepare_training_videos(), "--out", run, "--overwrite")
+    training = run_vcl("pretrain", "distill", "--weights", TEACHER, *words)
+    print(f"{training.result['steps']:,} steps in {training.seconds:.0f} s")
+    return run
+
+
 def build_onnx_embedder(model: vclcli.VideoModel, path: Path) -> Callable[[Samples], Vectors]:
     """Returns a function that reads each sample's clips as vcl does, and gives them to ONNX Runtime."""
     options = onnxruntime.SessionOptions()
@@ -52,17 +60,14 @@ def main() -> bool:
     parser = build_parser(__doc__)
     parser.add_argument("--minutes", type=float, default=20, help="The time that the run may take.")
     parser.add_argument("--work", type=Path, help="Keep the prepared sets, runs and vectors in this folder.")
+    parser.add_argument("--student", type=Path, help="Score this run or export, and train none.")
     add_validation_argument(parser)
     options = parser.parse_args()
     with benchmark_folder() as temporary:
         folder = (options.work or temporary).absolute()
         use_workspace(folder / "workspace")
         ucf10 = TransferSet(options.data, "ucf10", folder, validation=options.validation)
-        run = folder / "student"
-        words = ("--minutes", options.minutes, "--data", ucf10.prepare_training_videos(), "--out", run)
-        training = run_vcl("pretrain", "distill", "--weights", TEACHER, *words, "--overwrite")
-        print(f"{training.result['steps']:,} steps in {training.seconds:.0f} s")
-
+        run = options.student or train_student(ucf10, options.minutes, folder / "student")
         student, teacher, samples = vclcli.load(run), vclcli.load(weights=TEACHER), ucf10.list_samples()
         onnx_path = vclcli.export(run, folder / "student.onnx", overwrite=True).onnx
         assert onnx_path is not None

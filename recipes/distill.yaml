@@ -9,6 +9,7 @@ frames: 9
 fps: 8.33
 size: 32
 read_size: 40
+test_clips: 5
 second_look: true
 
 crop_area: 0.3

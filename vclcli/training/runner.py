@@ -155,5 +155,5 @@ def _build_budget(state: Checkpoint, data: TrainingData, start_time: float) -> T
 
 def _train(plan: TrainingPlan[Any], state: Checkpoint, data: TrainingData, start_time: float) -> None:
     choose_device(state.recipe.run.device)  # Rank 0 refuses a wrong device before the other ranks start.
-    log.info("Recipe %s, %s, into %s", state.recipe.name, data.describe(), state.path.parent)
+    log.info("The run learns from %s, and goes into %s", data.describe(), state.path.parent)
     plan.train(state, data, _build_budget(state, data, start_time))

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from transfer_protocol import TransferSet
 from ucf10 import add_validation_argument
 
 import vclcli
-from vclcli.data.store.samples import Samples
+from vclcli.data.store.samples import Sample, Samples
 from vclcli.inference.embedder import read_eval_clips
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.support.machine import available_cpu_count
@@ -25,9 +26,10 @@ MIN_ZERO_SHOT_KEPT = 0.9
 MIN_SPEED_RATIO = 20
 
 
-def train_student(ucf10: TransferSet, minutes: float, run: Path) -> Path:
+def train_student(ucf10: TransferSet, minutes: float | None, run: Path) -> Path:
     """Distils the teacher on the training videos, and returns the run."""
-    words = ("--minutes", minutes, "--data", ucf10.prepare_training_videos(), "--out", run, "--overwrite")
+    words = ["--data", ucf10.prepare_training_videos(), "--out", run, "--overwrite"]
+    words += ["--minutes", minutes] if minutes else []
     training = run_vcl("pretrain", "distill", "--weights", TEACHER, *words)
     print(f"{training.result['steps']:,} steps in {training.seconds:.0f} s")
     return run
@@ -36,13 +38,16 @@ def train_student(ucf10: TransferSet, minutes: float, run: Path) -> Path:
 def build_onnx_embedder(model: vclcli.VideoModel, path: Path) -> Callable[[Samples], Vectors]:
     """Returns a function that reads each sample's clips as vcl does, and gives them to ONNX Runtime."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = available_cpu_count()
+    options.intra_op_num_threads = 1  # So small a network gains little from more. Each core takes a sample.
     session = onnxruntime.InferenceSession(path, options)
 
+    def embed_one(sample: Sample) -> Vectors:
+        clips = read_eval_clips(model.embedder.eval_clips, [sample], model.settings.test_clips)
+        return session.run(None, {"frames": clips})[0].sum(axis=0)
+
     def embed(samples: Samples) -> Vectors:
-        eval_clips, count = model.embedder.eval_clips, model.settings.test_clips
-        clips = (read_eval_clips(eval_clips, [sample], count) for sample in samples)
-        return l2_normalize(np.stack([session.run(None, {"frames": each})[0].sum(axis=0) for each in clips]))
+        with ThreadPoolExecutor(available_cpu_count()) as pool:
+            return l2_normalize(np.stack(list(pool.map(embed_one, samples))))
 
     return embed
 
@@ -58,7 +63,7 @@ def measure_rate(embed: Callable[[Samples], Vectors], samples: Samples) -> float
 def main() -> bool:
     """Runs the benchmark, and returns whether it met its targets."""
     parser = build_parser(__doc__)
-    parser.add_argument("--minutes", type=float, default=20, help="The time that the run may take.")
+    parser.add_argument("--minutes", type=float, help="Train for this long, and not for the recipe's steps.")
     parser.add_argument("--work", type=Path, help="Keep the prepared sets, runs and vectors in this folder.")
     parser.add_argument("--student", type=Path, help="Score this run or export, and train none.")
     add_validation_argument(parser)

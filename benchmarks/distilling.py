@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from measure import benchmark_folder, build_parser, check_at_least, run_vcl, use_workspace
-from transfer import BEST_FROZEN, load_frozen
+from measure import benchmark_folder, build_parser, check_at_least, use_workspace
+from transfer import BEST_FROZEN, load_frozen, train
 from transfer_protocol import TransferSet
 from ucf10 import add_validation_argument
 
@@ -24,15 +24,6 @@ TIMED_SAMPLES = 32
 MIN_RECALL_KEPT = 0.95
 MIN_ZERO_SHOT_KEPT = 0.9
 MIN_SPEED_RATIO = 20
-
-
-def train_student(ucf10: TransferSet, minutes: float | None, run: Path) -> Path:
-    """Distils the teacher on the training videos, and returns the run."""
-    words = ["--data", ucf10.prepare_training_videos(), "--out", run, "--overwrite"]
-    words += ["--minutes", minutes] if minutes else []
-    training = run_vcl("pretrain", "distill", "--weights", TEACHER, *words)
-    print(f"{training.result['steps']:,} steps in {training.seconds:.0f} s")
-    return run
 
 
 def build_onnx_embedder(model: vclcli.VideoModel, path: Path) -> Callable[[Samples], Vectors]:
@@ -72,7 +63,7 @@ def main() -> bool:
         folder = (options.work or temporary).absolute()
         use_workspace(folder / "workspace")
         ucf10 = TransferSet(options.data, "ucf10", folder, validation=options.validation)
-        run = options.student or train_student(ucf10, options.minutes, folder / "student")
+        run = options.student or train(ucf10, folder / "student", "distill", TEACHER, options.minutes)
         student, teacher, samples = vclcli.load(run), vclcli.load(weights=TEACHER), ucf10.list_samples()
         onnx_path = vclcli.export(run, folder / "student.onnx", overwrite=True).onnx
         assert onnx_path is not None

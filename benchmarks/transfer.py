@@ -78,13 +78,20 @@ def score_frozen(transfer_set: TransferSet) -> Score | None:
     return zero_shot
 
 
-def train(transfer_set: TransferSet, options: argparse.Namespace, folder: Path) -> Path:
-    """Trains the recipe on the set's training videos, and returns the run."""
-    run = folder / f"{transfer_set.name}-{Path(options.recipe or 'default').stem}"
-    words = [options.recipe] if options.recipe else []
-    words += ["--weights", options.weights] if options.weights else []
-    words += ["--minutes", options.minutes, "--data", transfer_set.prepare_training_videos(), "--out", run]
-    training = run_vcl("pretrain", *words, "--overwrite", *to_set_flags(options.set))
+def train(
+    transfer_set: TransferSet,
+    run: Path,
+    recipe: str | None,
+    weights: str | None,
+    minutes: float | None,
+    *flags: str,
+) -> Path:
+    """Trains on the set's training videos, and returns the run. Whatever is None is left to vcl."""
+    words: list[object] = [recipe] if recipe else []
+    words += ["--weights", weights] if weights else []
+    words += ["--minutes", minutes] if minutes is not None else []
+    words += ["--data", transfer_set.prepare_training_videos(), "--out", run]
+    training = run_vcl("pretrain", *words, "--overwrite", *flags)
     print(f"{training.result['steps']:,} steps in {training.seconds:.0f} s, {training.megabytes:,.0f} MB")
     return run
 
@@ -97,7 +104,9 @@ def measure_set(transfer_set: TransferSet, options: argparse.Namespace, folder: 
     if "trained" not in options.rows:
         return []
 
-    model = vclcli.load(train(transfer_set, options, folder))
+    run = folder / f"{transfer_set.name}-{Path(options.recipe or 'default').stem}"
+    train(transfer_set, run, options.recipe, options.weights, options.minutes, *to_set_flags(options.set))
+    model = vclcli.load(run)
     tune_for_throughput(model.device)
     scores = print_row(transfer_set, f"`{options.recipe or 'vcl pretrain'}`", transfer_set.embed(model))
     met = []

@@ -42,8 +42,9 @@ from .tasks.predict.predict import Prediction as Prediction
 from .tasks.predict.predict import predict as predict
 from .tasks.prepare.prepare import PrepareResult as PrepareResult
 from .tasks.prepare.prepare import prepare as prepare
-from .tasks.pretrain import PretrainResult as PretrainResult
-from .tasks.pretrain import pretrain as pretrain
+from .tasks.pretrain.experiment import experiment as experiment
+from .tasks.pretrain.pretrain import PretrainResult as PretrainResult
+from .tasks.pretrain.pretrain import pretrain as pretrain
 from .tasks.recipes import recipes as recipes
 from .tasks.retrieve.recall import RecallResult as RecallResult
 from .tasks.retrieve.recall import retrieve as retrieve

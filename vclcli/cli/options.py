@@ -13,6 +13,7 @@ from vclcli.support.errors import UsageError, require
 from vclcli.support.machine import get_rank_info
 
 MAX_STDIN_BYTES = 256 * 2**20
+_NUMBER_FLAGS = ("--seed", "--k", "-k")
 
 
 def complete_recipe_name(incomplete: str) -> list[str]:
@@ -91,7 +92,8 @@ SeedOption = Annotated[
 ]
 TrainingDeviceOption = Annotated[str | None, Option(help=_DEVICE_HELP, show_default="auto")]
 PaperOption = Annotated[
-    bool, Option("--paper", help="Use the backbone, clip size and training schedule of the method's paper.")
+    bool,
+    Option("--paper", help="Use the network, the clips and the training schedule of the method's paper."),
 ]
 ResumeOption = Annotated[bool, Option("--resume", help="Continue a stopped run from its last checkpoint.")]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace the output if it exists already.")]
@@ -104,7 +106,7 @@ class MultiValueCommand(TyperCommand):
         """Repeats the flag before each of its further values, and then parses as usual."""
         repeatable = {name for parameter in self.params if parameter.multiple for name in parameter.opts}
         # These would swallow a positional argument that follows them.
-        repeatable -= {"--set", "--column", "--truth-column", "--where"}
+        repeatable -= {"--set", "--sweep", "--column", "--truth-column", "--where"}
         expanded: list[str] = []
         open_flag = ""  # This is the repeatable flag whose values are being read.
         for word in args:
@@ -114,6 +116,8 @@ class MultiValueCommand(TyperCommand):
             if is_flag:
                 name = word.partition("=")[0]
                 open_flag = name if name in repeatable else ""
+            elif open_flag in _NUMBER_FLAGS and expanded[-1] != open_flag and not word.isdecimal():
+                open_flag = ""  # It is a positional argument, as in `--seed 1 moco`.
             elif open_flag and expanded[-1] != open_flag:
                 expanded.append(open_flag)
             expanded.append(word)

@@ -15,6 +15,7 @@ from vclcli.data.loading.resident import ResidentFrames
 from vclcli.data.loading.samplers import Sampler
 from vclcli.data.store.derived.flow import build_flow_samples
 from vclcli.data.store.samples import Sample
+from vclcli.media.packets import UInt8Array
 from vclcli.support import distributed
 from vclcli.support.errors import require
 from vclcli.support.reporting import log
@@ -24,6 +25,9 @@ from vclcli.training.recipes.run_settings import RunSettings
 from vclcli.training.recipes.schema import Recipe
 
 _CPU = torch.device("cpu")
+
+# This holds the frames that one run has decoded, for the next. A key says which samples were read, and how.
+FrameCaches = dict[tuple[object, ...], dict[int, UInt8Array]]
 
 
 class BatchSource(Protocol):
@@ -65,11 +69,13 @@ def build_train_loader(
     views: list[View],
     device: torch.device = _CPU,
     step_bytes: int = 0,
+    frame_caches: FrameCaches | None = None,
 ) -> TrainLoader:
     """Builds the loader of a run, and binds the sampler to its samples.
 
     The batch size is lowered to fit a small set. The decoded frames are kept on the GPU if they fit there
-    beside a step of `step_bytes`, or else in main memory. Otherwise worker processes decode them.
+    beside a step of `step_bytes`, or else in main memory. Otherwise worker processes decode them. Frames
+    in main memory are taken from `frame_caches`, and left there.
     """
     settings = recipe.run
     specs = [build_input_spec(settings, view) for view in views]
@@ -90,15 +96,17 @@ def build_train_loader(
     # Every rank of a machine has readers of its own, and all of them draw on the same memory.
     num_readers = len(readers) * distributed.local_world_size()
     decoded_gb = num_readers * main_reader.estimate_decoded_bytes() / 1e9
+    caches = _select_caches(frame_caches, readers)
+    cached_bytes = sum(frames.nbytes for cache in caches.values() for frames in cache.values())
     budget = compute_frame_budget(settings.memory_gb, step_bytes, device)
     resident = _fit_on_gpu(readers, device, budget.on_gpu)
     num_workers = 0
     if resident:
         resident_gb = sum(frames.num_bytes for frames in resident.values()) / 1e9
         log.info("The decoded frames take %.2f GB, and are held on the GPU.", resident_gb)
-    elif decoded_gb * 1e9 <= budget.on_host:
-        for reader in readers.values():
-            reader.keep_in_memory()
+    elif decoded_gb * 1e9 - cached_bytes <= budget.on_host:
+        for kind, reader in readers.items():
+            reader.keep_in_memory(caches.get(kind))
         log.info("The decoded frames take %.2f GB, and are held in memory.", decoded_gb)
     else:
         clips_per_rank = count_local_clips(sampler, batch_size)
@@ -122,6 +130,21 @@ def build_train_loader(
         resident=resident,
         compiled=settings.compile,
     )
+
+
+def _select_caches(
+    frame_caches: FrameCaches | None, readers: dict[InputKind, ClipReader]
+) -> dict[InputKind, dict[int, UInt8Array]]:
+    """Returns each reader's cache, and frees those that none of them can use."""
+    if frame_caches is None:
+        return {}
+    keys = {
+        kind: (kind, reader.samples.fingerprint(), reader.num_frames, reader.fps, reader.short_side)
+        for kind, reader in readers.items()
+    }
+    for stale_key in frame_caches.keys() - set(keys.values()):
+        del frame_caches[stale_key]
+    return {kind: frame_caches.setdefault(key, {}) for kind, key in keys.items()}
 
 
 def _fit_on_gpu(

@@ -89,9 +89,13 @@ class ClipReader:
         """Whether decoded frames are kept in memory."""
         return self._cache is not None
 
-    def keep_in_memory(self) -> None:
-        """Makes the reader decode the whole of a sample when it is first read, and keep the frames."""
-        self._cache = {}
+    def keep_in_memory(self, cache: dict[int, UInt8Array] | None = None) -> None:
+        """Makes the reader decode the whole of a sample when it is first read, and keep the frames.
+
+        Args:
+            cache: Where to keep them. It may hold those of an earlier reader with the same arguments.
+        """
+        self._cache = {} if cache is None else cache
 
     def read(
         self,

@@ -20,7 +20,7 @@ from vclcli.tasks.demo.sounding_objects import (
 )
 from vclcli.tasks.localize.localize import localize
 from vclcli.tasks.prepare.prepare import prepare
-from vclcli.tasks.pretrain import pretrain
+from vclcli.tasks.pretrain.pretrain import pretrain
 
 _TRAINING_SCENES = 240
 _TEST_SCENES = 50

@@ -12,7 +12,7 @@ from vclcli.support.reporting import log, progress_bar
 from vclcli.tasks.demo.folder import demo_folder
 from vclcli.tasks.demo.moving_shapes import FRAME_RATE, MOTIONS, draw_moving_shapes
 from vclcli.tasks.prepare.prepare import prepare
-from vclcli.tasks.pretrain import pretrain
+from vclcli.tasks.pretrain.pretrain import pretrain
 from vclcli.tasks.retrieve.recall import retrieve
 
 _VIDEOS_PER_CLASS = 24

@@ -24,7 +24,7 @@ from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath
 from vclcli.support.reporting import pluralize
 from vclcli.training import loop
-from vclcli.training.batches import build_train_loader
+from vclcli.training.batches import FrameCaches, build_train_loader
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, translate_oom_errors, tune_for_throughput
@@ -82,17 +82,24 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
 
     Attributes:
         auto_size: Whether to fit the recipe to the machine and the footage, as when no recipe is named.
+        frame_caches: Decoded frames that the runs of an experiment share, if there is only one process.
         target: The folder of a second prepared set to adapt to, or "".
         from_scratch: Whether the checkpoint that the run starts from lends only its architecture.
     """
 
     auto_size: bool = False
+    frame_caches: FrameCaches | None = field(default=None, repr=False)
     # `load_data` opens the set. Holding it here keeps its store's read lock for the whole run.
     _prepared: PreparedData = field(init=False, repr=False, compare=False)
     _teacher_store_size: int = field(default=0, init=False, repr=False, compare=False)
     verb = "pretrain"
     target = ""
     from_scratch = False
+
+    @property
+    def data_folder(self) -> Path:
+        """The folder of the set that `load_data` opened."""
+        return self._prepared.folder
 
     def initialize(
         self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]
@@ -163,7 +170,7 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
             state.add_trained_on(_list_content_hashes(PreparedData.open(Path(self.target)), data.samples))
 
     def train(self, state: Checkpoint, data: TrainingSet, budget: TrainingBudget) -> None:
-        distributed.run_on_all_ranks(_train_on_this_rank, state, data, budget)
+        distributed.run_on_all_ranks(_train_on_this_rank, state, data, budget, self.frame_caches)
 
 
 def check_settings(recipe: Recipe, overrides: Mapping[str, Any], data: PreparedData) -> None:
@@ -179,11 +186,19 @@ def check_settings(recipe: Recipe, overrides: Mapping[str, Any], data: PreparedD
     )
 
 
-def setup_train_loader(recipe: Recipe, method: Method, samples: Samples, device: torch.device) -> TrainLoader:
+def setup_train_loader(
+    recipe: Recipe,
+    method: Method,
+    samples: Samples,
+    device: torch.device,
+    frame_caches: FrameCaches | None = None,
+) -> TrainLoader:
     """Builds the loader of a method's training batches, and checks that a step fits into memory."""
     recipe = replace(recipe, run=recipe.run.model_copy(update=method.train_size_overrides))
     step_bytes = estimate_step_bytes(method, recipe.run, len(samples), device)
-    return build_train_loader(recipe, samples, method.sampler, method.views(), device, step_bytes)
+    return build_train_loader(
+        recipe, samples, method.sampler, method.views(), device, step_bytes, frame_caches
+    )
 
 
 def sample_knn_labels(data: PreparedData, samples: Samples) -> dict[int, KnnLabel]:
@@ -209,12 +224,14 @@ def _list_content_hashes(data: PreparedData, samples: Samples) -> list[str]:
     return data.get_content_hashes(row for row, key in enumerate(data.entry_keys) if key in used_keys)
 
 
-def _train_on_this_rank(state: Checkpoint, data: TrainingSet, budget: TrainingBudget) -> None:
+def _train_on_this_rank(
+    state: Checkpoint, data: TrainingSet, budget: TrainingBudget, frame_caches: FrameCaches | None
+) -> None:
     device = choose_device(state.recipe.run.device)
     tune_for_throughput(device)
     with translate_oom_errors(TRAIN_OOM_HINT):
         method = state.load_method(data.num_samples, device, data.labels)
         if state.step == 0:
             call_on_train_start(method, state.recipe.run, data.samples, device)
-        loader = setup_train_loader(state.recipe, method, data.samples, device)
+        loader = setup_train_loader(state.recipe, method, data.samples, device, frame_caches)
         loop.train(state, method, loader, KnnMonitor(loader, data.knn_labels, device), budget, device)

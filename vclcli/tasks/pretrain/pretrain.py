@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 from vclcli.support import distributed
 from vclcli.support.files import StrPath
 from vclcli.training.recipes.files import DEFAULT_RECIPE, find_recipe, merge_overrides
+
+if TYPE_CHECKING:
+    from vclcli.training.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,19 @@ class PretrainResult:
     loss: float
     clips_per_second: float
     seconds: float
+
+    @classmethod
+    def of(cls, state: "Checkpoint") -> Self:
+        """Summarises a run's final state."""
+        return cls(
+            run=state.path.parent,
+            checkpoint=state.path,
+            recipe=state.recipe.name,
+            steps=state.step,
+            loss=round(state.loss, 4),
+            clips_per_second=round(state.clips_per_second, 1),
+            seconds=round(state.seconds, 1),
+        )
 
 
 @distributed.distributed_entrypoint
@@ -95,13 +112,4 @@ def pretrain(
         resume=resume,
         overwrite=overwrite,
     )
-    state = start_or_resume(request, start_time)
-    return PretrainResult(
-        run=state.path.parent,
-        checkpoint=state.path,
-        recipe=state.recipe.name,
-        steps=state.step,
-        loss=round(state.loss, 4),
-        clips_per_second=round(state.clips_per_second, 1),
-        seconds=round(state.seconds, 1),
-    )
+    return PretrainResult.of(start_or_resume(request, start_time))

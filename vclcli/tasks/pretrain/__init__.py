@@ -1,0 +1,1 @@
+"""The `pretrain` verb, which trains one run or a whole experiment."""

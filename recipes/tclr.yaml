@@ -20,7 +20,7 @@ hue: 0
 optimizer: adamw
 learning_rate: 0.002
 weight_decay: 0.05
-batch_size: 20
+batch_size: 16
 steps: 2000
 
 # With --paper:

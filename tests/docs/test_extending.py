@@ -21,7 +21,7 @@ def examples(monkeypatch):
     names = {}
     for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
         exec(code, names)
-    monkeypatch.setitem(METHODS._built_in, "masked", names["Masked"])
+    monkeypatch.setitem(METHODS.built_in, "masked", names["Masked"])
     monkeypatch.setitem(BACKBONES, "tiny_vit", BackboneEntry(names["TinyVit"]))
     monkeypatch.setitem(LOSSES, "spectral", names["SpectralLoss"])
 

@@ -41,7 +41,7 @@ def test_a_step_never_waits_for_the_device(monkeypatch, twenty, name, settings):
 
 @pytest.mark.parametrize("settings", [{}, {"backbone": "late_fusion", "image_model": "test_vit", "size": 32}])
 def test_a_masked_step_never_waits_for_the_device(monkeypatch, twenty, settings):
-    monkeypatch.setitem(METHODS._built_in, "masked", MaskedColour)
+    monkeypatch.setitem(METHODS.built_in, "masked", MaskedColour)
     values = TINY | {"method": "masked", "optimizer": "sgd", "steps": 12} | settings
     take_step_without_values(monkeypatch, resolve_recipe("masked", values, "", {}), twenty)
 

@@ -17,10 +17,10 @@ _NUMBER_FLAGS = ("--seed", "--k", "-k")
 
 
 def complete_recipe_name(incomplete: str) -> list[str]:
-    """Returns the built-in recipes whose names start with what was typed, for shell completion."""
-    from vclcli.training.recipes.files import list_builtin_recipes
+    """Returns the recipes whose names start with what was typed, for shell completion."""
+    from vclcli.training.recipes.files import list_recipe_names
 
-    return [name for name in list_builtin_recipes() if name.startswith(incomplete)]
+    return [name for name in list_recipe_names() if name.startswith(incomplete)]
 
 
 _DEVICE_HELP = "Compute on this device: cpu, cuda, cuda:N, mps, or auto for a GPU if there is one."

@@ -60,8 +60,8 @@ def suggest_training(ability: Ability) -> str:
     if ability == "image":
         return ""
     commands = []
-    for name in METHODS:
-        if METHODS.is_built_in(name) and ability in METHODS[name].abilities:
+    for name in METHODS.built_in:
+        if ability in METHODS[name].abilities:
             pretrain_command = f"`vcl pretrain {name.replace('_', '-')}`"
             commands.append(_COMMAND_OF_VERB.get(METHODS[name].cli_verb, pretrain_command))
     distinct_commands = list(dict.fromkeys(commands))[:_MAX_SUGGESTED_COMMANDS]

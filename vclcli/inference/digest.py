@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.core.backbones.base import StreamSpec
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.training.recipes.run_settings import RunSettings
 
 _DIGEST_LENGTH = 24
@@ -23,7 +23,7 @@ def compute_digest(settings: RunSettings, layers: Sequence[nn.Module]) -> str:
     """
     # Users' indexes are filed under this digest, so adding a key here makes every one of them stale. A new
     # key that shapes vectors belongs here only when its value differs from its default.
-    uses_image_model = BACKBONES[settings.backbone].uses_image_model
+    uses_image_model = INSTALLED_BACKBONES[settings.backbone].uses_image_model
     vector_settings: dict[str, object] = {
         "backbone": settings.backbone,
         "image_model": settings.image_model if uses_image_model else None,
@@ -45,6 +45,8 @@ def compute_digest(settings: RunSettings, layers: Sequence[nn.Module]) -> str:
     # With `hf_config`, this also sets apart the indexes in which such a model never ran in int8.
     if settings.backbone == "image_motion" and (settings.streams != StreamSpec() or settings.hf_config):
         vector_settings["streams"] = settings.streams._asdict()
+    if settings.block_frames:
+        vector_settings["block_frames"] = settings.block_frames
     if settings.time_order:
         vector_settings["time_order"] = settings.time_order
     if not settings.framing.is_plain:

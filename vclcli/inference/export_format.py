@@ -24,7 +24,7 @@ from vclcli.support.version import __version__
 from vclcli.support.workspace import CHECKPOINT_FILE
 from vclcli.training.checkpoint import UNKNOWN_TRAINING_DATA
 from vclcli.training.pretrained.text_source import TextSource
-from vclcli.training.recipes.schema import MACHINE_KEYS, resolve_recipe, resolve_recipe_without_method
+from vclcli.training.recipes.schema import MACHINE_KEYS, resolve_recipe_for_inference
 
 EXPORT_FORMAT = 1
 DEFAULT_STEM = "model"
@@ -107,11 +107,8 @@ def _parse_description(stored: dict[str, Any], path: Path, json_path: Path) -> M
     method = settings["method"]
     # Only a classifier holds more than the encoder, so only a classifier needs its method's package.
     is_classifier = bool(stored["classes"]) and method in METHODS
-    if is_classifier or METHODS.is_built_in(method):
-        recipe = resolve_recipe(name, settings, json_path, {})
-    else:
-        recipe = resolve_recipe_without_method(name, settings, json_path)
     method_class = METHODS[method] if is_classifier else Method
+    recipe = resolve_recipe_for_inference(name, settings, json_path, is_classifier=is_classifier)
     return ModelDescription(
         path=path,
         recipe=recipe,

@@ -13,13 +13,13 @@ from vclcli.methods.coclr import Coclr
 from vclcli.methods.dim import DeepInfoMax
 from vclcli.methods.distill import Distill
 from vclcli.methods.instance import InstanceDiscrimination
+from vclcli.methods.levjepa import LeVJepa
 from vclcli.methods.localizers import EzVsl, Lvs
 from vclcli.methods.mm_sada import MmSada
 from vclcli.methods.mmv import Avc, MilNce, Mmv
 from vclcli.methods.multitask import Multitask
 from vclcli.methods.pcl import Pcl
 from vclcli.methods.pirl import Pirl
-from vclcli.methods.plugins import MethodRegistry
 from vclcli.methods.predictive import Cpc, Dpc, MemDpc
 from vclcli.methods.seco import Seco
 from vclcli.methods.slic import Slic
@@ -30,7 +30,10 @@ from vclcli.methods.sync import Sync
 from vclcli.methods.tclr import Tclr
 from vclcli.methods.tcn import Tcn
 from vclcli.methods.vicc import Vicc
+from vclcli.methods.videomae import VideoMae
+from vclcli.methods.vjepa import VJepa
 from vclcli.methods.wang_gupta import WangGupta
+from vclcli.support.plugins import Registry
 
 _BUILT_IN: dict[str, type[Method]] = {
     "instance": InstanceDiscrimination,
@@ -54,6 +57,9 @@ _BUILT_IN: dict[str, type[Method]] = {
     "tclr": Tclr,
     "vicc": Vicc,
     "slic": Slic,
+    "videomae": VideoMae,
+    "vjepa": VJepa,
+    "levjepa": LeVJepa,
     "avc": Avc,
     "mil_nce": MilNce,
     "mmv": Mmv,
@@ -64,4 +70,4 @@ _BUILT_IN: dict[str, type[Method]] = {
     "spread": LabelPropagation,
     "mm_sada": MmSada,
 }
-METHODS = MethodRegistry(_BUILT_IN)
+METHODS = Registry("vclcli.methods", _BUILT_IN, Method)

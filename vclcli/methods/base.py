@@ -24,7 +24,9 @@ ENCODER_KEYS = (
     "hf_config",
     *StreamSpec._fields,
     "output_width",
+    "block_frames",
     "pooling",
+    "whiten",
     "norm",
     "view",
     "frames",
@@ -283,6 +285,10 @@ class Method(InferenceNetworks):
             ParameterGroup("decay", weights),
             ParameterGroup("no_decay", biases_and_scales, weight_decay=0.0),
         ]
+
+    def compute_schedule_position(self, progress: float) -> float:
+        """Maps the fraction of the run that is done to that of the learning rate's schedule, from 0 to 1."""
+        return progress
 
     def monitored_encoder(self) -> ClipEncoder:
         """Returns the encoder that the loop checks for collapse, on training clips."""

@@ -77,6 +77,9 @@ class Coclr(Method):
     def views(self) -> list[View]:
         return [self.encoder.view, self.second_encoder.view]
 
+    def compute_schedule_position(self, progress: float) -> float:
+        return self.options.compute_schedule_position(progress, self.options.mine_after)
+
     def step(self, batch: Batch) -> StepResult:
         second_batch = batch.to_second_view()
         queue_is_full = self.first.queue.is_full_at(self.run.step, len(batch.samples))

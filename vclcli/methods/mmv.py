@@ -9,7 +9,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from vclcli.core.encoders.clip import ClipEncoder
-from vclcli.core.losses import LOSSES
 from vclcli.core.losses.pairing import Pairing
 from vclcli.core.transfer import to_device
 from vclcli.data.loading.batches import AudioBatch, Batch, TextBatch
@@ -26,6 +25,7 @@ from vclcli.methods.cross_modal import (
 )
 from vclcli.methods.networks import NetworkSpec
 from vclcli.methods.options import ContrastOptions, NonNegative, Width
+from vclcli.methods.parts import INSTALLED_LOSSES
 from vclcli.support.settings import one_of
 
 
@@ -130,7 +130,7 @@ class MmvOptions(AudioOptions, TextOptions, ContrastOptions):
     coarse_size: Width = Field(
         64, description="The dimension of the space that holds text, unless `spaces` is `shared`."
     )
-    text_loss: Annotated[str, one_of(LOSSES)] = Field(
+    text_loss: Annotated[str, one_of(INSTALLED_LOSSES)] = Field(
         "mil_nce", description="The loss between video and text. `loss` is the one between video and audio."
     )
     text_weight: NonNegative = Field(
@@ -144,7 +144,7 @@ class MmvOptions(AudioOptions, TextOptions, ContrastOptions):
         return unused
 
     def loss_keys(self) -> set[str]:
-        return super().loss_keys() | set(LOSSES[self.text_loss].recipe_keys)
+        return super().loss_keys() | set(INSTALLED_LOSSES[self.text_loss].recipe_keys)
 
     def for_text_space(self) -> "MmvOptions":
         """Returns these options with the dimension and the loss of the space that holds text."""

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from torch import nn
 
 from vclcli.core.encoders.memory_bank import MemoryBank
-from vclcli.core.losses import LOSSES
+from vclcli.core.encoders.momentum import FeatureQueue
 from vclcli.core.losses.base import Loss, LossConfig
 from vclcli.core.losses.margin import MINERS, MarginLoss
 from vclcli.core.losses.similarity import SIMILARITIES, MetricSimilarity
@@ -17,6 +17,7 @@ from vclcli.core.projections import PROJECTIONS
 from vclcli.core.views import VIEWS
 from vclcli.data.loading.samplers import SAMPLERS, Sampler
 from vclcli.methods.base import Run
+from vclcli.methods.parts import INSTALLED_LOSSES
 from vclcli.support.settings import Fraction, Settings, one_of
 
 Width = Annotated[int, Field(ge=1, le=16384)]
@@ -75,7 +76,7 @@ class HeadOptions(Settings):
 class ContrastOptions(HeadOptions):
     """The recipe keys of a projection head, a similarity and a loss.
 
-    A method whose `Options` inherit from this class lets a recipe choose any built-in head and loss.
+    A method whose `Options` inherit from this class lets a recipe choose any head and loss.
     """
 
     similarity: Annotated[str, one_of(SIMILARITIES)] = Field(
@@ -83,7 +84,7 @@ class ContrastOptions(HeadOptions):
         description="How the loss scores two embeddings. `dot` and `bilinear` give no distance, so a loss "
         "with a margin cannot use them.",
     )
-    loss: Annotated[str, one_of(LOSSES)] = Field(
+    loss: Annotated[str, one_of(INSTALLED_LOSSES)] = Field(
         "nt_xent", description="The loss that is computed from the positive and negative pairs."
     )
     temperature: float = Field(
@@ -128,6 +129,15 @@ class ContrastOptions(HeadOptions):
         LossConfig.covariance_weight,
         description="The weight of the `vicreg` loss's covariance term, which decorrelates the dimensions.",
     )
+    sigreg_weight: NonNegative = Field(
+        LossConfig.sigreg_weight,
+        description="The weight of the `sigreg` loss's test that the embeddings are normally distributed "
+        "(lambda in its paper). The test grows with the batch, so a small batch needs more.",
+    )
+    sigreg_directions: Width = Field(
+        LossConfig.sigreg_directions,
+        description="The number of random directions along which that test is made in each step.",
+    )
     loss_tile: int = Field(
         LossConfig.loss_tile,
         ge=0,
@@ -140,7 +150,7 @@ class ContrastOptions(HeadOptions):
     @classmethod
     def _check_similarity_gives_distances(cls, loss: str, info: ValidationInfo) -> str:
         similarity = info.data.get("similarity", "cosine")
-        needs_distances = issubclass(LOSSES[loss], MarginLoss)
+        needs_distances = issubclass(INSTALLED_LOSSES[loss], MarginLoss)
         if needs_distances and not issubclass(SIMILARITIES[similarity], MetricSimilarity):
             raise ValueError(
                 f"it needs distances, and {similarity} gives none. Set similarity to cosine, l1 or l2"
@@ -151,7 +161,7 @@ class ContrastOptions(HeadOptions):
     @classmethod
     def _check_loss_can_be_tiled(cls, loss_tile: int, info: ValidationInfo) -> int:
         loss = info.data.get("loss", "nt_xent")
-        if loss_tile > 0 and not issubclass(LOSSES[loss], TiledLoss):
+        if loss_tile > 0 and not issubclass(INSTALLED_LOSSES[loss], TiledLoss):
             raise ValueError("only the losses nt_xent and info_nce are tiled. Set it to 0")
         return loss_tile
 
@@ -163,7 +173,7 @@ class ContrastOptions(HeadOptions):
         Returns:
             The names of the keys. By default they are those that the chosen loss reads.
         """
-        return set(LOSSES[self.loss].recipe_keys)
+        return set(INSTALLED_LOSSES[self.loss].recipe_keys)
 
     def unused_keys(self) -> dict[str, str]:
         """Lists the keys that have no effect, given the values of the others.
@@ -188,7 +198,7 @@ class ContrastOptions(HeadOptions):
         values = {field.name: getattr(self, field.name) for field in fields(LossConfig)}
         values.update(changes)
         similarity = SIMILARITIES[self.similarity](self.projection_size)
-        return LOSSES[self.loss](similarity, LossConfig(**values))
+        return self.configure(INSTALLED_LOSSES[self.loss](similarity, LossConfig(**values)))
 
 
 class ClipOptions(Settings):
@@ -211,7 +221,7 @@ class ClipOptions(Settings):
         Returns:
             The sampler, to be stored as the method's `sampler`.
         """
-        return SAMPLERS[self.sampler](clips)
+        return self.configure(SAMPLERS[self.sampler](clips))
 
 
 class BankOptions(HeadOptions):
@@ -228,13 +238,20 @@ class BankOptions(HeadOptions):
     )
 
     def build_bank(self, run: Run) -> MemoryBank:
-        """Builds a memory bank with a row for each of the run's training samples."""
+        """Builds a memory bank.
+
+        Args:
+            run: The training context.
+
+        Returns:
+            A bank with a row of `projection_size` for each of the run's training samples.
+        """
         negatives = run.fitted("negatives", self.negatives, run.samples)
         return MemoryBank(run.samples, self.projection_size, self.bank_momentum, negatives)
 
 
-class MomentumOptions(HeadOptions):
-    """The recipe keys of a momentum encoder and its queue of negatives."""
+class EmaOptions(Settings):
+    """The recipe keys of a momentum encoder."""
 
     momentum: Fraction = Field(
         0.99,
@@ -245,6 +262,23 @@ class MomentumOptions(HeadOptions):
         description="The momentum at the end of the run, reached on a cosine schedule. Without it, the "
         "momentum is constant.",
     )
+
+    def compute_momentum(self, progress: float) -> float:
+        """Follows the momentum's schedule.
+
+        Args:
+            progress: The fraction of the run that is done, which is `run.progress`.
+
+        Returns:
+            The EMA momentum for this step.
+        """
+        final = self.momentum if self.final_momentum is None else self.final_momentum
+        return final - (final - self.momentum) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class MomentumOptions(EmaOptions, HeadOptions):
+    """The recipe keys of a momentum encoder and its queue of negatives."""
+
     queue: int = Field(
         65_536,
         ge=0,
@@ -253,10 +287,16 @@ class MomentumOptions(HeadOptions):
         "of training samples. At 0, the negatives come from the batch.",
     )
 
-    def compute_momentum(self, progress: float) -> float:
-        """Returns the EMA momentum when this fraction of the run, from 0 to 1, is done."""
-        final = self.momentum if self.final_momentum is None else self.final_momentum
-        return final - (final - self.momentum) * (1 + math.cos(math.pi * progress)) / 2
+    def build_queue(self, run: Run) -> FeatureQueue:
+        """Builds a queue.
+
+        Args:
+            run: The training context.
+
+        Returns:
+            A queue of vectors of `projection_size`, no longer than the training set.
+        """
+        return FeatureQueue(run.fitted("queue", self.queue, run.samples), self.projection_size)
 
 
 class ClusterOptions(Settings):
@@ -290,6 +330,25 @@ class CoTrainingOptions(Settings):
         description="The number of co-training rounds. In each, one encoder learns while the other is "
         "frozen.",
     )
+    restart_schedule: bool = Field(
+        False,
+        description="Whether the learning rate's schedule starts again with each round. Otherwise one "
+        "schedule spans the whole run.",
+    )
+
+    def compute_schedule_position(self, progress: float, after: float) -> float:
+        """Returns the fraction of the schedule that is done, given the fraction of the run that is.
+
+        Args:
+            progress: The fraction of the run that is done, from 0 to 1.
+            after: The fraction of the run at which co-training starts.
+        """
+        if not self.restart_schedule:
+            return progress
+        if progress < after:
+            return progress / after
+        rounds = self.turns * (progress - after) / (1 - after)
+        return rounds - min(int(rounds), self.turns - 1)
 
     def is_second_view_turn(self, progress: float, after: float) -> bool:
         """Returns whether the second encoder is the one that learns at this point of the run.

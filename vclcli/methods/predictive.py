@@ -6,19 +6,22 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from vclcli.core.backbones.blockwise import BlockwiseBackbone
+from vclcli.core.backbones.pooling import RecurrentPooling
 from vclcli.core.encoders.clip import ClipEncoder, EncoderOutput
 from vclcli.core.losses.pairing import Pairing
 from vclcli.core.projections.recurrent import AGGREGATORS
 from vclcli.data.loading.batches import Batch
-from vclcli.data.loading.samplers.moments import ConsecutiveClipSampler
+from vclcli.data.loading.samplers.moments import ConsecutiveClipSampler, RandomClipSampler
 from vclcli.methods.base import Method, Run, StepResult
-from vclcli.methods.options import ContrastOptions, Width
+from vclcli.methods.options import ContrastOptions, HeadOptions, Width
 from vclcli.methods.requirements import require_parameter_free_pooling
+from vclcli.support.errors import UsageError, require
 from vclcli.support.settings import Fraction, Settings, one_of
 
 
 class PredictiveOptions(ContrastOptions):
-    """The recipe keys of the methods `cpc` and `dpc`."""
+    """The recipe keys of the method `cpc`."""
 
     context_clips: int = Field(
         5, ge=1, le=32, description="The number of consecutive clips that are aggregated into the context."
@@ -29,7 +32,8 @@ class PredictiveOptions(ContrastOptions):
     aggregator: Annotated[str, one_of(AGGREGATORS)] = Field(
         "conv_gru",
         description="The recurrent network that builds the context: a `gru` on each clip's mean, or a "
-        "convolutional GRU with 1x1 (`conv_gru`) or 3x3 (`conv_gru_3x3`) kernels.",
+        "convolutional GRU with 1x1 (`conv_gru`) or 3x3 (`conv_gru_3x3`) kernels. `rectified_conv_gru` "
+        "is `conv_gru` behind a ReLU.",
     )
     same_crop: bool = Field(True, description="Whether all clips of a sample share one crop and one flip.")
     flicker: Fraction = Field(
@@ -39,7 +43,26 @@ class PredictiveOptions(ContrastOptions):
     )
 
 
-class MemDpcOptions(PredictiveOptions):
+class DpcOptions(PredictiveOptions):
+    """The recipe keys of the method `dpc`."""
+
+    keep_aggregator: bool = Field(
+        False,
+        description="Whether the finished encoder includes the GRU, as in the paper. The GRU is then the "
+        "encoder's `pooling`, the context and the future are the blocks of one clip (`block_frames`), and "
+        "there is no projection head.",
+    )
+
+    def unused_keys(self) -> dict[str, str]:
+        unused = super().unused_keys()
+        if self.keep_aggregator:
+            unused |= dict.fromkeys(
+                [*HeadOptions.model_fields, "aggregator", "same_crop"], "keep_aggregator is true"
+            )
+        return unused
+
+
+class MemDpcOptions(DpcOptions):
     """The recipe keys of the method `memdpc`."""
 
     memory_slots: Width = Field(
@@ -62,14 +85,19 @@ class PredictiveCoding(Method):
 
     def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
         super().__init__(encoder, options, run)
-        self.sampler = ConsecutiveClipSampler(options.context_clips + options.future_clips)
-        self.sampler.same_crop = options.same_crop
-        self.head = options.build_head(encoder.width)
-        self.aggregator = AGGREGATORS[options.aggregator](options.projection_size)
+        self.build_sequence_parts()
         self.loss = options.build_loss()
 
+    def build_sequence_parts(self) -> None:
+        """Sets the sampler of the sequences, the head that gives their latents, and their aggregator."""
+        options = self.options
+        self.sampler = ConsecutiveClipSampler(options.context_clips + options.future_clips)
+        self.sampler.same_crop = options.same_crop
+        self.head = options.build_head(self.encoder.width)
+        self.aggregator = AGGREGATORS[options.aggregator](options.projection_size)
+
     def compute_latents(self, encoded: EncoderOutput) -> Tensor:
-        """Returns each clip's latent map, with shape (N, D, h, w). These maps are what is predicted."""
+        """Returns the latent maps (B x V, D, h, w) of B sequences of V clips. They are what is predicted."""
         raise NotImplementedError
 
     def predict(self, context: Tensor) -> list[Tensor]:
@@ -81,7 +109,7 @@ class PredictiveCoding(Method):
         if self.options.flicker > 0:
             clips = self._add_flicker(clips, batch)
         encoded = self.encoder.encode(clips, self.stages)
-        latents = self.compute_latents(encoded).unflatten(0, batch.shape)  # (B, V, D, h, w)
+        latents = self.compute_latents(encoded).unflatten(0, (len(batch.samples), -1))  # (B, V, D, h, w)
         future = latents[:, self.options.context_clips :]
         context = self.aggregator.forward_sequence(latents[:, : self.options.context_clips])
         predicted = torch.stack(self.predict(context), dim=1).expand_as(future)
@@ -140,20 +168,40 @@ class Dpc(PredictiveCoding):
     frame by frame only if `flicker` is set.
     """
 
+    Options: ClassVar[type[Settings]] = DpcOptions
+    options: DpcOptions
     stages = (-1,)
 
-    def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
+    def __init__(self, encoder: ClipEncoder, options: DpcOptions, run: Run) -> None:
+        if options.keep_aggregator:
+            options = options.model_copy(update={"projection_size": encoder.width})
         super().__init__(encoder, options, run)
-        require_parameter_free_pooling(encoder)
         size = options.projection_size
-        self.norm = nn.BatchNorm1d(encoder.width, affine=False)
         self.predictor = nn.Sequential(nn.Conv2d(size, size, 1), nn.ReLU(), self.build_last_layer(size))
+
+    def build_sequence_parts(self) -> None:
+        encoder, options = self.encoder, self.options
+        if not options.keep_aggregator:
+            require_parameter_free_pooling(encoder)
+            super().build_sequence_parts()
+            self.norm = nn.BatchNorm1d(encoder.width, affine=False)
+            return
+        num_blocks = options.context_clips + options.future_clips
+        time_steps = encoder.compute_grid(self.run.frames, self.run.size)[0]
+        is_blockwise = isinstance(encoder.backbone, BlockwiseBackbone) and time_steps == num_blocks
+        require(is_blockwise, f"With keep_aggregator, frames must be {num_blocks} times block_frames.")
+        if not isinstance(encoder.pooling, RecurrentPooling):
+            raise UsageError("With keep_aggregator, the pooling is the GRU. Set pooling to conv_gru.")
+        self.sampler = RandomClipSampler(1)
+        self.aggregator = encoder.pooling.aggregator
 
     def build_last_layer(self, size: int) -> nn.Module:
         """Builds the predictor's output layer, which keeps the shape (B, size, h, w)."""
         return nn.Conv2d(size, size, 1)
 
     def compute_latents(self, encoded: EncoderOutput) -> Tensor:
+        if self.options.keep_aggregator:
+            return encoded.maps[-1].transpose(1, 2).flatten(0, 1)
         cells = encoded.maps[-1].mean(dim=2).movedim(1, -1)  # (N, h, w, C)
         latents: Tensor = self.head(self.norm(cells.flatten(0, 2)))
         return latents.view(*cells.shape[:3], -1).movedim(-1, 1)

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.encoders.clustering import KMeansEnsemble
-from vclcli.core.encoders.momentum import FeatureQueue, MomentumEncoder
+from vclcli.core.encoders.momentum import MomentumEncoder
 from vclcli.core.losses.pairing import Pairing
 from vclcli.data.loading.batches import Batch
 from vclcli.methods.base import Run
@@ -178,7 +178,7 @@ class MomentumScheme(Scheme):
         self.options = options
         self.symmetric = isinstance(options, SchemeOptions) and options.symmetric
         self.follower = MomentumEncoder(online.ema_source, uses_running_stats=options.queue > 0)
-        self.queue = FeatureQueue(run.fitted("queue", options.queue, run.samples), options.projection_size)
+        self.queue = options.build_queue(run)
 
     def encode_keys(self, clips: Tensor, *, update_ema: bool = True) -> Tensor:
         """Runs the momentum encoder, without gradients.

@@ -46,6 +46,12 @@ class SwavOptions(HeadOptions, ClipOptions):
         description="The fraction of the run after which the queue is used. It also waits until the queue is "
         "full.",
     )
+    frozen_epochs: int = Field(
+        1,
+        ge=0,
+        le=10**6,
+        description="The number of epochs at the start in which the prototypes do not learn.",
+    )
 
     def unused_keys(self) -> dict[str, str]:
         unused = super().unused_keys()
@@ -57,7 +63,7 @@ class SwavOptions(HeadOptions, ClipOptions):
 class Swav(Method):
     """SwAV (Caron et al. 2020) has each clip predict the cluster assignment of its video's other clips.
 
-    The clusters are learned prototypes, which stay frozen for the first epoch. The Sinkhorn-Knopp algorithm
+    The clusters are learned prototypes, which stay frozen at first. The Sinkhorn-Knopp algorithm
     spreads the assignments evenly over them, which prevents collapse. Clips are never compared directly.
 
     Paper: <https://arxiv.org/abs/2006.09882>
@@ -99,6 +105,6 @@ class Swav(Method):
         run = self.run
         queue_is_full = prototypes.queue.is_full_at(run.step, len(embeddings))
         use_queue = queue_is_full and run.progress >= self.options.queue_after
-        is_first_epoch = run.step < run.steps_per_epoch
-        loss: Tensor = prototypes(embeddings, batch.samples, frozen=is_first_epoch, use_queue=use_queue)
+        is_frozen = run.step < self.options.frozen_epochs * run.steps_per_epoch
+        loss: Tensor = prototypes(embeddings, batch.samples, frozen=is_frozen, use_queue=use_queue)
         return loss

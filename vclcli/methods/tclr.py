@@ -28,13 +28,18 @@ class TclrOptions(ContrastOptions):
         1.0,
         description="The weight of the local-local and global-local losses. The instance loss has weight 1.",
     )
+    shared_head: bool = Field(
+        False,
+        description="Whether the global clips' time slices go through the same projection head as whole "
+        "clips, as in the paper. The backbone's last feature map must then have `segments` time steps.",
+    )
 
 
 class TclrSampler(Sampler):
-    """Draws a sparse global clip, then the consecutive local clips that it spans, then those again."""
+    """Draws a sparse global clip twice, then the consecutive local clips that it spans, then those again."""
 
     def __init__(self, num_segments: int) -> None:
-        super().__init__(1 + 2 * num_segments)
+        super().__init__(2 + 2 * num_segments)
         self._local_sampler = ConsecutiveClipSampler(num_segments)
 
     def bind(self, reader: ClipReader) -> IntArray:
@@ -43,10 +48,10 @@ class TclrSampler(Sampler):
 
     def sample_clips(self, samples: IntArray, rng: np.random.Generator) -> ClipIndices:
         local_starts = self._local_sampler.sample_clips(samples, rng).starts
-        starts = np.hstack([local_starts[:, :1], local_starts, local_starts])
+        starts = np.hstack([local_starts[:, :1], local_starts[:, :1], local_starts, local_starts])
         # The global clip plays just fast enough to cover all the local clips.
         speeds = np.ones((len(samples), self.clips))
-        speeds[:, 0] += (local_starts[:, -1] - local_starts[:, 0]) / self.reader.num_frames
+        speeds[:, :2] += (local_starts[:, -1:] - local_starts[:, :1]) / self.reader.num_frames
         return ClipIndices(self.repeat_per_clip(samples), starts, speeds)
 
 
@@ -77,9 +82,15 @@ class Tclr(Method):
             f"No feature map has {options.segments} time steps. Raise frames, or lower segments.",
         )
         self.stage = long_stages[-1]
+        require(
+            not options.shared_head or self.stage == len(stage_shapes) - 1,
+            f"With shared_head, the last feature map needs {options.segments} time steps. Raise frames, or "
+            "set shared_head to false.",
+        )
         self.sampler = TclrSampler(options.segments)
         self.head = options.build_head(encoder.width)
-        self.slice_head = options.build_head(stage_shapes[self.stage][0])
+        if not options.shared_head:
+            self.slice_head = options.build_head(stage_shapes[self.stage][0])
         self.instance_loss = options.build_loss()
         self.local_loss = options.build_loss()
         self.global_loss = options.build_loss()
@@ -87,39 +98,58 @@ class Tclr(Method):
     def step(self, batch: Batch) -> StepResult:
         encoded = self.encoder.encode(batch.flat_clips, [self.stage])
         projected = self.head(encoded.features).unflatten(0, batch.shape)
-        slices = self._embed_time_slices(encoded.maps[0][:: self.sampler.clips])
-        local, local_again = projected[:, 1:].chunk(2, dim=1)
+        global_clips = projected[:, :2]
+        local = projected[:, 2:].unflatten(1, (2, -1))  # (B, 2, segments, D)
+        slices = self._embed_time_slices(encoded.maps[0].unflatten(0, batch.shape)[:, :2])
 
-        # A video's positives are its global clip and its first and last local clips.
-        instances = torch.stack([projected[:, 0], local[:, 0], local_again[:, -1]], dim=1).flatten(0, 1)
-        instance_loss = self.instance_loss(Pairing.within(instances, batch.samples.repeat_interleave(3)))
-        local_loss = self.local_loss(_pair_by_segment(local, local_again))
-        global_loss = self.global_loss(_pair_by_segment(slices, local))
+        # The instance loss has one term for the global clips, and one for two local clips at random.
+        chosen = torch.rand(2 * self.options.segments, device=local.device).argsort()[:2]
+        pairs = (global_clips, projected[:, 2:][:, chosen])
+        videos = batch.samples.repeat_interleave(2)
+        instance_loss = torch.stack(
+            [self.instance_loss(Pairing.within(each.flatten(0, 1), videos)) for each in pairs]
+        ).mean()
+        local_loss = self.local_loss(_pair_local_clips(local))
+        # Each global clip is set against each set of local clips, in both directions.
+        slices, local = slices.repeat_interleave(2, dim=1), local.repeat(1, 2, 1, 1)
+        directions = (_pair_across(slices, local), _pair_across(local, slices))
+        global_loss = torch.stack([self.global_loss(pairing) for pairing in directions]).mean()
+
         loss = instance_loss + self.options.temporal_weight * (local_loss + global_loss)
         metrics = {
             "instance_loss": instance_loss.detach(),
             "local_local_loss": local_loss.detach(),
             "global_local_loss": global_loss.detach(),
         }
-        return StepResult(loss, encoded.pooled, instances, metrics)
+        return StepResult(loss, encoded.pooled, global_clips[:, 0], metrics)
 
     def _embed_time_slices(self, global_maps: Tensor) -> Tensor:
-        """Pools the global clips' feature maps (B, C, t, h, w) into embeddings (B, segments, D)."""
+        """Pools the global clips' feature maps (B, 2, C, t, h, w) into embeddings (B, 2, segments, D)."""
         num_segments = self.options.segments
-        features = adaptive_avg_pool(global_maps.float().mean(dim=(3, 4)), [num_segments])
-        embeddings = self.slice_head(features.mT.flatten(0, 1))
-        return torch.unflatten(embeddings, 0, (-1, num_segments))
+        features = adaptive_avg_pool(global_maps.flatten(0, 1).float().mean(dim=(3, 4)), [num_segments])
+        head = self.head if self.options.shared_head else self.slice_head
+        return torch.unflatten(head(features.mT.flatten(0, 1)), 0, (-1, 2, num_segments))
 
 
-def _pair_by_segment(left: Tensor, right: Tensor) -> Pairing:
-    """Pairs two embeddings (B, segments, D) of each segment. Only the same video's others are negatives."""
-    embeddings = torch.stack([left, right], dim=2).flatten(0, 2)
-    segment_ids = torch.arange(len(embeddings), device=embeddings.device) // 2
-    video_ids = segment_ids // left.shape[1]
-    across_videos = Pairing.within(embeddings, segment_ids)
+def _pair_local_clips(local: Tensor) -> Pairing:
+    """Pairs the two embeddings of each segment (B, 2, segments, D), against the video's other segments."""
+    embeddings = local.transpose(1, 2).flatten(0, 2)
+    segments = torch.arange(len(embeddings), device=embeddings.device) // 2
+    return _keep_within(Pairing.within(embeddings, segments), segments // local.shape[2])
+
+
+def _pair_across(anchors: Tensor, candidates: Tensor) -> Pairing:
+    """Pairs two tensors (B, sets, segments, D) by segment, against the same set's other candidates."""
+    segments = torch.arange(anchors.shape[:3].numel(), device=anchors.device)
+    pairing = Pairing.across(anchors.flatten(0, 2), segments, candidates.flatten(0, 2), segments)
+    return _keep_within(pairing, segments // anchors.shape[2])
+
+
+def _keep_within(pairing: Pairing, sets: Tensor) -> Pairing:
+    """Drops the negatives that lie in another set than their anchor. `sets` (N,) holds for both sides."""
 
     def compute_masks(rows: slice, columns: slice) -> tuple[Tensor, Tensor]:
-        positive, negative = across_videos.mask_fn(rows, columns)
-        return positive, negative & (video_ids[rows, None] == video_ids[columns])
+        positive, negative = pairing.mask_fn(rows, columns)
+        return positive, negative & (sets[rows, None] == sets[columns])
 
-    return Pairing(embeddings, embeddings, compute_masks)
+    return Pairing(pairing.anchors, pairing.candidates, compute_masks)

@@ -45,6 +45,9 @@ class Vicc(Swav):
     def views(self) -> list[View]:
         return [self.encoder.view, self.second_encoder.view]
 
+    def compute_schedule_position(self, progress: float) -> float:
+        return self.options.compute_schedule_position(progress, self.options.cross_after)
+
     def step(self, batch: Batch) -> StepResult:
         if self.run.progress < self.options.cross_after:
             return self._step_separately(batch)

@@ -36,8 +36,16 @@ class UsageError(VclError):
     """
 
 
-class MissingMethodError(UsageError):
-    """A run was trained with a method from a package that is not installed."""
+class MissingPluginError(UsageError):
+    """A recipe or a run names a method or another part that neither vcl nor an installed package has.
+
+    Attributes:
+        key: The recipe key that names the part.
+    """
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
 
 
 class NoModelError(UsageError):

@@ -1,15 +1,24 @@
 """The base class of every group of recipe keys, and the reporting of wrong values."""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated
+from typing import Annotated, Any, ClassVar, Protocol, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
 from vclcli.support.errors import format_suggestion
+from vclcli.support.plugins import Registry
 
 _MAX_QUOTED_LENGTH = 80
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Configurable(Protocol):
+    Options: ClassVar[Any]
+    options: Any
+
+
+_Part = TypeVar("_Part", bound=_Configurable)
 
 
 class Settings(BaseModel):
@@ -20,6 +29,8 @@ class Settings(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    # These are the values of the keys that the recipe's plugins add.
+    _plugin_values: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     def unused_keys(self) -> dict[str, str]:
         """Names the keys that have no effect, given the values of the others.
@@ -28,6 +39,17 @@ class Settings(BaseModel):
             The reason for each such key, such as `loss is byol`. By default there are none.
         """
         return {}
+
+    def configure(self, part: _Part) -> _Part:
+        """Gives a new loss, sampler or augmentation the values of the keys that it adds, and returns it."""
+        if part.Options:
+            own_keys = part.Options.model_fields.keys() & self._plugin_values.keys()
+            part.options = part.Options(**{key: self._plugin_values[key] for key in own_keys})
+        return part
+
+
+class NotInstalledError(ValueError):
+    """A key's value is not in a registry to which a package could add it."""
 
 
 class ChoiceValidator:
@@ -38,7 +60,9 @@ class ChoiceValidator:
 
     def __call__(self, name: str) -> str:
         if name.lower() not in self.choices:
-            raise ValueError(f"no such name. {format_suggestion(name.lower(), self.choices)}")
+            error = NotInstalledError if isinstance(self.choices, Registry) else ValueError
+            advice = format_suggestion(name.lower(), self.choices) if self.choices else "None is installed."
+            raise error(f"no such name. {advice}")
         return name.lower()
 
 

@@ -10,14 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vclcli.methods import METHODS
 from vclcli.methods.base import Method
-from vclcli.support.errors import MissingMethodError, UsageError, VclError, check_format_version
+from vclcli.support.errors import UsageError, VclError, check_format_version
 from vclcli.support.files import atomic_write
 from vclcli.support.version import __version__
 from vclcli.support.workspace import CHECKPOINT_FILE
 from vclcli.training.networks import build_method
-from vclcli.training.recipes.schema import Recipe, resolve_recipe
+from vclcli.training.recipes.schema import Recipe, resolve_stored_recipe
 
 # Format 1 lacks `words` and `sample_count`, and its `trained_on` holds file keys instead of content hashes.
 CHECKPOINT_FORMAT = 2
@@ -158,12 +157,9 @@ def _to_stored(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def _from_stored(path: Path, stored: dict[str, Any]) -> Checkpoint:
     """Builds a checkpoint from the contents of a file in format 1 or 2. A missing key raises KeyError."""
-    method = stored["recipe"]["method"]
-    if method not in METHODS:
-        raise MissingMethodError(f"{path}: its method, {method}, is not installed. Install its package.")
     return Checkpoint(
         path=path,
-        recipe=resolve_recipe(stored["name"], stored["recipe"], path, {}),
+        recipe=resolve_stored_recipe(stored["name"], stored["recipe"], path),
         data=stored["data"],
         fingerprint=stored["fingerprint"],
         trained_on=stored["trained_on"],

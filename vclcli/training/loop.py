@@ -18,7 +18,6 @@ from vclcli.training.device import translate_compile_errors
 from vclcli.training.health import EncoderMonitor
 from vclcli.training.monitor import PROGRESS_LEGEND, TrainingMonitor
 from vclcli.training.nan_guard import NanGuard
-from vclcli.training.optimizers import compute_lr_factor
 from vclcli.training.run_folder import RunWriter
 from vclcli.training.signals import defer_signals
 from vclcli.training.step import StepRunner
@@ -148,8 +147,8 @@ class _TrainingLoop:
     def _take_step(self, batch: Batch) -> None:
         state = self._state
         # The schedule is read at the middle of the step, so that neither the first nor the last rate is 0.
-        factor = compute_lr_factor(self._midstep_progress, self._settings.warmup, self._settings.schedule)
-        learning_rate = self._settings.learning_rate * factor
+        position = self._method.compute_schedule_position(self._midstep_progress)
+        learning_rate = self._settings.compute_learning_rate(position)
         result = self._step_runner.train_step(batch, state.step, self._progress, learning_rate)
         self._nan_guard.record_loss(result.loss)
         self._monitor.record_step(result, batch.shape.numel())

@@ -8,8 +8,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.core.backbones.base import Backbone, BackboneSpec
+from vclcli.core.backbones.blockwise import BlockwiseBackbone
 from vclcli.core.backbones.padding import register_padding_workaround
 from vclcli.core.backbones.pooling import POOLINGS
 from vclcli.core.backbones.projected import ProjectedBackbone
@@ -19,6 +19,7 @@ from vclcli.core.views import VIEWS
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method, Run
 from vclcli.methods.networks import InferenceNetworks, NetworkSpec
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import UsageError, first_line, require
 from vclcli.training.recipes.run_settings import RunSettings
 from vclcli.training.recipes.schema import Recipe
@@ -103,6 +104,8 @@ def _create_encoder(
         backbone.upstream_keys = {}  # No published weights fit the converted network.
     elif settings.norm == "frozen":
         freeze_batch_norm_stats(backbone)
+    if settings.block_frames:
+        backbone = BlockwiseBackbone(backbone, settings.block_frames)
     if settings.output_width:
         require(
             init_weights is None or not settings.weights,
@@ -110,7 +113,8 @@ def _create_encoder(
         )
         backbone = ProjectedBackbone(backbone, settings.output_width)
     pooling = POOLINGS[settings.pooling](backbone.width)
-    encoder = ClipEncoder(VIEWS[view](), backbone, pooling, standardize=not settings.output_width)
+    standardize = settings.whiten and not settings.output_width
+    encoder = ClipEncoder(VIEWS[view](), backbone, pooling, standardize=standardize)
     encoder.second_look = settings.second_look and not encoder.view.reads_flow
     if init_weights is not None:
         init_weights(encoder)
@@ -119,7 +123,7 @@ def _create_encoder(
 
 def _create_backbone(settings: RunSettings, will_be_loaded: bool) -> Backbone:
     spec = BackboneSpec(
-        settings.frames,
+        settings.block_frames or settings.frames,
         settings.size,
         settings.image_model,
         settings.hf_config or "",
@@ -127,7 +131,7 @@ def _create_backbone(settings: RunSettings, will_be_loaded: bool) -> Backbone:
         settings.streams,
     )
     try:
-        return BACKBONES[settings.backbone](spec)
+        return INSTALLED_BACKBONES[settings.backbone](spec)
     except NotImplementedError as error:
         raise UsageError(f"The image model {settings.image_model}: {error}. Use late_fusion.") from error
     except (RuntimeError, AssertionError, ValueError, TypeError) as error:
@@ -137,7 +141,7 @@ def _create_backbone(settings: RunSettings, will_be_loaded: bool) -> Backbone:
                 f"The network of hf_config cannot be built for clips of {settings.frames} frames and "
                 f"{settings.size} pixels ({first_line(error)}). Leave frames and size as --weights sets them."
             ) from error
-        if not BACKBONES[settings.backbone].uses_image_model:
+        if not INSTALLED_BACKBONES[settings.backbone].uses_image_model:
             raise
         raise UsageError(
             f"The image model {settings.image_model} does not take images of {settings.size} pixels "

@@ -9,21 +9,22 @@ from torch import optim
 
 from vclcli.methods.base import ParameterGroup
 
-_MOMENTUM = 0.9
+_Groups = list[dict[str, Any]]
+_Betas = tuple[float, float]
 
 
-def _build_lars(groups: list[dict[str, Any]], lr: float) -> optim.Optimizer:
+def _build_lars(groups: _Groups, betas: _Betas) -> optim.Optimizer:
     """Builds LARS. A group without weight decay gets no layer-wise scaling of its learning rate."""
     from timm.optim.lars import Lars
 
-    return Lars(groups, lr, momentum=_MOMENTUM)
+    return Lars(groups, 0.0, momentum=betas[0])
 
 
-OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
-    "adamw": partial(optim.AdamW, fused=True),
-    "adam": partial(optim.Adam, fused=True),
-    "sgd": partial(optim.SGD, momentum=_MOMENTUM),
-    "rmsprop": optim.RMSprop,
+OPTIMIZERS: dict[str, Callable[[_Groups, _Betas], optim.Optimizer]] = {
+    "adamw": lambda groups, betas: optim.AdamW(groups, 0.0, betas, fused=True),
+    "adam": lambda groups, betas: optim.Adam(groups, 0.0, betas, fused=True),
+    "sgd": lambda groups, betas: optim.SGD(groups, 0.0, momentum=betas[0]),
+    "rmsprop": lambda groups, betas: optim.RMSprop(groups, 0.0),
     "lars": _build_lars,
 }
 
@@ -46,29 +47,37 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 
 
-def build_optimizer(name: str, groups: Sequence[ParameterGroup], weight_decay: float) -> optim.Optimizer:
+def build_optimizer(
+    name: str, groups: Sequence[ParameterGroup], weight_decay: float, betas: _Betas
+) -> optim.Optimizer:
     """Builds an optimiser with one param group for each of `groups`. Each step sets the learning rates.
 
     Args:
         name: A key of `OPTIMIZERS`.
         groups: The method's parameter groups.
         weight_decay: The weight decay of the groups that have none of their own.
+        betas: The momentum, and Adam's decay rate for the squared gradients.
     """
     param_groups = []
     for group in groups:
         decay = weight_decay if group.weight_decay is None else group.weight_decay
         param_groups.append({"params": list(group.parameters), "weight_decay": decay})
-    return OPTIMIZERS[name](param_groups, lr=0.0)
+    return OPTIMIZERS[name](param_groups, betas)
 
 
-def compute_lr_factor(fraction: float, warmup: float, schedule: str = "cosine") -> float:
+def compute_lr_factor(
+    fraction: float, warmup: float, schedule: str = "cosine", milestones: Sequence[float] = ()
+) -> float:
     """Returns the factor on the learning rate: a linear warm-up from 0, and then the schedule.
 
     Args:
         fraction: The fraction of the run that is done, from 0 to 1.
         warmup: The fraction of the run that the warm-up takes.
         schedule: A key of `SCHEDULES`.
+        milestones: The fractions of the run at which the schedule `steps` drops, in place of its own.
     """
     if fraction <= warmup:
         return fraction / warmup if warmup else 1.0
+    if milestones and schedule == "steps":
+        return _step_decay(milestones, fraction)
     return SCHEDULES[schedule]((fraction - warmup) / (1 - warmup))

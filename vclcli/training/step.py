@@ -72,9 +72,10 @@ class StepRunner:
         self.grad_norm: Tensor | None = None
 
         groups = collect_parameter_groups(method)
-        self.optimizer = build_optimizer(settings.optimizer, groups, settings.weight_decay)
-        # The scales are kept outside the optimiser, whose groups are replaced when its state is loaded.
-        self._lr_scales = [group.lr_scale for group in groups]
+        betas = (settings.optimizer_momentum, settings.adam_beta2)
+        self.optimizer = build_optimizer(settings.optimizer, groups, settings.weight_decay, betas)
+        # These are kept outside the optimiser, whose groups are replaced when its state is loaded.
+        self._groups = groups
         self._parameters = [parameter for group in groups for parameter in group.parameters]
         self._gradient_cleaner = GradientCleaner(self._parameters)
 
@@ -100,8 +101,10 @@ class StepRunner:
             progress: The fraction of the run that is done, from 0 to 1.
             learning_rate: The scheduled rate, which each parameter group multiplies by its own scale.
         """
-        for group, scale in zip(self.optimizer.param_groups, self._lr_scales, strict=True):
-            group["lr"] = learning_rate * scale
+        for values, group in zip(self.optimizer.param_groups, self._groups, strict=True):
+            values["lr"] = learning_rate * group.lr_scale
+            if group.weight_decay is None:
+                values["weight_decay"] = self._settings.compute_weight_decay(progress)
         self._method.run.step = step
         self._method.run.progress = progress
         self._seed_rngs(step)

@@ -60,7 +60,7 @@ class MaskedDistillation(Method):
 @pytest.fixture(autouse=True)
 def _registered(monkeypatch):
     monkeypatch.setitem(BACKBONES, "tiny_vit", BackboneEntry(TinyVit))
-    monkeypatch.setitem(METHODS._built_in, "masked", MaskedDistillation)
+    monkeypatch.setitem(METHODS.built_in, "masked", MaskedDistillation)
 
 
 def test_it_trains_by_contrast_and_embeds(data):

@@ -13,12 +13,20 @@ from vclcli.core.backbones.inflated import build_inflated
 from vclcli.core.backbones.motion import build_motion
 from vclcli.core.backbones.objects import build_pointnet, build_small_2d
 from vclcli.core.backbones.p3d import build_p3d
+from vclcli.core.backbones.paper_resnets import (
+    build_dpc_resnet,
+    build_lvs_resnet,
+    build_slic_r3d_18,
+    build_slow_r50,
+    build_tclr_r3d_18,
+)
 from vclcli.core.backbones.resnet3d import build_custom_resnet, build_torchvision_resnet
 from vclcli.core.backbones.s3d import build_s3d
 from vclcli.core.backbones.small import build_small
 from vclcli.core.backbones.swin import build_swin3d_t
 from vclcli.core.backbones.timeline import build_activity, build_timeline
 from vclcli.core.backbones.two_streams import build_two_stream
+from vclcli.core.backbones.video_vit import VideoVit, VitShape
 
 Library = Literal["timm", "torchvision", "transformers"]
 
@@ -73,6 +81,10 @@ class BackboneEntry:
         return self.builder(spec)
 
 
+def _declare_vit(shape: VitShape) -> BackboneEntry:
+    return BackboneEntry(partial(VideoVit, shape))
+
+
 BACKBONES: dict[str, BackboneEntry] = {
     "small": BackboneEntry(build_small),
     "motion": BackboneEntry(build_motion),
@@ -92,8 +104,21 @@ BACKBONES: dict[str, BackboneEntry] = {
     "swin3d_t": BackboneEntry(
         build_swin3d_t, "torchvision", pretrained_size=224, normalization=IMAGENET_NORMALIZATION
     ),
+    "slow_r50": BackboneEntry(partial(build_slow_r50, 1, 1)),
+    "cvrl_r3d_50": BackboneEntry(partial(build_slow_r50, 5, 2)),
+    "dpc_2d3d_18": BackboneEntry(partial(build_dpc_resnet, (2, 2, 2, 2))),
+    "dpc_2d3d_34": BackboneEntry(partial(build_dpc_resnet, (3, 4, 6, 3))),
+    "slic_r3d_18": BackboneEntry(build_slic_r3d_18),
+    "tclr_r3d_18": BackboneEntry(build_tclr_r3d_18),
+    "vit_mini": _declare_vit(VitShape(128, 2, 4, patch=(2, 8, 8), mlp_ratio=2)),
+    "vit_small": _declare_vit(VitShape(384, 12, 6)),
+    "vit_base": _declare_vit(VitShape(768, 12, 12)),
+    "vit_large": _declare_vit(VitShape(1024, 24, 16)),
+    "causal_vit_tiny": _declare_vit(VitShape(192, 12, 3, patch=(1, 16, 16), is_causal=True)),
+    "causal_vit_base": _declare_vit(VitShape(768, 12, 12, patch=(1, 16, 16), is_causal=True)),
     "early_fusion": BackboneEntry(build_early_fusion, "timm", stacks_frames=True),
     "late_fusion": BackboneEntry(build_late_fusion, "timm", is_per_frame=True),
+    "lvs_resnet": BackboneEntry(build_lvs_resnet, "timm", is_per_frame=True),
     "lstm": BackboneEntry(build_lstm, "timm", uninitialized_part="LSTM"),
     "inflated": BackboneEntry(build_inflated, "timm", exports_upstream_keys=False),
     "image_motion": BackboneEntry(

@@ -30,6 +30,22 @@ def select_tokens(tokens: Tensor, keep: Tensor) -> Tensor:
     return tokens.gather(1, keep[:, :, None].expand(-1, -1, tokens.shape[2]))
 
 
+def cut_into_cells(clips: Tensor, grid: Grid, cell_shape: Grid) -> Tensor:
+    """Returns the pixels of clips (N, C, T, H, W) by cell, as (N, t x h x w, C, pixels of `cell_shape`).
+
+    Where the grid does not divide a clip evenly, a cell repeats some of its own pixels.
+    """
+    for axis, (num_cells, side) in enumerate(zip(grid, cell_shape, strict=True), start=2):
+        length = clips.shape[axis]
+        if length != num_cells * side:
+            edges = (torch.arange(num_cells + 1, device=clips.device) * length + num_cells - 1) // num_cells
+            offsets = edges.diff()[:, None] * torch.arange(side, device=clips.device) // side
+            clips = clips.index_select(axis, (edges[:-1, None] + offsets).flatten())
+    (t, h, w), (frames, rows, columns) = grid, cell_shape
+    cells = clips.reshape(-1, clips.shape[1], t, frames, h, rows, w, columns).permute(0, 2, 4, 6, 1, 3, 5, 7)
+    return cells.reshape(-1, t * h * w, clips.shape[1], frames * rows * columns)
+
+
 def keep_to_mask(keep: Tensor, grid: Grid) -> Tensor:
     """Returns a boolean mask (N, t, h, w) that is true at the kept cells."""
     mask = torch.zeros(len(keep), math.prod(grid), dtype=torch.bool, device=keep.device)

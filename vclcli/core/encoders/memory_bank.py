@@ -31,7 +31,15 @@ class MemoryBank(nn.Module):
         self.register_buffer("rows", normalize(torch.randn(samples, size)))
 
     def build_pairing(self, anchors: Tensor, samples: Tensor) -> Pairing:
-        """Pairs each anchor (N, D) with its sample's row, against random rows that all anchors share."""
+        """Pairs each anchor with its sample's row, against random rows that all anchors share.
+
+        Args:
+            anchors: Embeddings (N, size).
+            samples: The index of each anchor's training sample (N,).
+
+        Returns:
+            A pairing of unit vectors, for any loss.
+        """
         num_rows = len(self.rows)
         if self.num_negatives < num_rows:
             negatives = torch.randint(num_rows, (self.num_negatives,), device=samples.device)
@@ -44,6 +52,11 @@ class MemoryBank(nn.Module):
 
     @torch.no_grad()
     def update(self, vectors: Tensor, samples: Tensor) -> None:
-        """Blends vectors (B x clips, D), ordered sample by sample, into the rows of distinct samples (B,)."""
+        """Blends new vectors into some rows.
+
+        Args:
+            vectors: Embeddings (B x clips, size), ordered sample by sample.
+            samples: The indices of B different training samples.
+        """
         mean = normalize(vectors.float()).unflatten(0, (len(samples), -1)).mean(dim=1)
         self.rows[samples] = normalize(mean.lerp(self.rows[samples], self.momentum))

@@ -30,18 +30,34 @@ class MomentumEncoder(nn.Module):
 
     @torch.no_grad()
     def ema_update(self, network: nn.Module, momentum: float) -> None:
-        """Sets each weight to `momentum` times itself plus `1 - momentum` times that of the network."""
+        """Moves the copy towards the network. Call it once in each step.
+
+        Args:
+            network: The network that was copied.
+            momentum: The fraction of its own weights that the copy keeps, from 0 to 1.
+        """
         torch._foreach_lerp_(list(self.network.parameters()), list(network.parameters()), 1 - momentum)
 
     @torch.no_grad()
     def init_running_stats(self, clips: Tensor) -> None:
-        """Takes the running statistics from these clips, because the first batch has no earlier one."""
+        """Sets the running statistics. With `uses_running_stats`, call it in the run's first step.
+
+        Args:
+            clips: The first batch's clips (N, 3, T, H, W).
+        """
         with overwrite_running_stats(self.network):
             self.network(clips)
 
     @torch.no_grad()
     def forward(self, clips: Tensor) -> Tensor:
-        """Returns the copy's output for the clips as unit vectors (N, D)."""
+        """Runs the copy, without gradients.
+
+        Args:
+            clips: Clips (N, 3, T, H, W) with values in [0, 1].
+
+        Returns:
+            Its output as unit vectors (N, D).
+        """
         with self._batch_norm_context():
             keys: Tensor = self.network(clips)
         return normalize(keys.float(), dim=-1)
@@ -65,6 +81,10 @@ class MomentumEncoder(nn.Module):
 class FeatureQueue(nn.Module):
     """A first-in, first-out queue of unit vectors. It starts with random ones, whose sample is -1.
 
+    Args:
+        length: The number of vectors.
+        size: Their dimension.
+
     Attributes:
         vectors: The unit vectors (length, size), newest first.
         samples: The index of the training sample that each came from (length,).
@@ -83,7 +103,12 @@ class FeatureQueue(nn.Module):
         return step * batch_size >= len(self.samples)
 
     def enqueue(self, vectors: Tensor, samples: Tensor) -> None:
-        """Adds unit vectors (N, size) with their samples (N,), and drops as many of the oldest."""
+        """Adds vectors, and drops as many of the oldest.
+
+        Args:
+            vectors: Unit vectors (N, size).
+            samples: The index of the training sample that each came from (N,).
+        """
         length = len(self.samples)
         num_kept = max(0, length - len(samples))
         self.vectors = torch.cat([vectors.detach()[:length], self.vectors[:num_kept]])

@@ -4,6 +4,7 @@ from vclcli.core.losses.alignment import ByolLoss, SimSiamLoss, VicRegLoss
 from vclcli.core.losses.base import Loss
 from vclcli.core.losses.binary import JsdLoss, NceLoss
 from vclcli.core.losses.margin import ContrastivePairLoss, LiftedStructureLoss, TripletLoss
+from vclcli.core.losses.sigreg import SigRegLoss
 from vclcli.core.losses.softmax import (
     DebiasedLoss,
     DecoupledLoss,
@@ -30,4 +31,5 @@ LOSSES: dict[str, type[Loss]] = {
     "byol": ByolLoss,
     "simsiam": SimSiamLoss,
     "vicreg": VicRegLoss,
+    "sigreg": SigRegLoss,
 }

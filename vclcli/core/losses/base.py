@@ -1,7 +1,7 @@
 """The base class of losses, their settings, and the masked reductions that they share."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +27,8 @@ class LossConfig:
         invariance_weight: The weight of VICReg's invariance term.
         variance_weight: The weight of VICReg's variance term.
         covariance_weight: The weight of VICReg's covariance term.
+        sigreg_weight: The weight of SIGReg (lambda).
+        sigreg_directions: The number of random directions along which SIGReg tests the embeddings.
         loss_tile: The side of the tiles in which the similarity matrix is computed, or 0 for all at once.
     """
 
@@ -38,6 +40,8 @@ class LossConfig:
     invariance_weight: float = 25.0
     variance_weight: float = 25.0
     covariance_weight: float = 1.0
+    sigreg_weight: float = 0.05
+    sigreg_directions: int = 1024
     loss_tile: int = 0
 
 
@@ -45,9 +49,15 @@ class Loss(nn.Module):
     """Base class of losses, which turn a `Pairing` into a scalar. A subclass implements `compute_loss`.
 
     Attributes:
-        recipe_keys: The recipe keys that this loss reads.
+        recipe_keys: The built-in recipe keys that this loss reads, so that `--set` refuses the others. By
+            default they are `similarity` and `temperature`.
+        config: The values of the built-in keys of all losses, such as `config.margin`.
+        Options: The `Settings` class that declares the recipe keys that this loss adds, if any.
+        options: The values of those keys. They are set after `__init__`.
     """
 
+    Options: ClassVar[Any] = None
+    options: Any = None
     recipe_keys: ClassVar[tuple[str, ...]] = ("similarity", "temperature")
 
     def __init__(self, similarity: Similarity, config: LossConfig) -> None:
@@ -62,11 +72,25 @@ class Loss(nn.Module):
             return self.compute_loss(pairing)
 
     def compute_loss(self, pairing: Pairing) -> Tensor:
-        """Returns the scalar loss of a pairing whose vectors are in float32."""
+        """Computes the loss.
+
+        Args:
+            pairing: The embeddings, in float32, and which pairs of them are positive and negative.
+
+        Returns:
+            A scalar.
+        """
         raise NotImplementedError
 
     def compute_similarities(self, pairing: Pairing) -> Tensor:
-        """Returns the similarity (N, M) of each anchor to each candidate."""
+        """Applies the recipe's `similarity`.
+
+        Args:
+            pairing: N anchors and M candidates.
+
+        Returns:
+            The similarity (N, M) of each anchor to each candidate.
+        """
         scores: Tensor = self.similarity(pairing.anchors, pairing.candidates)
         return scores
 
@@ -76,7 +100,15 @@ class Loss(nn.Module):
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """Returns the mean of the values where the mask is true, or 0 if it is true nowhere."""
+    """Averages some of the values, without making the host wait for the GPU as indexing would.
+
+    Args:
+        values: A tensor of any shape.
+        mask: A boolean tensor of the same shape.
+
+    Returns:
+        The mean of the values where the mask is true, or 0 if it is true nowhere.
+    """
     return torch.where(mask, values, 0).sum() / mask.sum().clamp(min=1)
 
 

@@ -55,9 +55,17 @@ class ConvGru(Aggregator):
         return updated
 
 
+class RectifiedConvGru(ConvGru):
+    """A convolutional GRU behind a ReLU, for a backbone that leaves its last one out, as DPC's does."""
+
+    def forward(self, maps: Tensor, state: Tensor | None) -> Tensor:
+        return super().forward(maps.relu(), state)
+
+
 # Each is built from the number of channels.
 AGGREGATORS: dict[str, Callable[[int], Aggregator]] = {
     "gru": Gru,
     "conv_gru": partial(ConvGru, kernel=1),
     "conv_gru_3x3": partial(ConvGru, kernel=3),
+    "rectified_conv_gru": partial(RectifiedConvGru, kernel=1),
 }

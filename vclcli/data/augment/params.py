@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
+from vclcli.data.augment.plugins import AUGMENTATIONS, Augmentation
 from vclcli.data.loading.sampling import FloatArray, IntArray
-from vclcli.support.settings import Fraction, Settings
+from vclcli.support.settings import ChoiceValidator, Fraction, Settings
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 LUMA_WEIGHTS = (0.2989, 0.587, 0.114)  # These weigh red, green and blue in a pixel's grey value.
@@ -17,7 +18,7 @@ _IDENTITY_FACTORS = np.array([1.0, 1.0, 1.0, 0.0])
 _MIN_BLUR_SIGMA = 0.1
 _JITTER_KEYS = ("brightness", "contrast", "saturation", "hue")
 # These keys have no effect on optical flow, which is only cropped and flipped.
-COLOR_KEYS = (*_JITTER_KEYS, "jitter_chance", "grey_chance", "blur_chance", "blur_sigma")
+COLOR_KEYS = (*_JITTER_KEYS, "jitter_chance", "grey_chance", "blur_chance", "blur_sigma", "augment")
 
 
 class AugmentSettings(Settings):
@@ -32,8 +33,9 @@ class AugmentSettings(Settings):
         gt=0,
         le=1,
         description="The smallest area of a random crop, as a fraction of the frame. It is the minimum "
-        "`scale` of torchvision's `RandomResizedCrop`, and the maximum is 1.",
+        "`scale` of torchvision's `RandomResizedCrop`.",
     )
+    crop_max_area: float = Field(1.0, gt=0, le=1, description="The largest area of a random crop.")
     crop_aspect: float = Field(
         2.0,
         ge=1,
@@ -77,6 +79,27 @@ class AugmentSettings(Settings):
         description="The largest standard deviation of the Gaussian blur, in pixels of the resized crop. "
         f"Each clip's is drawn uniformly between {_MIN_BLUR_SIGMA} and this value.",
     )
+    augment: str | None = Field(
+        None,
+        description="The names of further augmentations from installed packages, with spaces between. They "
+        "follow the built-in ones, in this order.",
+    )
+
+    @field_validator("crop_max_area")
+    @classmethod
+    def _check_not_below_crop_area(cls, area: float, info: ValidationInfo) -> float:
+        if area < info.data.get("crop_area", 0):
+            raise ValueError("it must not be below crop_area")
+        return area
+
+    @field_validator("augment")
+    @classmethod
+    def _check_installed(cls, names: str | None) -> str | None:
+        return names and " ".join(map(ChoiceValidator(AUGMENTATIONS), names.split()))
+
+    def build_plugins(self) -> list[Augmentation]:
+        """Builds the augmentations that `augment` names."""
+        return [self.configure(AUGMENTATIONS[name]()) for name in (self.augment or "").split()]
 
     def unused_keys(self) -> dict[str, str]:
         unused: dict[str, str] = {}
@@ -169,7 +192,7 @@ def sample_augment_params(
 
 def _sample_crop_extents(settings: AugmentSettings, shapes: IntArray, rng: np.random.Generator) -> IntArray:
     heights, widths = shapes.T
-    areas = heights * widths * rng.uniform(settings.crop_area, 1, len(shapes))
+    areas = heights * widths * rng.uniform(settings.crop_area, settings.crop_max_area, len(shapes))
     # The aspect ratio is drawn from those at which the area fits in the frame, so no draw is rejected.
     fitting_log_aspects = np.log([areas / heights**2, widths**2 / areas])
     max_log_aspect = np.log(settings.crop_aspect)

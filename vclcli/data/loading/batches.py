@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from vclcli.data.augment.params import (
     sample_augment_params_in_boxes,
     to_tensor,
 )
+from vclcli.data.augment.plugins import Augmentation, apply_plugin_augmentations
 from vclcli.data.loading.clips import ClipReader, RawClips
 from vclcli.data.loading.inputs import InputKind, InputSpec, build_inputs, plan_inputs
 from vclcli.data.loading.loader import ClipRequest, load_clips
@@ -210,7 +211,8 @@ class TrainLoader:
             self._sample_local_masks(step, indices),
         )
         planned, samples, seconds, audio, texts, masks = to_device(on_host, device)
-        inputs = build_inputs(planned, self.input_specs, compiled=self.compiled)
+        finish_rgb = partial(self._apply_plugins, step) if self._plugins else None
+        inputs = build_inputs(planned, self.input_specs, compiled=self.compiled, finish_rgb=finish_rgb)
         clips = [flat.unflatten(0, (-1, self.sampler.clips)) for flat in inputs]
         return Batch(
             clips=clips[0],
@@ -240,6 +242,15 @@ class TrainLoader:
         if self.sampler.same_crop:
             params = params.with_same_crop(self.sampler.clips)
         return params.select(local_clips)
+
+    @cached_property
+    def _plugins(self) -> list[Augmentation]:
+        return self.augmentation.build_plugins()
+
+    def _apply_plugins(self, step: int, clips: Tensor) -> Tensor:
+        rng = make_rng(self.seed, RandomStream.PLUGIN_AUGMENTATION, step)
+        num_clips = self.batch_size * self.sampler.clips
+        return apply_plugin_augmentations(self._plugins, clips, rng, num_clips, self.shard)
 
     def _sample_local_masks(self, step: int, indices: ClipIndices) -> dict[str, Tensor]:
         masks = self.sampler.sample_masks(indices, make_rng(self.seed, RandomStream.MASKS, step))

@@ -66,7 +66,11 @@ def plan_inputs(
 
 
 def build_inputs(
-    planned: Mapping[InputKind, PlannedInput], specs: Sequence[InputSpec], *, compiled: bool = False
+    planned: Mapping[InputKind, PlannedInput],
+    specs: Sequence[InputSpec],
+    *,
+    compiled: bool = False,
+    finish_rgb: Callable[[Tensor], Tensor] | None = None,
 ) -> list[Tensor]:
     """Returns augmented clips (N, 3, T, size, size) in [0, 1], one tensor for each spec.
 
@@ -74,6 +78,7 @@ def build_inputs(
         planned: The result of `plan_inputs`, on the device.
         specs: What each view needs. Those of one kind share their clips, which are augmented only once.
         compiled: Whether an augmentation in torch goes through `torch.compile`.
+        finish_rgb: A further augmentation of the clips that are not flow.
     """
     augmented = {}
     for kind, (raw, augmentation, flow_signs) in planned.items():
@@ -83,6 +88,8 @@ def build_inputs(
             clips = augmentation.apply(raw.pixels)
         if flow_signs is not None:
             clips[:, 0].sub_(0.5).mul_(flow_signs).add_(0.5)  # No motion is stored as 0.5.
+        elif finish_rgb:
+            clips = finish_rgb(clips)
         augmented[kind] = clips
     return [augmented[spec.kind][:, :, : spec.num_frames] for spec in specs]
 

@@ -17,6 +17,7 @@ class RandomStream(IntEnum):
     CLIPS = 1
     AUGMENTATION = 2
     MASKS = 3
+    PLUGIN_AUGMENTATION = 4
 
 
 def make_rng(seed: int, stream: RandomStream, counter: int) -> np.random.Generator:

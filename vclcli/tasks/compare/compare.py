@@ -18,7 +18,7 @@ from vclcli.inference.model import VideoModel
 from vclcli.inference.run_lookup import format_run_names
 from vclcli.inference.search.knn import check_k_values
 from vclcli.support import workspace
-from vclcli.support.errors import MissingMethodError, VclError, require, translate_os_errors
+from vclcli.support.errors import MissingPluginError, VclError, require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, as_path_list
 from vclcli.support.outputs import check_output_files, record_output, resolve_output_file
 from vclcli.support.reporting import log
@@ -158,7 +158,7 @@ def _open_models(paths: list[Path], device: str, *, were_named: bool) -> list[Vi
         try:
             models.append(open_model(path, device=device))
         except VclError as error:
-            if were_named and not isinstance(error, MissingMethodError):
+            if were_named and not isinstance(error, MissingPluginError):
                 raise
             errors.append(error)
     if not models:

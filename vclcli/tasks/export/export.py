@@ -7,7 +7,6 @@ from pathlib import Path
 
 import torch
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.inference.export_format import (
     DEFAULT_STEM,
     build_export_description,
@@ -17,6 +16,7 @@ from vclcli.inference.loading import check_model_choice, read_model_with_warning
 from vclcli.inference.model import VideoModel
 from vclcli.inference.run_lookup import find_run
 from vclcli.inference.sources import read_named_weights
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support import workspace
 from vclcli.support.errors import require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, atomic_write, write_text
@@ -105,7 +105,7 @@ def _plan_files(model: VideoModel, out: Path) -> ExportResult:
         json_path = out / f"{DEFAULT_STEM}.json"
 
     backbone_path = None
-    fits_its_library = BACKBONES[model.settings.backbone].exports_upstream_keys
+    fits_its_library = INSTALLED_BACKBONES[model.settings.backbone].exports_upstream_keys
     if tensors_path and fits_its_library and model.encoder.backbone.upstream_keys:
         backbone_path = tensors_path.with_suffix(BACKBONE_SUFFIX)
     return ExportResult(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.shrunk import require_store_size
@@ -14,6 +13,7 @@ from vclcli.inference.model import VideoModel
 from vclcli.inference.run_lookup import find_run
 from vclcli.methods import METHODS
 from vclcli.methods.classify import ClassifyOptions, LabelOptions
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import UsageError, require
 from vclcli.support.files import StrPath, absolute_path
 from vclcli.support.reporting import log
@@ -25,7 +25,7 @@ from vclcli.training.networks import WeightInitializer
 from vclcli.training.plans.base import Initialization
 from vclcli.training.plans.prepared import PreparedSetPlan, TrainingSet
 from vclcli.training.recipes.files import RecipeFile
-from vclcli.training.recipes.schema import Recipe
+from vclcli.training.recipes.schema import Recipe, select_values
 
 _NO_RUN_FIX = "Run `vcl pretrain quick`, or give --checkpoint, --weights or --from-scratch."
 
@@ -63,10 +63,8 @@ class FinetunePlan(PreparedSetPlan):
         pretrained = open_model(find_run(self.checkpoint, "pretrain", fix=_NO_RUN_FIX), device="cpu")
         inherited_keys = METHODS[standalone.recipe.run.method].inherited_keys
         inherited = pretrained.settings.model_dump(include=set(inherited_keys))
-        merged_values = {**values, **inherited}
-        if standalone.recipe.run.paper:  # The architecture must win over the paper's settings too.
-            merged_values |= {f"paper.{key}": value for key, value in inherited.items()}
-        recipe = self.resolve_for_verb(file, merged_values, overrides)
+        values = select_values(values, file.path, overrides)
+        recipe = self.resolve_for_verb(file, values | inherited, overrides)
         if not file.shipped:
             _warn_of_replaced_keys(
                 file, [key for key in inherited if key in values], standalone.recipe, recipe
@@ -74,7 +72,7 @@ class FinetunePlan(PreparedSetPlan):
 
         if self.from_scratch:
             require(
-                not BACKBONES[recipe.run.backbone].requires_pretrained,
+                not INSTALLED_BACKBONES[recipe.run.backbone].requires_pretrained,
                 f"{pretrained.path}: its frozen image model cannot learn from scratch. Leave out "
                 "--checkpoint.",
             )

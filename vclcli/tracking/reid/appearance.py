@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.inference.loading import open_model
 from vclcli.methods.appearance import COST_WEIGHTS_KEY
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support import workspace
 from vclcli.support.errors import UsageError, require
 from vclcli.support.files import StrPath, absolute_path
@@ -78,7 +78,7 @@ def reuse_appearance(sequences: list[SequenceInputs], checkpoint: StrPath, devic
             f"{model.path}: it is no finished run of `vcl track --learn`. Name one, or finish this one with "
             "--learn --resume."
         )
-    reads_points = BACKBONES[model.settings.backbone].reads_points
+    reads_points = INSTALLED_BACKBONES[model.settings.backbone].reads_points
     require(
         reads_points == _has_lidar(visible),
         f"{model.path}: it has learned from {'lidar points' if reads_points else 'images'}. Use --learn for "

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from PIL import Image
 
+from vclcli.core.sharding import BatchShard
 from vclcli.core.transfer import to_device
 from vclcli.data.augment.apply import apply_augmentation
 from vclcli.data.augment.params import make_square_crop_params, sample_augment_params, to_tensor
+from vclcli.data.augment.plugins import apply_plugin_augmentations
 from vclcli.data.store.content import compute_source_content_hash
 from vclcli.methods.appearance import ImageCrops, PointClouds, ReidInput
 from vclcli.support.reporting import log, pluralize, progress_bar
@@ -95,7 +97,11 @@ class ImageCropStore(CropStore):
             params = make_square_crop_params(sizes)
         # The augmentation takes clips (N, H, 3, T, W), so each crop becomes a clip of one frame.
         clips = torch.from_numpy(values.transpose(0, 1, 3, 2)[:, :, :, None].copy())
-        return ImageCrops(apply_augmentation(to_device(clips, device), params, recipe.run.size).squeeze(2))
+        clips = apply_augmentation(to_device(clips, device), params, recipe.run.size)
+        if rng:
+            plugins = recipe.augmentation.build_plugins()
+            clips = apply_plugin_augmentations(plugins, clips, rng, len(clips), BatchShard())
+        return ImageCrops(clips.squeeze(2))
 
     def compute_source_digest(self) -> str:
         return compute_source_content_hash(self._video)

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.inference.model import VideoModel
 from vclcli.inference.sources import convert_checkpoint
 from vclcli.methods.appearance import COST_WEIGHTS_KEY
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath
 from vclcli.support.reporting import pluralize
@@ -114,11 +114,11 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
         unchanged = resolve_recipe(file.name, values, file.path, {})
         keeps_fixed_keys = all(getattr(recipe.run, key) == getattr(unchanged.run, key) for key in _FIXED_KEYS)
         require(
-            keeps_fixed_keys and BACKBONES[recipe.run.backbone].reads_points == self._uses_lidar,
+            keeps_fixed_keys and INSTALLED_BACKBONES[recipe.run.backbone].reads_points == self._uses_lidar,
             "With --learn, method, view, frames and weights are fixed, and pointnet is for --lidar alone.",
         )
         require(
-            not BACKBONES[recipe.run.backbone].requires_pretrained,
+            not INSTALLED_BACKBONES[recipe.run.backbone].requires_pretrained,
             f"The backbone {recipe.run.backbone} needs weights, and --learn takes none. Choose another.",
         )
         return Initialization(recipe)

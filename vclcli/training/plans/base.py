@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.core.views import VIEWS, RgbView
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath
 from vclcli.support.reporting import pluralize
@@ -18,7 +18,7 @@ from vclcli.training.networks import WeightInitializer
 from vclcli.training.pretrained.sources import log_chosen_settings, open_weights
 from vclcli.training.pretrained.text_source import TEXT_KEYS
 from vclcli.training.recipes.files import RecipeFile
-from vclcli.training.recipes.schema import NULL_STRINGS, Recipe, resolve_recipe
+from vclcli.training.recipes.schema import NULL_STRINGS, Recipe, resolve_recipe, select_values
 
 
 class TrainingData(ABC):
@@ -89,6 +89,7 @@ class TrainingPlan(ABC, Generic[Data]):
             values: The file's keys and values.
             overrides: The keys that were given on the command line.
         """
+        values = select_values(values, file.path, overrides)
         weights_name = str({**values, **overrides}.get("weights") or "")
         if weights_name.lower() not in NULL_STRINGS:
             return self._initialize_pretrained(weights_name, file, values, overrides)
@@ -98,7 +99,7 @@ class TrainingPlan(ABC, Generic[Data]):
         )
         recipe = self.resolve_for_verb(file, values, overrides)
         require(
-            not BACKBONES[recipe.run.backbone].requires_pretrained,
+            not INSTALLED_BACKBONES[recipe.run.backbone].requires_pretrained,
             f"{file.name}: it keeps an image model frozen. Name one, as in --weights resnet18.a1_in1k.",
         )
         require(
@@ -164,12 +165,12 @@ class TrainingPlan(ABC, Generic[Data]):
             values = {key: value for key, value in values.items() if key != "hf_config"}
         values = {key: value for key, value in values.items() if key not in TEXT_KEYS}
         # A built-in recipe is sized for random weights, so the settings that suit these weights replace its
-        # values. A user's recipe, or one that was written for pretrained weights, means what it says.
+        # values. A user's recipe, a paper's, or one that was written for such weights, means what it says.
         method = METHODS[self.resolve_for_verb(file, values, {}).run.method] if file.shipped else Method
         explicit = dict(overrides)
         if not file.shipped:
             explicit = {**values, **overrides}
-        elif method.requires_pretrained:
+        elif method.requires_pretrained or values.get("paper"):
             explicit = {key: value for key, value in values.items() if key not in weights.own_keys} | explicit
         suggested = weights.default_settings(explicit) | method.pretrained_defaults
         defaults = {key: value for key, value in suggested.items() if key not in explicit}

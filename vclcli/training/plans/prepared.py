@@ -16,13 +16,18 @@ from vclcli.data.store.locks import StoreReadLock
 from vclcli.data.store.lookup import open_data
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Samples
-from vclcli.data.store.shrunk import require_store_size
+from vclcli.data.store.shrunk import (
+    describe_small_store,
+    find_shrunk_rows,
+    require_store_size,
+    suggest_prepare,
+)
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
 from vclcli.support import distributed
 from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath
-from vclcli.support.reporting import pluralize
+from vclcli.support.reporting import log, pluralize
 from vclcli.training import loop
 from vclcli.training.batches import FrameCaches, build_train_loader
 from vclcli.training.budget import TrainingBudget
@@ -36,7 +41,7 @@ from vclcli.training.pretrained.frozen import load_teacher
 from vclcli.training.pretrained.text_source import TEXT_KEYS
 from vclcli.training.recipes.files import RecipeFile
 from vclcli.training.recipes.fitting import build_default_recipe, fit_adaptation
-from vclcli.training.recipes.schema import NULL_STRINGS, Recipe
+from vclcli.training.recipes.schema import NULL_STRINGS, Recipe, select_values
 
 MAX_UPSCALED_SIZE = 512
 TRAIN_OOM_HINT = (
@@ -105,7 +110,7 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
         self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]
     ) -> Initialization:
         """Also takes the weights for a teacher's, if the method learns from one."""
-        given = {**values, **overrides}
+        given = {**select_values(values, file.path, overrides), **overrides}
         method = METHODS.get(str(given.get("method", "")).strip().lower(), Method)
         if not method.learns_from_teacher or str(given.get("weights") or "").lower() in NULL_STRINGS:
             return super().initialize(file, values, overrides)
@@ -176,7 +181,7 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
 def check_settings(recipe: Recipe, overrides: Mapping[str, Any], data: PreparedData) -> None:
     """Checks that each override has an effect, and that the set's frames are large enough for the recipe."""
     recipe.check_overrides_used(overrides)
-    require_store_size(data, recipe.run.min_store_size)
+    require_store_size(data, recipe.run.short_side if recipe.run.paper else recipe.run.min_store_size)
     size = recipe.run.size
     stored_size = data.store_settings.size
     require(
@@ -184,6 +189,13 @@ def check_settings(recipe: Recipe, overrides: Mapping[str, Any], data: PreparedD
         f"size is {size}, and {data.folder} holds frames of at most {stored_size} pixels, which are enlarged "
         f"up to {MAX_UPSCALED_SIZE}. Lower size, or run `vcl prepare` again with --size {size}.",
     )
+    if find_shrunk_rows(data, size):
+        mend = suggest_prepare(data, recipe.run.short_side)
+        log.warning(
+            "%s, so they are enlarged. To avoid that, run %s.", describe_small_store(data, size), mend
+        )
+    elif recipe.run.paper and data.manifest[["width", "height"]].min(axis=1).median() < size:
+        log.warning("Most of the videos are smaller than the paper's %d pixels, and are enlarged.", size)
 
 
 def setup_train_loader(

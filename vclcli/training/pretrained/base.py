@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from vclcli.core.backbones import BACKBONES, Normalization
+from vclcli.core.backbones import Normalization
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import RgbView
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import UsageError
 from vclcli.support.reporting import log
 from vclcli.training.networks import WeightInitializer
@@ -70,7 +71,7 @@ class WeightProvider(ABC):
     def build_initializer(self, settings: RunSettings) -> WeightInitializer:
         """Reads the weights once, and returns a function that loads them into an encoder."""
         tensors = self.load_tensors(settings)
-        uninitialized_part = BACKBONES[settings.backbone].uninitialized_part
+        uninitialized_part = INSTALLED_BACKBONES[settings.backbone].uninitialized_part
         if uninitialized_part:
             log.info(
                 "The weights are for the image model. The %s starts from random ones.", uninitialized_part

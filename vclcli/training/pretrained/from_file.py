@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vclcli.core.backbones import BACKBONES, Normalization, list_backbones
+from vclcli.core.backbones import Normalization, list_backbones
 from vclcli.core.backbones.base import BackboneSpec
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import UsageError
 from vclcli.support.files import absolute_path
 from vclcli.training.pretrained.base import VIDEO_MODEL_SETTINGS, WeightProvider
@@ -43,15 +44,15 @@ class FileProvider(WeightProvider):
             return suggest_image_model_settings(str(given.get("image_model", DEFAULT_IMAGE_MODEL)).lower())
         backbone = backbone or self._recognise_backbone()
         settings = VIDEO_MODEL_SETTINGS | {"backbone": backbone}
-        if backbone in BACKBONES:  # An unknown name is refused when the recipe is resolved.
-            settings["size"] = BACKBONES[backbone].pretrained_size
+        if backbone in INSTALLED_BACKBONES:  # An unknown name is refused when the recipe is resolved.
+            settings["size"] = INSTALLED_BACKBONES[backbone].pretrained_size
         return settings
 
     def load_tensors(self, settings: RunSettings) -> dict[str, Tensor]:
         return self._tensors
 
     def get_normalization(self, settings: RunSettings) -> Normalization:
-        backbone = BACKBONES[settings.backbone]
+        backbone = INSTALLED_BACKBONES[settings.backbone]
         if backbone.uses_image_model:
             return self._find_image_model_normalization(settings.image_model)
         return backbone.normalization
@@ -68,7 +69,7 @@ class FileProvider(WeightProvider):
         candidates = list_backbones("torchvision")
         for name in candidates:
             with torch.device("meta"):
-                backbone = BACKBONES[name](_ANY_CLIP)
+                backbone = INSTALLED_BACKBONES[name](_ANY_CLIP)
             if not describe_mismatch(backbone, tensors):
                 return name
         raise UsageError(

@@ -7,8 +7,9 @@ from typing import Any
 
 from torch import Tensor
 
-from vclcli.core.backbones import BACKBONES, DEFAULT_IMAGE_BACKBONE, Normalization, list_backbones
+from vclcli.core.backbones import DEFAULT_IMAGE_BACKBONE, Normalization, list_backbones
 from vclcli.core.backbones.image_models import build_timm_model
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import UsageError, VclError, first_line, require
 from vclcli.training.pretrained.base import IMAGE_MODEL_SETTINGS, WeightProvider
 from vclcli.training.recipes.run_settings import RunSettings
@@ -49,7 +50,7 @@ class TimmProvider(WeightProvider):
         return suggest_image_model_settings(self._model)
 
     def load_tensors(self, settings: RunSettings) -> dict[str, Tensor]:
-        backbone = BACKBONES[settings.backbone]
+        backbone = INSTALLED_BACKBONES[settings.backbone]
         architecture = _remove_tag(self._model)
         if not backbone.uses_image_model or _remove_tag(settings.image_model) != architecture:
             raise UsageError(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from vclcli.core.backbones import BACKBONES
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.methods.base import ENCODER_KEYS
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath
 from vclcli.training.networks import build_encoder
@@ -43,7 +43,10 @@ def load_teacher(student: RunSettings) -> FrozenEncoder:
     """Builds the encoder of a student's `weights`, at the student's precision."""
     settings = {"precision": student.precision}
     # A file of a timm model needs the model's name, which a student without an image model has no use for.
-    if student.image_model != DEFAULT_IMAGE_MODEL and not BACKBONES[student.backbone].uses_image_model:
+    if (
+        student.image_model != DEFAULT_IMAGE_MODEL
+        and not INSTALLED_BACKBONES[student.backbone].uses_image_model
+    ):
         settings["image_model"] = student.image_model
     return load_frozen_encoder(student.weights or "", settings)
 

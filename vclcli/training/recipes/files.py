@@ -3,21 +3,26 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import yaml
 
-from vclcli.support.errors import UsageError, check_format_version, format_suggestion
+from vclcli.support.errors import UsageError, VclError, check_format_version, format_suggestion
 from vclcli.support.files import StrPath, absolute_path, read_text
+from vclcli.support.plugins import find_plugins
 
 DEFAULT_RECIPE = "quick"
-RECIPE_FORMAT = 1
+RECIPE_FORMAT = 2
+FORMAT_KEY = "format"
 MAX_RECIPE_BYTES = 65_536
 
 # A wheel holds the built-in recipes inside the package, and a checkout holds them beside it.
 _PACKAGE = Path(__file__).parents[2]
 _BUILT_IN_FOLDER = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
+_PLUGIN_GROUP = "vclcli.recipes"
 _COMMAND_COMMENT = re.compile(r"^# vcl (\w+)", re.MULTILINE)
 _FORMAT_NUMBER = re.compile(r"\d{1,8}")
 _SYNTAX_HINT = "A recipe is lines of `key: value`; see `vcl recipes quick`."
@@ -67,30 +72,47 @@ class RecipeFile:
         """Parses the file.
 
         Returns:
-            The keys and their values as strings, without the key `format`.
+            The keys and their values as strings. The key `format` is among them only if it is not 1.
         """
         values = _parse_flat_yaml(self.text, self.path)
-        version = values.pop("format", "1")
+        version = values.pop(FORMAT_KEY, "1")
         number = int(version) if _FORMAT_NUMBER.fullmatch(version) else None
         check_format_version(self.path, number, RECIPE_FORMAT)
-        return values
+        return values if number == 1 else values | {FORMAT_KEY: version}
 
 
-def list_builtin_recipes() -> list[str]:
-    """Returns the sorted names of the recipes that come with vcl."""
-    return sorted(path.stem for path in _BUILT_IN_FOLDER.glob("*.yaml"))
+def list_recipe_names() -> list[str]:
+    """Returns the sorted names of the recipes that come with vcl or with an installed package."""
+    return sorted({*_list_built_in_names(), *find_plugins(_PLUGIN_GROUP)})
 
 
 def find_recipe(name: StrPath) -> RecipeFile:
-    """Reads a built-in recipe by its name, or the user's own by its path."""
+    """Reads a built-in or an installed recipe by its name, or the user's own by its path."""
     path = absolute_path(name)
     lowered = str(name).lower()
-    built_in = list_builtin_recipes()
-    if lowered in built_in:
+    if lowered in _list_built_in_names():
         path = _BUILT_IN_FOLDER / f"{lowered}.yaml"
     elif not path.exists() or path.is_dir():
-        raise UsageError(f"{name}: no such recipe or file. {format_suggestion(lowered, built_in)}")
+        if lowered not in find_plugins(_PLUGIN_GROUP):
+            advice = format_suggestion(lowered, list_recipe_names())
+            raise UsageError(f"{name}: no such recipe or file. {advice}")
+        path = _locate_plugin_recipe(lowered)
     return RecipeFile(path.stem, path, read_text(path, MAX_RECIPE_BYTES))
+
+
+def _list_built_in_names() -> list[str]:
+    return [path.stem for path in _BUILT_IN_FOLDER.glob("*.yaml")]
+
+
+def _locate_plugin_recipe(name: str) -> Path:
+    """Returns the file NAME.yaml beside the module that the recipe's entry point names."""
+    entry_point = find_plugins(_PLUGIN_GROUP)[name]
+    file_name = f"{entry_point.name}.yaml"
+    with suppress(ImportError):
+        spec = find_spec(entry_point.module)
+        if spec and spec.origin and Path(spec.origin).with_name(file_name).is_file():
+            return Path(spec.origin).with_name(file_name)
+    raise VclError(f"{entry_point.value}: the recipe {file_name} is not beside it. Mend or reinstall it.")
 
 
 def normalize_key(key: str) -> str:

@@ -1,11 +1,12 @@
 """The recipe keys that every method has, apart from those for augmentation."""
 
+import re
 from difflib import get_close_matches
 from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from vclcli.core.backbones import BACKBONES, list_backbones
+from vclcli.core.backbones import list_backbones
 from vclcli.core.backbones.base import StreamSpec
 from vclcli.core.backbones.hf_families import FAMILIES, parse_config
 from vclcli.core.backbones.image_models import list_image_models
@@ -15,12 +16,14 @@ from vclcli.core.time_order import NUM_SAMPLE_TERMS
 from vclcli.core.views import VIEWS
 from vclcli.data.augment.framing import CROP_MODES, INTERPOLATIONS, Framing
 from vclcli.methods import METHODS
+from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.settings import Fraction, Settings, one_of
-from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES
+from vclcli.training.optimizers import OPTIMIZERS, SCHEDULES, compute_lr_factor
 
 DEFAULT_METHOD = "instance"
 DEFAULT_IMAGE_MODEL = "resnet18"
 _MAX_READ_SIZE = 1080
+_FRACTION = re.compile(r"0?\.[0-9]+")
 _STREAMS = StreamSpec()
 _StreamWeight = Annotated[float, Field(ge=0, le=100)]
 
@@ -31,7 +34,7 @@ class RunSettings(Settings):
     method: Annotated[str, one_of(METHODS)] = Field(
         DEFAULT_METHOD, description="The training method, which decides what further keys the recipe has."
     )
-    backbone: Annotated[str, one_of(BACKBONES)] = Field(
+    backbone: Annotated[str, one_of(INSTALLED_BACKBONES)] = Field(
         "small", description="The network that turns a clip into a feature map or tokens."
     )
     image_model: str = Field(
@@ -82,8 +85,20 @@ class RunSettings(Settings):
         description="The dimension of an MLP that ends the backbone, whose output is not standardised or "
         "whitened. `distill` sets it to the teacher's. Without it, there is no such MLP.",
     )
+    block_frames: int | None = Field(
+        None,
+        ge=1,
+        le=256,
+        description="With this, the backbone encodes each block of so many frames alone, and only the "
+        "pooling joins the blocks, as in DPC. It must divide `frames`.",
+    )
     pooling: Annotated[str, one_of(POOLINGS)] = Field(
         "mean", description="The pooling that reduces the backbone's output to one vector for each clip."
+    )
+    whiten: bool = Field(
+        True,
+        description="Whether the pooled features are standardised, which the projection head sees too, and "
+        "whitened in the finished model. No paper does either.",
     )
     norm: Annotated[str, one_of(("batch", "group", "frozen"))] = Field(
         "batch",
@@ -98,10 +113,10 @@ class RunSettings(Settings):
     paper: bool = Field(
         False,
         description="Whether the recipe's `paper.KEY` lines apply, which hold the settings of the method's "
-        "paper. `--paper` sets it.",
+        "paper, in place of its other lines. `--paper` sets it.",
     )
 
-    frames: int = Field(8, ge=1, le=256, description="The number of frames in a clip.")
+    frames: int = Field(8, ge=1, le=256, validate_default=True, description="The number of frames in a clip.")
     fps: float = Field(
         12.5, ge=0.01, le=1000, description="The rate at which a clip is sampled, in frames per second."
     )
@@ -154,9 +169,14 @@ class RunSettings(Settings):
         "middle three quarters enlarged. It does not apply to optical flow.",
     )
 
-    optimizer: Annotated[str, one_of(OPTIMIZERS)] = Field(
-        "adamw", description="The optimiser. `sgd` and `lars` have a momentum of 0.9."
+    optimizer: Annotated[str, one_of(OPTIMIZERS)] = Field("adamw", description="The optimiser.")
+    optimizer_momentum: float = Field(
+        0.9,
+        ge=0,
+        lt=1,
+        description="The momentum of `sgd` and `lars`, and the first beta of `adam` and `adamw`.",
     )
+    adam_beta2: float = Field(0.999, ge=0, lt=1, description="The second beta of `adam` and `adamw`.")
     learning_rate: float = Field(
         0.002, ge=0, le=1e6, description="The peak learning rate, which is reached at the end of the warm-up."
     )
@@ -167,6 +187,13 @@ class RunSettings(Settings):
         description="The weight decay. Biases and normalisation scales have none, unless the method groups "
         "its parameters otherwise.",
     )
+    final_weight_decay: float | None = Field(
+        None,
+        ge=0,
+        le=1e6,
+        description="The weight decay at the end of the run, reached on a cosine schedule. Without it, the "
+        "weight decay is constant.",
+    )
     warmup: Fraction = Field(
         0.05, description="The fraction of the run over which the learning rate rises linearly from 0."
     )
@@ -174,6 +201,12 @@ class RunSettings(Settings):
         "cosine",
         description="The learning rate schedule after the warm-up. `cosine` decays to 0, `steps` divides the "
         "rate by 10 at 60% and again at 80%, and `two_stages` divides it by 10 after a third.",
+    )
+    milestones: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="The fractions of the run at which the schedule `steps` divides the rate by 10, in place "
+        "of its own, with spaces between.",
     )
     clip_grad_norm: float | None = Field(
         None,
@@ -287,6 +320,29 @@ class RunSettings(Settings):
             raise ValueError("existing weights need their own norms. Set it to batch or frozen")
         return norm
 
+    @field_validator("whiten")
+    @classmethod
+    def _check_streams_are_whitened(cls, whiten: bool, info: ValidationInfo) -> bool:
+        if not whiten and info.data.get("backbone") == "image_motion":
+            raise ValueError("the backbone image_motion joins its streams by whitening them. Leave it true")
+        return whiten
+
+    @field_validator("frames")
+    @classmethod
+    def _check_holds_whole_blocks(cls, frames: int, info: ValidationInfo) -> int:
+        block_frames = info.data.get("block_frames")
+        if block_frames and frames % block_frames:
+            raise ValueError(f"it must be a multiple of block_frames, which is {block_frames}")
+        return frames
+
+    @field_validator("milestones")
+    @classmethod
+    def _check_fractions(cls, text: str | None) -> str | None:
+        for word in (text or "").split():
+            if not _FRACTION.fullmatch(word):
+                raise ValueError("it must be fractions between 0 and 1 with spaces between, such as 0.6 0.8")
+        return text
+
     @property
     def short_side(self) -> int:
         """The short side, in pixels, to which frames are scaled before they are cropped."""
@@ -310,7 +366,7 @@ class RunSettings(Settings):
     @property
     def reads_stills(self) -> bool:
         """Whether the encoder sees each frame alone, so that a still image is a fair input."""
-        backbone, view = BACKBONES[self.backbone], VIEWS[self.view]
+        backbone, view = INSTALLED_BACKBONES[self.backbone], VIEWS[self.view]
         reads_motion = view.reads_flow or view.extra_frames > 0
         return (self.frames == 1 or backbone.is_per_frame) and not reads_motion and not backbone.reads_points
 
@@ -335,7 +391,7 @@ class RunSettings(Settings):
 
     def unused_keys(self) -> dict[str, str]:
         unused = {}
-        if not BACKBONES[self.backbone].uses_image_model:
+        if not INSTALLED_BACKBONES[self.backbone].uses_image_model:
             unused["image_model"] = f"backbone is {self.backbone}"
         elif self.hf_config:
             unused["image_model"] = "the image model is one of transformers"
@@ -345,7 +401,25 @@ class RunSettings(Settings):
             unused["min_change"] = "a clip is more than one frame"
         if self.view == "flow":
             unused["second_look"] = "view is flow"
+        if self.output_width:
+            unused["whiten"] = "output_width is set"
+        if self.schedule != "steps":
+            unused["milestones"] = f"schedule is {self.schedule}"
+        if self.optimizer not in ("adam", "adamw"):
+            unused["adam_beta2"] = f"optimizer is {self.optimizer}"
+        if self.optimizer == "rmsprop":
+            unused["optimizer_momentum"] = "optimizer is rmsprop"
         return unused
+
+    def compute_learning_rate(self, position: float) -> float:
+        """Returns the learning rate when this fraction of the schedule, from 0 to 1, is done."""
+        milestones = [float(word) for word in (self.milestones or "").split()]
+        return self.learning_rate * compute_lr_factor(position, self.warmup, self.schedule, milestones)
+
+    def compute_weight_decay(self, progress: float) -> float:
+        """Returns the weight decay when this fraction of the run, from 0 to 1, is done."""
+        final = self.weight_decay if self.final_weight_decay is None else self.final_weight_decay
+        return final + (self.weight_decay - final) * SCHEDULES["cosine"](progress)
 
     def compute_max_steps(self, samples: int) -> int | None:
         """Returns the step at which `steps` or `epochs` ends a run on this many samples, if either is set."""

@@ -1,20 +1,23 @@
 """Resolves a recipe: merges its layers of values, checks them, and gives them their types."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import ConfigDict, ValidationError
+from pydantic import ValidationError
 
-from vclcli.core.backbones import BACKBONES, list_backbones
+from vclcli.core.backbones import list_backbones
 from vclcli.data.augment.params import COLOR_KEYS, AugmentSettings
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
-from vclcli.support.errors import UsageError
-from vclcli.support.settings import Settings, describe_validation_error, one_of
-from vclcli.training.recipes.files import RECIPE_FORMAT, normalize_key
+from vclcli.methods.parts import INSTALLED_BACKBONES
+from vclcli.support.errors import MissingPluginError, UsageError, VclError
+from vclcli.support.settings import NotInstalledError, Settings, describe_validation_error, one_of
+from vclcli.training.recipes.files import FORMAT_KEY, normalize_key
+from vclcli.training.recipes.plugin_keys import list_plugin_options
 from vclcli.training.recipes.run_settings import DEFAULT_METHOD, RunSettings
 
 NULL_STRINGS = ("", "~", "null", "none")  # Each of these, in any letter case, unsets a key.
@@ -33,16 +36,22 @@ MACHINE_KEYS = (
 )
 _OPTIMIZER_KEYS = (
     "optimizer",
+    "optimizer_momentum",
+    "adam_beta2",
     "learning_rate",
     "weight_decay",
+    "final_weight_decay",
     "warmup",
     "schedule",
+    "milestones",
     "clip_grad_norm",
     "batch_size",
 )
 # Work that needs less than these limits still keeps to them, so they are never refused as unused.
 _UPPER_LIMIT_KEYS = ("steps", "minutes", "batch_size")
 _PAPER_PREFIX = "paper."
+# With --paper, only these of a recipe's plain keys stay in force.
+_KEYS_BESIDE_PAPER = ("method", "weights", "seed", *MACHINE_KEYS)
 
 _Section = TypeVar("_Section", bound=Settings)
 
@@ -56,20 +65,24 @@ class Recipe:
         run: The keys that every method has.
         augmentation: The keys for augmentation.
         options: The method's own keys.
+        plugin_values: The keys that its loss, sampler and augmentations add, if they come from plugins.
     """
 
     name: str
     run: RunSettings
     augmentation: AugmentSettings
     options: Settings
+    plugin_values: dict[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns every key with its value, in one flat dict."""
-        return self.run.model_dump() | self.augmentation.model_dump() | self.options.model_dump()
+        sections = self.run.model_dump() | self.augmentation.model_dump() | self.options.model_dump()
+        return sections | self.plugin_values
 
     def to_yaml(self) -> str:
         """Returns the text of a recipe file that resolves to this recipe."""
-        return yaml.safe_dump({"format": RECIPE_FORMAT} | self.to_dict(), sort_keys=False)
+        # The formats differ only in their `paper.` keys, of which this has none.
+        return yaml.safe_dump({FORMAT_KEY: 1} | self.to_dict(), sort_keys=False)
 
     def unused_keys(self) -> dict[str, str]:
         """Returns the keys that have no effect beside the other values, each with the reason."""
@@ -108,8 +121,7 @@ def resolve_recipe(
 ) -> Recipe:
     """Checks a recipe's keys, converts their values and fills in the defaults.
 
-    The overrides win over the `paper.` keys, which apply only if `paper` is true. Those win over the plain
-    keys, which win over the method's defaults.
+    The overrides win over the values that `select_values` takes, which win over the method's defaults.
 
     Args:
         name: The recipe's name.
@@ -118,15 +130,21 @@ def resolve_recipe(
         overrides: The keys that were given on the command line.
     """
     overrides = {normalize_key(key): value for key, value in overrides.items()}
-    raw = _merge_layers(values, origin, overrides)
+    selected = select_values(values, origin, overrides)
+    raw = _RawRecipe(_overlay(selected, overrides), origin, overrides.keys())
     method = METHODS[raw.validate(_MethodChoice).method]
     raw = replace(raw, values={**method.recipe_defaults, **raw.values})
     recipe = Recipe(
         name, raw.validate(RunSettings), raw.validate(AugmentSettings), raw.validate(method.Options)
     )
 
-    _check_keys_known(recipe, raw)
-    takes_image_model = BACKBONES[recipe.run.backbone].uses_image_model or method.learns_from_teacher
+    recipe = _add_plugin_values(recipe, raw)
+    # The file's keys for a part that the command line has replaced are merely unused.
+    replaced_keys = {key for options in list_plugin_options(selected) for key in options.model_fields}
+    _check_keys_known(recipe, raw, replaced_keys - overrides.keys())
+    takes_image_model = (
+        INSTALLED_BACKBONES[recipe.run.backbone].uses_image_model or method.learns_from_teacher
+    )
     if "image_model" in overrides and not takes_image_model:
         raise UsageError(
             f"image_model needs one of these as the backbone: {', '.join(list_backbones('timm'))}."
@@ -136,20 +154,63 @@ def resolve_recipe(
     return recipe
 
 
-def resolve_recipe_without_method(name: str, values: Mapping[str, Any], origin: object) -> Recipe:
-    """Resolves enough of a stored recipe to build its encoder, even if its method is not installed.
+def resolve_stored_recipe(name: str, values: Mapping[str, Any], origin: object) -> Recipe:
+    """Resolves the settings of a run, in which an unknown name means that a package is missing."""
+    with _explain_missing_plugin(values, origin):
+        return resolve_recipe(name, values, origin, {})
 
-    The method's own keys are kept as they are, unchecked.
+
+def resolve_recipe_for_inference(
+    name: str, values: Mapping[str, Any], origin: object, *, is_classifier: bool
+) -> Recipe:
+    """Resolves the settings of an export, even if parts that only training needs are not installed.
+
+    The keys of such parts are kept as they are, unchecked. A classifier needs its method's keys too.
     """
-    raw = _RawRecipe({**values, "method": DEFAULT_METHOD}, origin)
-    run = raw.validate(RunSettings).model_copy(update={"method": str(values["method"])})
-    common_keys = {*RunSettings.model_fields, *AugmentSettings.model_fields}
-    method_values = {key: value for key, value in values.items() if key not in common_keys}
-    return Recipe(name, run, raw.validate(AugmentSettings), _UncheckedOptions.model_validate(method_values))
+    method = str(values["method"])
+    if is_classifier or method in METHODS.built_in:
+        with suppress(MissingPluginError):
+            return resolve_recipe(name, values, origin, {})
+    raw = _RawRecipe({**values, "method": DEFAULT_METHOD, "augment": None}, origin)
+    with _explain_missing_plugin(values, origin):
+        run = raw.validate(RunSettings).model_copy(update={"method": method})
+        options = raw.validate(METHODS[method].Options if is_classifier else Settings)
+    recipe = Recipe(name, run, raw.validate(AugmentSettings), options)
+    checked = recipe.to_dict().keys() - {"augment"}
+    return replace(recipe, plugin_values={key: value for key, value in values.items() if key not in checked})
 
 
-class _UncheckedOptions(Settings):
-    model_config = ConfigDict(extra="allow")
+@contextmanager
+def _explain_missing_plugin(values: Mapping[str, Any], origin: object) -> Iterator[None]:
+    try:
+        yield
+    except MissingPluginError as error:
+        message = f"{origin}: its {error.key}, {values[error.key]}, is not installed. Install its package."
+        raise MissingPluginError(message, error.key) from None
+
+
+def select_values(values: Mapping[str, Any], origin: object, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of a recipe's values that apply, all under plain keys.
+
+    If `paper` is true, the `paper.` keys take the place of the plain ones. In format 1 they lie over them.
+    """
+    plain_values = {}
+    paper_values = {}
+    for key, value in values.items():
+        if key.startswith(_PAPER_PREFIX):
+            paper_values[key.removeprefix(_PAPER_PREFIX)] = value
+        elif key != FORMAT_KEY:
+            plain_values[key] = value
+    if not _RawRecipe({**plain_values, **overrides}, origin, overrides.keys()).validate(_PaperSwitch).paper:
+        return plain_values
+    if not paper_values:
+        # The stored recipe of a run with --paper says `paper: true`, and holds its values as plain keys.
+        if not _RawRecipe(plain_values, origin).validate(_PaperSwitch).paper:
+            raise UsageError(f"{origin}: it has no settings from a paper. Leave out --paper.")
+        return plain_values
+    if FORMAT_KEY in values:
+        plain_values = {key: value for key, value in plain_values.items() if key in _KEYS_BESIDE_PAPER}
+    return _overlay(plain_values, paper_values) | {"paper": True}
 
 
 class _MethodChoice(Settings):
@@ -182,28 +243,16 @@ class _RawRecipe:
             return model(**{key: _parse_null(value) for key, value in given.items()})
         except ValidationError as error:
             key, message = describe_validation_error(error, given)
-            raise UsageError(f"{self.get_source(key)}: {message}") from None
+            message = f"{self.get_source(key)}: {message}"
+            if key in self.overridden_keys and "," in str(given[key]):
+                message += " To try several values, give `vcl pretrain` --sweep KEY=A,B."
+            if isinstance(error.errors()[0].get("ctx", {}).get("error"), NotInstalledError):
+                raise MissingPluginError(message, key) from None
+            raise UsageError(message) from None
 
 
 def _parse_null(value: Any) -> Any:
     return None if str(value).strip().lower() in NULL_STRINGS else value
-
-
-def _merge_layers(values: Mapping[str, Any], origin: object, overrides: Mapping[str, Any]) -> _RawRecipe:
-    plain_values = {}
-    paper_values = {}
-    for key, value in values.items():
-        if key.startswith(_PAPER_PREFIX):
-            paper_values[key.removeprefix(_PAPER_PREFIX)] = value
-        else:
-            plain_values[key] = value
-    raw = _RawRecipe(_overlay(plain_values, overrides), origin, overrides.keys())
-    if not raw.validate(_PaperSwitch).paper:
-        return raw
-    # The stored recipe of a run with --paper says `paper: true`, and holds the paper's values as plain keys.
-    if not paper_values and not _RawRecipe(plain_values, origin).validate(_PaperSwitch).paper:
-        raise UsageError(f"{origin}: it has no settings from a paper. Leave out --paper.")
-    return replace(raw, values=_overlay(_overlay(plain_values, paper_values), overrides))
 
 
 def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
@@ -213,9 +262,21 @@ def _overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, An
     return {**below, **above}
 
 
-def _check_keys_known(recipe: Recipe, raw: _RawRecipe) -> None:
+def _add_plugin_values(recipe: Recipe, raw: _RawRecipe) -> Recipe:
+    """Checks the keys that plugins add, and hands their values to the sections that build those parts."""
+    taken = recipe.to_dict()
+    plugin_values: dict[str, Any] = {}
+    for options in list_plugin_options(taken):
+        for key in options.model_fields.keys() & {*taken, *plugin_values}:
+            raise VclError(f"{options.__module__}: its key '{key}' is taken by another part. Rename it.")
+        plugin_values |= raw.validate(options).model_dump()
+    recipe.augmentation._plugin_values = recipe.options._plugin_values = plugin_values
+    return replace(recipe, plugin_values=plugin_values)
+
+
+def _check_keys_known(recipe: Recipe, raw: _RawRecipe, tolerated: set[str]) -> None:
     known_keys = recipe.to_dict().keys()
-    unknown_keys = raw.values.keys() - known_keys
+    unknown_keys = raw.values.keys() - known_keys - tolerated
     if not unknown_keys:
         return
     key = min(unknown_keys)

@@ -11,8 +11,9 @@ from vclcli.data.loading.samplers.moments import (
 )
 from vclcli.data.loading.samplers.patches import TrackedPatchSampler
 from vclcli.data.loading.samplers.speed import SpeedSampler
+from vclcli.support.plugins import Registry
 
-SAMPLERS: dict[str, type[Sampler]] = {
+_BUILT_IN: dict[str, type[Sampler]] = {
     "anywhere": RandomClipSampler,
     "same": SameClipSampler,
     "gap": DecreasingGapSampler,
@@ -22,3 +23,4 @@ SAMPLERS: dict[str, type[Sampler]] = {
     "patches": TrackedPatchSampler,
     "cameras": MultiCameraSampler,
 }
+SAMPLERS = Registry("vclcli.samplers", _BUILT_IN, Sampler)

@@ -1,12 +1,13 @@
 """The base class of samplers, which choose the clips of each sample in a batch."""
 
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from vclcli.data.loading.clips import ClipReader
 from vclcli.data.loading.sampling import FloatArray, IntArray
 from vclcli.support.errors import require
+from vclcli.support.settings import Settings
 
 MIN_USABLE_SAMPLES = 2  # With fewer, a sample has nothing to be contrasted with.
 
@@ -62,10 +63,14 @@ class Sampler:
     Attributes:
         same_crop: Whether all the clips of a sample get the same crop and flip. It is false by default.
         audio_seconds: The length of the audio that comes with each clip, in seconds. It is 0 by default.
+        Options: The class that declares the recipe keys that this sampler adds, if any.
+        options: The values of those keys. They are set after `__init__`.
         reader: The reader of the training samples, which `bind` sets. Its `fps` is the recipe's frame rate,
             its `num_frames` the length of a clip, and its `sample_lengths` that of each sample, in frames.
     """
 
+    Options: ClassVar[type[Settings] | None] = None
+    options: Any = None
     same_crop = False
     audio_seconds = 0.0
     reader: ClipReader

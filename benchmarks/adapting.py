@@ -1,4 +1,4 @@
-"""Measures the top-1 accuracy of MM-SADA and its ablations, against training on the source domain only.
+"""Measures the top-1 accuracy of MM-SADA and its ablations, to see what its two losses add.
 
 The source domain is ucf10's odd groups. The target domain is its even groups, darkened, tinted, blurred and
 recompressed. The script needs ffmpeg.
@@ -71,7 +71,7 @@ def prepare_domains(ucf: Path, work: Path, validation: bool) -> tuple[Path, Path
 
 
 def main() -> bool:
-    """Runs the benchmark, and returns whether it met its target."""
+    """Runs the benchmark, and returns whether it met its targets."""
     parser = build_parser(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="Adapt once with each seed.")
     parser.add_argument(
@@ -95,7 +95,12 @@ def main() -> bool:
             print(f"seed {seed}, {result['tested']} test videos: {result['ablation']}", flush=True)
     means = pd.DataFrame(scores).mean(axis=1)
     print(means.round(1).to_string())
-    return check_at_least("gain in top-1 over source-only", means["whole"] - means["source-only"], 5)
+    # The target's batch statistics alone beat source-only, so the losses must be judged against those.
+    met = [
+        check_at_least("gain in top-1 over source-only", means["whole"] - means["source-only"], 5),
+        check_at_least("gain over the target's statistics alone", means["whole"] - means["statistics"], 2),
+    ]
+    return all(met)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Measures what the appearance (ReID) embeddings of `vcl track --learn` are worth.
 
-On MOT15 and MOT17 it counts identity switches, against tracking by motion alone. On KITTI's lidar it measures
-how often an object is re-identified in a later frame, against an untrained network.
+On MOT15 and MOT17 it counts identity switches, against the same rules without them. On KITTI's lidar it
+measures how often an object is re-identified in a later frame, against an untrained network.
 """
 
 import sys
@@ -43,9 +43,10 @@ class ReidScore(NamedTuple):
 def check_mot(data: Path, seeds: list[int]) -> bool:
     """Checks that embeddings cut the identity switches, on the sequences whose frames are available.
 
-    Embeddings come with stricter tracker keys, so a control run has those keys without embeddings.
+    Embeddings come with stricter tracker keys, so they are judged against a control run that has those keys
+    alone.
     """
-    motion_switches = 0
+    control_switches = 0
     learned_switches = 0.0
     for sequence in sorted(data.glob("mot1[57]/*")):
         if find_sequences(sequence, ())[0].frames_path is None:
@@ -58,9 +59,11 @@ def check_mot(data: Path, seeds: list[int]) -> bool:
         print(sequence.name)
         for name, result in {"motion": motion, "motion, stricter keys": control, **learned}.items():
             print(f"  {name}: {result.switches} switches, HOTA {result.hota:.1f}", flush=True)
-        motion_switches += motion.switches
+        control_switches += control.switches
         learned_switches += mean(result.switches for result in learned.values())
-    return check_at_most("times the switches of motion alone", learned_switches / motion_switches, 0.75)
+    return check_at_most(
+        "times the switches of the stricter keys alone", learned_switches / control_switches, 0.75
+    )
 
 
 def read_lidar_sequence(root: Path) -> SequenceInputs:
@@ -122,7 +125,7 @@ def check_lidar(data: Path, seeds: list[int]) -> bool:
         accuracies[name] = mean(score.accuracy for score in scores)
         print(f"{name}: accuracy {accuracies[name]:.1f}; by seed {scores}", flush=True)
     gain = accuracies["weighted"] - accuracies["untrained"]
-    return check_at_least("gain in accuracy over the untrained network", gain, 0.01)
+    return check_at_least("gain in accuracy over the untrained network", gain, 5)
 
 
 PARTS = {"mot": check_mot, "lidar": check_lidar}

@@ -119,7 +119,7 @@ def check_music(folder: Path, options: argparse.Namespace) -> bool:
 
 
 def check_vggss(folder: Path, options: argparse.Namespace) -> bool:
-    """Prints the cIoU on the boxes of VGG-SS. It has no target, but every annotated video must be scored."""
+    """Checks that the scores on all the boxes of VGG-SS beat those of pointing at the centre."""
     truth = options.data.absolute() / "av-clips/vggss.json"
     videos = options.data.absolute() / "av-clips/videos"
     annotated_ids = {entry["file"][:YOUTUBE_ID_LENGTH] for entry in json.loads(truth.read_text())}
@@ -129,7 +129,11 @@ def check_vggss(folder: Path, options: argparse.Namespace) -> bool:
     run = train_localizer(others + list_music_images(options), folder, options)
     scores = run_vcl("localize", videos, "--checkpoint", run, "--truth", truth).result
     print({key: value for key, value in scores.items() if key not in ("rule", "checkpoint")})
-    return bool(scores["present"] == scores["annotated"])
+    met = [check_at_least("annotated videos that were scored", scores["present"], scores["annotated"])]
+    for name in ("ciou", "auc"):
+        gain = scores[name] - scores["centre_prior"][name]
+        met.append(check_at_least(f"gain in {name} over the centre of the frame", gain, 1))
+    return all(met)
 
 
 def check_memory(folder: Path, options: argparse.Namespace) -> bool:

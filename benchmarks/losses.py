@@ -50,6 +50,14 @@ def build_vcl_losses(batch_size: int, temperature: float, queue: Tensor) -> dict
             torch.stack(scores, dim=1), torch.stack(codes, dim=1), temperature
         )
 
+    def sigreg(first: Tensor, second: Tensor) -> Tensor:
+        """Takes the first view for the global one, as `levjepa` does."""
+        terms = []
+        for view in (first, second):
+            torch.manual_seed(0)  # lightly draws the same directions from this seed.
+            terms.append(build_loss("sigreg", pair_across_views)(view, first))
+        return torch.stack(terms).mean()
+
     return {
         "nt_xent": build_loss("nt_xent", pair_within_batch),
         "info_nce with a queue": build_loss("info_nce", pair_with_queue),
@@ -58,6 +66,7 @@ def build_vcl_losses(batch_size: int, temperature: float, queue: Tensor) -> dict
         "byol": build_loss("byol", pair_across_views),
         "vicreg": build_loss("vicreg", pair_within_batch),
         "swav": swav,
+        "sigreg": sigreg,
     }
 
 
@@ -79,6 +88,13 @@ def build_lightly_losses(temperature: float, queue: Tensor) -> dict[str, LossFun
     def swav(first: Tensor, second: Tensor) -> Tensor:
         return lightly.SwaVLoss(temperature)([normalize(first), normalize(second)], [])
 
+    def sigreg(first: Tensor, second: Tensor) -> Tensor:
+        # lightly's weights add up to 1, where vcl gives the invariance term a weight of 1.
+        total_weight = 1 + LossConfig.sigreg_weight
+        torch.manual_seed(0)
+        loss = lightly.LeJEPALoss(LossConfig.sigreg_weight / total_weight)
+        return total_weight * loss(global_proj=first[None], local_proj=second[None])
+
     return {
         "nt_xent": lightly.NTXentLoss(temperature),
         "info_nce with a queue": info_nce,
@@ -87,6 +103,7 @@ def build_lightly_losses(temperature: float, queue: Tensor) -> dict[str, LossFun
         "byol": byol,
         "vicreg": lightly.VICRegLoss(),
         "swav": swav,
+        "sigreg": sigreg,
     }
 
 

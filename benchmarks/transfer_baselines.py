@@ -4,27 +4,20 @@ Each baseline has the advantages that a trained model has. Its features may be s
 the statistics of the training clips, and may keep the order of time. The validation folds choose among these.
 """
 
-import math
 from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, one_hot
+from torch.nn.functional import adaptive_avg_pool2d
 from transfer_protocol import TransferSet
 
-from vclcli.core.backbones.motion import compute_normal_flow
 from vclcli.core.encoders.whitening import compute_whitening_matrix
 from vclcli.core.time_order import compute_weights_in_sequence
-from vclcli.data.store.samples import Sample
+from vclcli.inference.evaluation.motion_histogram import compute_motion_histograms, read_small_clip
 from vclcli.inference.search.knn import Vectors, l2_normalize
 
-_FPS = 25
-_MAX_FRAMES = 150
-_SHORT_SIDE = 48
 _DIFFERENCE_SIDE = 16
-_NUM_DIRECTIONS = 8
-_CELLS_PER_SIDE = 2
 _TERM_COUNTS = (1, 3, 5, 11)
 _TIME_ORDERS = (1, 3)
 _SHRINKAGES = (None, 1000, 30, 3)  # None leaves the features as they are, and 1000 only standardises them.
@@ -34,8 +27,10 @@ def compute_unlearned_features(transfer_set: TransferSet) -> dict[str, Vectors]:
     """Returns the clips' features by name, each as the cosine terms (N, terms, D) of its course in time."""
     rows: dict[str, list[Tensor]] = {"Frame differences": [], "Motion histogram": []}
     for sample in transfer_set.list_samples():
-        clip = _read_clip(sample)
-        for name, steps in zip(rows, (_compute_differences(clip), _compute_histograms(clip)), strict=True):
+        clip = read_small_clip(sample)
+        for name, steps in zip(
+            rows, (_compute_differences(clip), compute_motion_histograms(clip)), strict=True
+        ):
             rows[name].append(compute_weights_in_sequence(steps, _TERM_COUNTS[-1]).T @ steps / len(steps))
     return {name: torch.stack(features).numpy() for name, features in rows.items()}
 
@@ -61,21 +56,5 @@ def _whiten_terms(terms: Vectors, is_training: np.ndarray, shrinkage: float) -> 
     return standardised @ compute_whitening_matrix(rows.T @ rows / len(rows), shrinkage).numpy()
 
 
-def _read_clip(sample: Sample) -> Tensor:
-    """Returns frames (3, T, H, W) in [0, 1] that span the sample."""
-    count = min(max(2, round((sample.end - sample.start) * _FPS)), _MAX_FRAMES)
-    with sample.open() as video:
-        frames = video.read_frames(np.linspace(sample.start, sample.end, count, endpoint=False), _SHORT_SIDE)
-    return torch.from_numpy(frames).transpose(0, 1) / 255
-
-
 def _compute_differences(clip: Tensor) -> Tensor:
     return adaptive_avg_pool2d(clip.mean(dim=0).diff(dim=0), _DIFFERENCE_SIDE).flatten(1)
-
-
-def _compute_histograms(clip: Tensor) -> Tensor:
-    """Returns the amount of motion (T - 1, D) in each direction, in each quarter of the picture."""
-    flow_x, flow_y, _ = compute_normal_flow(4 * clip[None])[0].unbind(dim=1)
-    directions = (torch.atan2(flow_y, flow_x) / (2 * math.pi) * _NUM_DIRECTIONS).round().long()
-    amounts = one_hot(directions % _NUM_DIRECTIONS, _NUM_DIRECTIONS) * torch.hypot(flow_x, flow_y)[..., None]
-    return adaptive_avg_pool2d(amounts.movedim(-1, 1), _CELLS_PER_SIDE).flatten(1).sqrt()

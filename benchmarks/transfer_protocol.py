@@ -14,27 +14,16 @@ import vclcli
 from vclcli.data.build.footage import open_footage
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Samples
+from vclcli.inference.evaluation.bootstrap import GroupBootstrap, Score
 from vclcli.inference.search.index import EmbeddingIndex
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.inference.zero_shot import ZeroShotClassifier
 
 LABELS_PER_CLASS = 5
 _NUM_DRAWS = 50
-_NUM_RESAMPLES = 2000
 _GRID_VALIDATION_VIDEOS = 200
 
 Mask = NDArray[np.bool_]
-
-
-class Score(NamedTuple):
-    """A percentage, and its 95% interval from resampling the queries' groups."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.1f} ({self.low:.0f}-{self.high:.0f})"
 
 
 class Fold(NamedTuple):
@@ -159,8 +148,5 @@ class TransferSet:
 
     def _summarize(self, accuracy: NDArray[np.float64]) -> Score:
         """Summarises each clip's accuracy, which is NaN unless the clip is a query."""
-        by_group = pd.Series(accuracy).dropna().groupby(self.clips["group"])
-        sums, counts = by_group.sum().to_numpy(), by_group.count().to_numpy()
-        drawn = np.random.default_rng(0).integers(len(sums), size=(_NUM_RESAMPLES, len(sums)))
-        low, high = np.percentile(sums[drawn].sum(axis=1) / counts[drawn].sum(axis=1), [2.5, 97.5])
-        return Score(100 * sums.sum() / counts.sum(), 100 * low, 100 * high)
+        is_query = ~np.isnan(accuracy)
+        return GroupBootstrap(self.clips["group"][is_query].tolist()).score(accuracy[is_query])

@@ -1,7 +1,7 @@
 # BYOL: predicts a momentum encoder, without negatives.
 # Paper: https://arxiv.org/abs/2006.07733
 # vcl pretrain byol
-format: 1
+format: 2
 method: instance
 clips: 2
 encoder: momentum
@@ -27,24 +27,44 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
-paper.backbone: r3d_50
+# With --paper, the lines below replace those above.
+# They are the video settings of Feichtenhofer et al. 2021 on Kinetics-400, with two clips.
+paper.sampler: anywhere
+paper.clips: 2
+paper.encoder: momentum
+paper.symmetric: true
+paper.queue: 0
+paper.momentum: 0.996
+paper.final_momentum: 1
+paper.projection: mlp
+paper.projection_layers: 1
+paper.projection_width: 4096
+paper.projection_size: 256
+paper.predictor_width: 4096
+paper.loss: byol
+
+paper.backbone: slow_r50
+paper.whiten: false
 paper.view: rgb
 paper.frames: 8
 paper.fps: 3.75
 paper.size: 224
 paper.read_size: 256
+
 paper.crop_area: 0.2
-paper.brightness: 0.4
-paper.contrast: 0.4
-paper.saturation: 0.4
-paper.hue: 0.1
-paper.momentum: 0.996
-paper.projection_width: 4096
-paper.projection_size: 256
-paper.predictor_width: 4096
+paper.crop_max_area: 0.766
+paper.crop_aspect: 1.33
+paper.flip_chance: 0.5
+paper.jitter_chance: 0.8
+paper.brightness: 0.6
+paper.contrast: 0.6
+paper.saturation: 0.6
+paper.hue: 0.15
+paper.grey_chance: 0.2
+paper.blur_chance: 0.5
+
 paper.optimizer: lars
-paper.learning_rate: 2.4
+paper.learning_rate: 4.8
 paper.weight_decay: 0.000001
 paper.warmup: 0.175
 paper.schedule: cosine

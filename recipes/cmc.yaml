@@ -1,7 +1,7 @@
 # CMC: contrasts two views of a clip, here motion and colour.
 # Paper: https://arxiv.org/abs/1906.05849
 # vcl pretrain cmc
-format: 1
+format: 2
 method: cmc
 second_view: chroma
 negatives: 16384
@@ -25,22 +25,37 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
+# With --paper, the lines below replace those above.
+# They are the paper's settings on ImageNet, with single frames.
+paper.sampler: same
+paper.second_view: chroma
+paper.negatives: 16384
+paper.bank_momentum: 0.5
+paper.projection: linear
+paper.projection_size: 128
+paper.loss: nce
+paper.temperature: 0.07
+
 paper.backbone: late_fusion
 paper.image_model: resnet50
+paper.whiten: false
 paper.view: lightness
 paper.frames: 1
 paper.size: 224
 paper.read_size: 256
-paper.crop_aspect: 1.33
+
 paper.crop_area: 0.2
+paper.crop_aspect: 1.33
+paper.flip_chance: 0.5
 paper.jitter_chance: 0
+paper.grey_chance: 0
 paper.blur_chance: 0
-paper.temperature: 0.07
+
 paper.optimizer: sgd
 paper.learning_rate: 0.03
 paper.weight_decay: 0.0001
 paper.warmup: 0
 paper.schedule: steps
+paper.milestones: 0.5 0.667 0.833
 paper.batch_size: 256
 paper.epochs: 240

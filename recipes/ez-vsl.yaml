@@ -1,7 +1,7 @@
 # EZ-VSL: finds a sound's source by the best-matching region.
 # Paper: https://arxiv.org/abs/2203.09324
 # vcl pretrain ez-vsl --weights resnet18.a1_in1k
-format: 1
+format: 2
 method: ez_vsl
 temperature: 0.3  # Together with the dropout, this keeps a small set from being memorised.
 dropout: 0.75
@@ -30,21 +30,38 @@ weight_decay: 0.05
 batch_size: 32
 steps: 200
 
-# With --paper:
-paper.backbone: late_fusion
-paper.size: 224
-paper.read_size: 246
+# With --paper, the lines below replace those above.
+# They are the paper's settings on VGGSound.
+paper.temperature: 0.03
 paper.frozen: false
 paper.dropout: 0
 paper.sound_model: resnet18
+paper.sound_seconds: 3
 paper.mel_bands: 0
+paper.pitch_shift: 0
+paper.sound_mask: 0
 paper.projection_size: 512
+
+paper.backbone: late_fusion
+paper.image_model: resnet18
+paper.whiten: false
+paper.view: rgb
+paper.frames: 1
+paper.size: 224
+paper.read_size: 246
+
+paper.crop_area: 0.62
+paper.crop_max_area: 0.62
+paper.crop_aspect: 1
+paper.flip_chance: 0.5
+paper.jitter_chance: 0
+paper.grey_chance: 0
+paper.blur_chance: 0
+
 paper.optimizer: adam
+paper.learning_rate: 0.0001
 paper.weight_decay: 0
 paper.warmup: 0
 paper.schedule: constant
-paper.sound_seconds: 3
-paper.temperature: 0.03
-paper.learning_rate: 0.0001
 paper.batch_size: 128
 paper.epochs: 100

@@ -1,7 +1,7 @@
 # MemDPC: predicts later feature maps from a learned memory.
 # Paper: https://arxiv.org/abs/2008.01065
 # vcl pretrain memdpc
-format: 1
+format: 2
 method: memdpc
 memory_slots: 256
 context_clips: 2
@@ -27,26 +27,44 @@ weight_decay: 0.05
 batch_size: 16
 steps: 2000
 
-# With --paper:
-paper.backbone: r2d3d_18
+# With --paper, the lines below replace those above.
+# They are the paper's settings on UCF101. A clip is 8 blocks of 5 frames.
+paper.memory_slots: 1024
+paper.context_clips: 5
+paper.future_clips: 3
+paper.keep_aggregator: true
+paper.flicker: 0.5
+paper.similarity: dot
+paper.loss: info_nce
+paper.temperature: 1
+
+paper.backbone: dpc_2d3d_18
+paper.block_frames: 5
+paper.pooling: rectified_conv_gru
+paper.whiten: false
 paper.view: rgb
-paper.frames: 5
+paper.frames: 40
 paper.fps: 8.33
 paper.size: 128
 paper.read_size: 150
-paper.crop_area: 0.7
+
+paper.crop_area: 0.57
+paper.crop_max_area: 0.57
+paper.crop_aspect: 1
+paper.flip_chance: 0.5
+paper.jitter_chance: 1
+paper.brightness: 0.5
+paper.contrast: 0.5
+paper.saturation: 0.5
 paper.hue: 0.25
+paper.grey_chance: 0.5
 paper.blur_chance: 0
-paper.flicker: 0.5
-paper.context_clips: 5
-paper.future_clips: 3
-paper.projection_size: 256
-paper.temperature: 1
-paper.memory_slots: 1024
+
 paper.optimizer: adam
 paper.learning_rate: 0.001
 paper.weight_decay: 0.00001
 paper.warmup: 0
 paper.schedule: steps
+paper.milestones: 0.8
 paper.batch_size: 128
 paper.epochs: 300

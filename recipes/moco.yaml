@@ -1,7 +1,7 @@
 # MoCo v2: uses a momentum encoder and a queue of negatives.
 # Paper: https://arxiv.org/abs/1911.05722
 # vcl pretrain moco
-format: 1
+format: 2
 method: instance
 encoder: momentum
 momentum: 0.99
@@ -24,26 +24,47 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
-paper.backbone: late_fusion
-paper.image_model: resnet50
+# With --paper, the lines below replace those above.
+# They are the video settings of Feichtenhofer et al. 2021 on Kinetics-400, with two clips.
+# The recipe moco-image has the settings of MoCo's own paper.
+paper.sampler: anywhere
+paper.clips: 2
+paper.encoder: momentum
+paper.symmetric: true
+paper.momentum: 0.994
+paper.final_momentum: 1
+paper.queue: 65536
+paper.projection: plain_mlp
+paper.projection_layers: 2
+paper.projection_width: 2048
+paper.projection_size: 128
+paper.loss: info_nce
+paper.temperature: 0.1
+
+paper.backbone: slow_r50
+paper.whiten: false
 paper.view: rgb
-paper.frames: 1
+paper.frames: 8
+paper.fps: 3.75
 paper.size: 224
 paper.read_size: 256
-paper.crop_aspect: 1.33
+
 paper.crop_area: 0.2
-paper.brightness: 0.4
-paper.contrast: 0.4
-paper.saturation: 0.4
-paper.hue: 0.1
-paper.momentum: 0.999
-paper.projection_width: 2048
-paper.sampler: same
+paper.crop_max_area: 0.766
+paper.crop_aspect: 1.33
+paper.flip_chance: 0.5
+paper.jitter_chance: 0.8
+paper.brightness: 0.6
+paper.contrast: 0.6
+paper.saturation: 0.6
+paper.hue: 0.15
+paper.grey_chance: 0.2
+paper.blur_chance: 0.5
+
 paper.optimizer: sgd
-paper.learning_rate: 0.03
+paper.learning_rate: 0.4
 paper.weight_decay: 0.0001
-paper.warmup: 0
+paper.warmup: 0.175
 paper.schedule: cosine
-paper.batch_size: 256
+paper.batch_size: 512
 paper.epochs: 200

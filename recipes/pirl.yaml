@@ -1,7 +1,7 @@
 # PIRL: gives a clip and its shuffled tiles one embedding.
 # Paper: https://arxiv.org/abs/1912.01991
 # vcl pretrain pirl
-format: 1
+format: 2
 method: pirl
 jigsaw_weight: 0.5
 projection: linear
@@ -23,24 +23,36 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
+# With --paper, the lines below replace those above.
+# They are the paper's settings on ImageNet, with single frames.
+paper.sampler: same
+paper.jigsaw_weight: 0.5
+paper.negatives: 32000
+paper.bank_momentum: 0.5
+paper.projection: linear
+paper.projection_size: 128
+paper.loss: nce
+paper.temperature: 0.07
+
 paper.backbone: late_fusion
 paper.image_model: resnet50
+paper.whiten: false
 paper.view: rgb
 paper.frames: 1
 paper.size: 224
 paper.read_size: 256
-paper.crop_aspect: 1.33
+
 paper.crop_area: 0.2
+paper.crop_aspect: 1.33
+paper.flip_chance: 0.5
+paper.jitter_chance: 1
 paper.brightness: 0.4
 paper.contrast: 0.4
 paper.saturation: 0.4
 paper.hue: 0.4
-paper.jitter_chance: 1
+paper.grey_chance: 0.2
 paper.blur_chance: 0
-paper.temperature: 0.07
-paper.negatives: 32000
-paper.sampler: same
+
 paper.optimizer: sgd
 paper.learning_rate: 0.12
 paper.weight_decay: 0.0001

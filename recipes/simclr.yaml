@@ -1,7 +1,7 @@
 # SimCLR: contrasts two augmentations of one clip.
 # Paper: https://arxiv.org/abs/2002.05709
 # vcl pretrain simclr
-format: 1
+format: 2
 method: instance
 sampler: same
 loss: nt_xent
@@ -22,22 +22,42 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
-paper.backbone: late_fusion
-paper.image_model: resnet50
+# With --paper, the lines below replace those above.
+# They are the video settings of Feichtenhofer et al. 2021 on Kinetics-400, with two clips.
+# The recipe simclr-image has the settings of SimCLR's own paper.
+paper.sampler: anywhere
+paper.clips: 2
+paper.projection: mlp
+paper.projection_layers: 2
+paper.projection_width: 2048
+paper.projection_size: 128
+paper.loss: nt_xent
+paper.temperature: 0.1
+
+paper.backbone: slow_r50
+paper.whiten: false
 paper.view: rgb
-paper.frames: 1
+paper.frames: 8
+paper.fps: 3.75
 paper.size: 224
 paper.read_size: 256
+
+paper.crop_area: 0.2
+paper.crop_max_area: 0.766
 paper.crop_aspect: 1.33
-paper.crop_area: 0.08
-paper.hue: 0.2
-paper.projection_width: 2048
-paper.temperature: 0.1
+paper.flip_chance: 0.5
+paper.jitter_chance: 0.8
+paper.brightness: 0.6
+paper.contrast: 0.6
+paper.saturation: 0.6
+paper.hue: 0.15
+paper.grey_chance: 0.2
+paper.blur_chance: 0.5
+
 paper.optimizer: lars
 paper.learning_rate: 4.8
 paper.weight_decay: 0.000001
-paper.warmup: 0.1
+paper.warmup: 0.175
 paper.schedule: cosine
-paper.batch_size: 4096
-paper.epochs: 100
+paper.batch_size: 512
+paper.epochs: 200

@@ -1,7 +1,7 @@
 # SimSiam: one clip predicts another, with a stop-gradient.
 # Paper: https://arxiv.org/abs/2011.10566
 # vcl pretrain simsiam
-format: 1
+format: 2
 method: instance
 projection_size: 512
 predictor_width: 128
@@ -22,24 +22,35 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
-paper.backbone: late_fusion
-paper.image_model: resnet50
-paper.view: rgb
-paper.frames: 1
-paper.size: 224
-paper.read_size: 256
-paper.crop_aspect: 1.33
-paper.crop_area: 0.2
-paper.brightness: 0.4
-paper.contrast: 0.4
-paper.saturation: 0.4
-paper.hue: 0.1
+# With --paper, the lines below replace those above.
+# They are the paper's settings on ImageNet, with single frames.
 paper.sampler: same
+paper.projection: mlp
 paper.projection_layers: 2
 paper.projection_width: 2048
 paper.projection_size: 2048
 paper.predictor_width: 512
+paper.loss: simsiam
+
+paper.backbone: late_fusion
+paper.image_model: resnet50
+paper.whiten: false
+paper.view: rgb
+paper.frames: 1
+paper.size: 224
+paper.read_size: 256
+
+paper.crop_area: 0.2
+paper.crop_aspect: 1.33
+paper.flip_chance: 0.5
+paper.jitter_chance: 0.8
+paper.brightness: 0.4
+paper.contrast: 0.4
+paper.saturation: 0.4
+paper.hue: 0.1
+paper.grey_chance: 0.2
+paper.blur_chance: 0.5
+
 paper.optimizer: sgd
 paper.learning_rate: 0.1
 paper.weight_decay: 0.0001

@@ -1,7 +1,7 @@
 # SpeedNet: classifies whether a clip is sped up.
 # Paper: https://arxiv.org/abs/2004.06130
 # vcl pretrain speednet
-format: 1
+format: 2
 method: speednet
 pooling: spatial_max
 
@@ -20,17 +20,24 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
+# With --paper, the lines below replace those above.
+# They are the paper's network and clips.
 paper.backbone: s3d
+paper.pooling: spatial_max
+paper.whiten: false
 paper.view: rgb
 paper.frames: 16
 paper.fps: 25
 paper.size: 224
 paper.read_size: 256
+
 paper.crop_area: 0.08
+paper.crop_aspect: 1.33
+paper.flip_chance: 0.5
 paper.jitter_chance: 0
 paper.grey_chance: 0
 paper.blur_chance: 0
+
 paper.optimizer: adam
 paper.learning_rate: 0.001
 paper.weight_decay: 0.00001

@@ -1,7 +1,7 @@
 # VICReg: aligns clips while keeping features decorrelated.
 # Paper: https://arxiv.org/abs/2105.04906
 # vcl pretrain vicreg
-format: 1
+format: 2
 method: instance
 projection_size: 512
 loss: vicreg
@@ -21,23 +21,37 @@ weight_decay: 0.05
 batch_size: 32
 steps: 2000
 
-# With --paper:
+# With --paper, the lines below replace those above.
+# They are the paper's settings on ImageNet, with single frames.
+paper.sampler: same
+paper.projection: mlp
+paper.projection_layers: 2
+paper.projection_width: 8192
+paper.projection_size: 8192
+paper.loss: vicreg
+paper.invariance_weight: 25
+paper.variance_weight: 25
+paper.covariance_weight: 1
+
 paper.backbone: late_fusion
 paper.image_model: resnet50
+paper.whiten: false
 paper.view: rgb
 paper.frames: 1
 paper.size: 224
 paper.read_size: 256
-paper.crop_aspect: 1.33
+
 paper.crop_area: 0.08
+paper.crop_aspect: 1.33
+paper.flip_chance: 0.5
+paper.jitter_chance: 0.8
 paper.brightness: 0.4
 paper.contrast: 0.4
 paper.saturation: 0.2
 paper.hue: 0.1
-paper.sampler: same
-paper.projection_layers: 2
-paper.projection_width: 8192
-paper.projection_size: 8192
+paper.grey_chance: 0.2
+paper.blur_chance: 0.5
+
 paper.optimizer: lars
 paper.learning_rate: 1.6
 paper.weight_decay: 0.000001

@@ -1,5 +1,6 @@
 from .data.build.manifest_rows import Problem as Problem
 from .inference.evaluation.accuracy import Accuracy as Accuracy
+from .inference.evaluation.bootstrap import Score as Score
 from .inference.evaluation.ciou import CiouScores as CiouScores
 from .inference.evaluation.cross_modal import CrossModalRecall as CrossModalRecall
 from .inference.evaluation.recall import RecallScores as RecallScores
@@ -14,6 +15,7 @@ from .tasks.bench import BenchResult as BenchResult
 from .tasks.bench import bench as bench
 from .tasks.compare.compare import ComparedRun as ComparedRun
 from .tasks.compare.compare import compare as compare
+from .tasks.compare.rows import ComparedRow as ComparedRow
 from .tasks.dedupe.dedupe import Duplicate as Duplicate
 from .tasks.dedupe.dedupe import dedupe as dedupe
 from .tasks.demo.localization import LocalizeDemoResult as LocalizeDemoResult

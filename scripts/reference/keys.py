@@ -11,12 +11,13 @@ import vclcli
 from scripts.reference.markdown import code_list, table
 from vclcli.data.augment.params import AugmentSettings
 from vclcli.methods import METHODS
+from vclcli.support.plugins import Registry
 from vclcli.support.settings import ChoiceValidator
 from vclcli.tracking.presets import list_preset_values
 from vclcli.tracking.settings import TrackerConfig
 from vclcli.training.recipes.run_settings import RunSettings
 
-BUILT_IN = {name: METHODS[name] for name in METHODS if METHODS.is_built_in(name)}
+BUILT_IN = METHODS.built_in
 KEY_HEADINGS = ["Key", "Default", "Description"]
 
 
@@ -28,13 +29,18 @@ def render_recipes() -> Iterator[str]:
     )
     yield "## Recipes"
     rows = []
-    for recipe in vclcli.recipes():
+    for recipe in [recipe for recipe in vclcli.recipes() if recipe.shipped]:
         method = recipe.values().get("method", RunSettings().method)
         paper = re.search(r"# Paper: (\S+)", recipe.text)
         description = recipe.description + (f" [Paper]({paper[1]})" if paper else "")
         rows.append([f"`{recipe.name}`", description, f"`{recipe.verb}`", f"[`{method}`](#{method})"])
     yield table(["Recipe", "Description", "Verb", "Method"], rows)
     yield "## Methods"
+    yield (
+        "Each entry says where the method departs from its paper. Those departures hold with `--paper` too, "
+        "unless the entry says otherwise, and so do "
+        "[a few that all share](../guides/protocols.md#what-departs)."
+    )
     for name, method in sorted(BUILT_IN.items()):
         yield f"### {name}"
         # The sections that follow the description are about the class, not the method.
@@ -103,7 +109,9 @@ def _format_key(key: str, field: FieldInfo) -> tuple[str, str, str]:
     for constraint in field.metadata:
         validator = getattr(constraint, "func", None)
         if isinstance(validator, ChoiceValidator):
-            choices = BUILT_IN if validator.choices is METHODS else validator.choices
+            choices = validator.choices
+            if isinstance(choices, Registry):
+                choices = choices.built_in
             if not all(f"`{choice}`" in description for choice in choices):
                 description += f" Choices: {code_list(choices)}."
     return f"`{key}`", _format_value(field.default), description

@@ -29,13 +29,21 @@ EXTEND_METHODS = {
     "Batch": ["flat_clips", "flat_samples", "shape"],
     "ClipEncoder": ["encode", "compute_grid"],
     "Backbone": ["forward_features"],
-    "Pairing": ["within", "across", "marked"],
+    "Loss": ["compute_loss", "compute_similarities"],
+    "Augmentation": ["apply"],
+    "MomentumOptions": ["compute_momentum", "build_queue"],
+    "MomentumEncoder": ["forward", "ema_update", "init_running_stats"],
+    "FeatureQueue": ["enqueue"],
+    "BankOptions": ["build_bank"],
+    "MemoryBank": ["build_pairing", "update"],
+    "Pairing": ["within", "across", "marked", "with_negatives"],
     "Run": ["fitted"],
 }
 # What `--json` prints for each command. A list stands for one object a line.
 JSON_OF_COMMAND = {
     "prepare": "PrepareResult",
     "pretrain": "PretrainResult",
+    "pretrain --sweep": ["PretrainResult"],
     "retrieve": "RecallResult",
     "retrieve --query, --text or --audio": ["Match"],
     "finetune": "FinetuneResult",
@@ -103,7 +111,12 @@ def render_python() -> Iterator[str]:
     yield "## vclcli.extend"
     yield "[Extending vcl](../extending.md) shows how these fit together."
     for name in extend.__all__:
-        yield from _render_class(name, getattr(extend, name), EXTEND_METHODS.get(name, []))
+        value = getattr(extend, name)
+        if inspect.isclass(value):
+            yield from _render_class(name, value, EXTEND_METHODS.get(name, []))
+        else:
+            yield f"### {name}"
+            yield from _render_function(name, value)
 
 
 def _render_result(result_class: type) -> Iterator[str]:

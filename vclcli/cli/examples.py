@@ -2,7 +2,11 @@
 
 EXAMPLES = {
     "prepare": ["vcl prepare my-videos/", "vcl prepare UCF-101/ --splits ucfTrainTestlist/ --out ucf"],
-    "pretrain": ["vcl pretrain", "vcl pretrain moco --minutes 3 --set temperature=0.1"],
+    "pretrain": [
+        "vcl pretrain",
+        "vcl pretrain moco --minutes 3 --set temperature=0.1",
+        "vcl pretrain moco simclr --seed 0 1 2 --sweep temperature=0.1,0.2 --out my-study/",
+    ],
     "finetune": ["vcl finetune --labels-per-class 5", "vcl finetune --linear"],
     "predict": [
         "vcl predict long.mp4",
@@ -15,7 +19,7 @@ EXAMPLES = {
     ],
     "localize": ["vcl localize concert.mp4 --out overlays/"],
     "track": ["vcl track det.txt --video street.mp4 --film tracks.mp4"],
-    "compare": ["vcl compare --out curves.png"],
+    "compare": ["vcl compare --out curves.png", "vcl compare my-study/ --table scores.tex"],
     "visualize": ["vcl visualize activations clip.mp4", "vcl visualize embedding --out map.html"],
     "embed": ["vcl embed --out vectors.npz"],
     "export": ["vcl export --out model.onnx"],

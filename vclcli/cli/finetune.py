@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from vclcli.tasks.finetune.result import FinetuneResult
 
 _MAX_CLASSES_SHOWN = 20
+_PROBES = {
+    "logistic": "a logistic regression on fixed features",
+    "sgd": "a head trained by gradient steps on augmented clips",
+}
 # The heading of each score's column, and the line that explains it.
 _SCORE_COLUMNS = {
     "top1": ("Top-1", "the likeliest class is the true one."),
@@ -125,6 +129,8 @@ def _print_result(result: "FinetuneResult") -> None:
     classes = pluralize(len(result.classes), "class", "classes")
     steps = pluralize(result.steps, "step")
     output.print_line(f"Learned {classes} in {format_duration(result.seconds)} ({steps})")
+    if result.probe:
+        output.print_line(f"It is a linear probe: {_PROBES[result.probe]}.")
     if result.tested:
         _print_accuracy(result)
         _print_verdict(result)

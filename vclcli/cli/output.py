@@ -47,12 +47,15 @@ def print_table(heading: Sequence[str] | None, rows: Iterable[Sequence[object]],
         _write(_GUTTER.join(cells).rstrip())
 
 
-def print_recall_table(recall: Mapping[int, float], untrained: Mapping[int, float]) -> None:
+def print_recall_table(
+    recall: Mapping[int, float], untrained: Mapping[int, float], further_rows: Sequence[list[str]] = ()
+) -> None:
     """Prints recall at each k, in percent, for the untrained baseline and for the trained model."""
     heading = ["", *(f"R@{k}" for k in recall)]
     rows = [
         ["untrained", *(f"{value:.1f}" for value in untrained.values())],
         ["trained", *(f"{value:.1f}" for value in recall.values())],
+        *further_rows,
     ]
     print_table(heading, rows, "<" + ">" * len(recall))
 

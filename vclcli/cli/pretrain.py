@@ -52,7 +52,7 @@ def pretrain(
         list[int] | None,
         Option(
             metavar="N...",
-            help="Seed the initial weights and the sampling of batches. Give several seeds for a run of each.",
+            help="Seed the initial weights and the sampling of batches. Give several for a run of each.",
             show_default="0",
         ),
     ] = None,

@@ -146,7 +146,7 @@ def _print_class_recall(result: "RecallResult") -> None:
     seen = result.seen_in_training
     if result.recall and result.untrained:
         output.print_line(f"Recall of {pluralize(result.queries, 'test video')} {gallery}")
-        output.print_recall_table(result.recall, result.untrained)
+        output.print_recall_table(result.recall, result.untrained, _format_further_rows(result))
     if seen:
         output.print_line(f"{_SEEN}:")
         output.print_line(f"Recall of {pluralize(seen.queries, 'test video')} {gallery}")
@@ -154,8 +154,24 @@ def _print_class_recall(result: "RecallResult") -> None:
     if result.recall or seen:
         output.print_line("  R@k: % of test videos whose k nearest training videos include their class")
         output.print_line("  untrained: the same network with its initial weights")
+        if result.recall:
+            output.print_line(
+                "  95% interval: of the trained model, from resampling the groups of test videos"
+            )
+        if result.raw != result.recall:
+            output.print_line("  raw: the trained model without its whitening, as papers score it")
+        if result.whitened != result.recall:
+            output.print_line("  whitened: the trained model, whitened on the training videos as a run is")
         if result.across:
             output.print_line()
+
+
+def _format_further_rows(result: "RecallResult") -> list[list[str]]:
+    rows = [["95% interval", *(f"{low:.0f}-{high:.0f}" for low, high in (result.interval or {}).values())]]
+    for name, recall in (("raw", result.raw), ("whitened", result.whitened)):
+        if recall and recall != result.recall:
+            rows.append([name, *(f"{value:.1f}" for value in recall.values())])
+    return rows
 
 
 def _print_cross_modal_recall(result: "RecallResult") -> None:

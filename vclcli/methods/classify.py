@@ -1,13 +1,15 @@
 """Supervised classification, and the class head that every fine-tuning method uses."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from contextlib import nullcontext
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field, field_validator
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from vclcli.core.batch_norm import preserve_running_stats
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import View
 from vclcli.data.loading.batches import Batch
@@ -15,7 +17,7 @@ from vclcli.data.loading.samplers.moments import RandomClipSampler
 from vclcli.methods.base import Method, Run, StepResult
 from vclcli.methods.networks import InferenceNetworks, NetworkSpec
 from vclcli.methods.options import Count
-from vclcli.support.settings import Fraction, Settings
+from vclcli.support.settings import Fraction, Settings, one_of
 
 
 class LabelOptions(Settings):
@@ -27,6 +29,7 @@ class LabelOptions(Settings):
         "all are used.",
     )
     dropout: float = Field(0.5, ge=0, lt=1, description="The dropout probability before the class head.")
+    head_norm: bool = Field(True, description="Whether the features are standardised before the class head.")
     label_smoothing: Fraction = Field(
         0.1, description="The fraction of each target that label smoothing spreads over all classes."
     )
@@ -57,23 +60,32 @@ class ClassifyOptions(LabelOptions):
         description="Whether to fit a linear probe on the frozen encoder's features, in place of training "
         "the whole network.",
     )
+    probe: Annotated[str, one_of(("logistic", "sgd"))] = Field(
+        "logistic",
+        description="How a linear probe is fitted. `logistic` solves a logistic regression on features that "
+        "are computed once. `sgd` trains the head on augmented clips with the optimiser, as papers do.",
+    )
     linear_penalty: float = Field(
-        0.01, gt=0, le=1e6, description="The strength of the linear probe's L2 regularisation."
+        0.01, gt=0, le=1e6, description="The strength of the `logistic` probe's L2 regularisation."
     )
 
     def unused_keys(self) -> dict[str, str]:
-        if self.linear:
-            return dict.fromkeys(["dropout", "label_smoothing"], "a linear probe has none")
-        return {"linear_penalty": "it is for --linear"}
+        if not self.linear:
+            return dict.fromkeys(["probe", "linear_penalty"], "it is for --linear")
+        if self.probe == "sgd":
+            return {"linear_penalty": "probe is sgd"}
+        return dict.fromkeys(["dropout", "label_smoothing"], "a linear probe has none")
 
 
 class ClassifierHead(nn.Module):
     """Maps pooled features (N, width) to logits (N, classes)."""
 
-    def __init__(self, width: int, classes: int, dropout: float) -> None:
+    def __init__(self, width: int, classes: int, options: LabelOptions) -> None:
         super().__init__()
-        self.standardise = nn.BatchNorm1d(width, affine=False, momentum=0.05)
-        self.dropout = nn.Dropout(dropout)
+        self.standardise: nn.Module = nn.Identity()
+        if options.head_norm:
+            self.standardise = nn.BatchNorm1d(width, affine=False, momentum=0.05)
+        self.dropout = nn.Dropout(options.dropout)
         self.linear = nn.Linear(width, classes)
         # A random head would send noisy gradients into a pretrained encoder.
         for parameter in self.linear.parameters():
@@ -91,7 +103,7 @@ class ClassifierNetworks(InferenceNetworks):
 
     def __init__(self, encoder: ClipEncoder, options: LabelOptions, spec: NetworkSpec) -> None:
         super().__init__(encoder, options, spec)
-        self.head = ClassifierHead(encoder.width, spec.num_classes, options.dropout)
+        self.head = ClassifierHead(encoder.width, spec.num_classes, options)
 
     def streams(self) -> list[tuple[ClipEncoder, ClassifierHead]]:
         """Returns the encoder and the head of each stream."""
@@ -135,11 +147,13 @@ class Classify(Method, ClassifierNetworks):
         class_sizes = labels[labels >= 0].bincount(minlength=run.num_classes).clamp(min=1)
         self.register_buffer("labels", labels, persistent=False)
         self.register_buffer("class_weights", class_sizes.float() ** -options.balance, persistent=False)
+        self.is_probe = isinstance(options, ClassifyOptions) and options.linear
+        if self.is_probe:
+            encoder.requires_grad_(False)
 
     @classmethod
     def takes_steps(cls, options: LabelOptions) -> bool:
-        is_linear_probe = isinstance(options, ClassifyOptions) and options.linear
-        return not is_linear_probe
+        return not (isinstance(options, ClassifyOptions) and options.linear and options.probe == "logistic")
 
     def classification_loss(self, logits: Tensor, samples: Tensor) -> Tensor:
         """Returns the weighted mean cross-entropy of `logits` (N, classes), for the sample indices (N,)."""
@@ -151,5 +165,8 @@ class Classify(Method, ClassifierNetworks):
         return total / self.class_weights[labels].sum()
 
     def step(self, batch: Batch) -> StepResult:
-        logits, (pooled,) = self.classify([batch.flat_clips])
+        if self.is_probe:
+            self.encoder.backbone.eval()
+        with preserve_running_stats(self.encoder) if self.is_probe else nullcontext():
+            logits, (pooled,) = self.classify([batch.flat_clips])
         return StepResult(self.classification_loss(logits, batch.flat_samples), pooled)

@@ -31,7 +31,7 @@ class Cmc(Method):
     Paper: <https://arxiv.org/abs/1906.05849>
 
     Departures: The run delivers only the first encoder, where the paper concatenates both. All clips of a
-    batch share the same noise rows.
+    batch share the same noise rows. With `--paper`, each view has a whole ResNet-50.
     """
 
     Options = CmcOptions

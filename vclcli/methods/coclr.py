@@ -53,8 +53,10 @@ class Coclr(Method):
 
     Paper: <https://arxiv.org/abs/2010.09709>
 
-    Departures: All stages share one run and one learning-rate schedule. The optical flow is DIS, where the
-    paper has TV-L1. The departures of `moco` apply too.
+    Departures: All stages are one run. With `restart_schedule`, the learning rate starts again in each round,
+    and drops at the same fractions as in the first stage, while Adam keeps its moments. The paper's fourth
+    round is left out, since it trains only the flow model. The optical flow is DIS, where the paper has
+    TV-L1. The departures of `moco` apply too.
     """
 
     Options = CoclrOptions

@@ -38,8 +38,9 @@ class DeepInfoMax(Method):
 
     Paper: <https://arxiv.org/abs/1808.06670>
 
-    Departures: Only the local objective is used, without prior matching. A timm model counts as one stage,
-    so its local features are the cells of its last feature map.
+    Departures: Only the local objective is used, without prior matching. A timm model counts as one stage, so
+    its local features are the cells of its last feature map. With `--paper`, the backbone is still `small`,
+    where the paper has a DCGAN encoder or AlexNet.
     """
 
     Options = DimOptions

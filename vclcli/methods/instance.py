@@ -78,19 +78,21 @@ class InstanceDiscrimination(Method):
     - `local-aggregation` (Zhuang et al. 2019) treats near clips that share a k-means cluster as positives.
       Paper: <https://arxiv.org/abs/1903.12355>
 
-    Departures: As in every method, features are standardised before the head, and an `mlp` head has batch
-    norm. The two augmented images of an image method become two clips from different times in a video, unless
-    `sampler` is `same`. The single recipes differ from their papers as follows:
+    Departures: The two augmented images of an image method become two clips from different times in a video,
+    unless `sampler` is `same`. With `--paper`, `moco`, `simclr` and `byol` take the video settings of
+    Feichtenhofer et al., and `moco-image` and `simclr-image` have those for ImageNet. The single recipes
+    differ from their papers as follows:
 
     - In `instdisc`, all clips of a batch share the same noise rows.
     - In `moco`, keys are normalised with the batch-norm statistics of earlier batches, in place of a shuffle
       across GPUs. A video's own keys in the queue are not used as negatives.
-    - In `simclr`, the loss is averaged over the two directions.
+    - In `simclr` and `cvrl`, the loss is averaged over the two directions. No batch norm follows the head.
     - In `byol`, the loss is averaged over pairs of clips, so that it does not grow with `clips`.
     - In `simsiam`, no batch norm follows the head, and the predictor's learning rate decays like the others.
-    - In `vicreg`, both branches share their batch-norm statistics.
+    - In `vicreg`, both branches share their batch-norm statistics and their chance of a blur, and no clip is
+      solarised.
     - `local-aggregation` warms up with its own loss in place of NCE, and a sample's own bank row always
-      counts among its neighbours.
+      counts among its neighbours. Its learning rate drops at fixed times, and not when a score levels off.
     """
 
     Options = InstanceOptions

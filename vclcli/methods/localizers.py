@@ -144,7 +144,8 @@ class Lvs(Localizer):
 
     Paper: <https://arxiv.org/abs/2104.02691>
 
-    Departure: both encoders end in a linear projection.
+    Departures: both encoders end in a linear projection. With `--paper`, the audio's ResNet keeps its last
+    stride, and the length is vcl's.
     """
 
     Options = LvsOptions
@@ -171,7 +172,8 @@ class EzVsl(Localizer):
 
     Paper: <https://arxiv.org/abs/2203.09324>
 
-    Departure: the map is not blended with an object prior, which would also mark silent objects.
+    Departures: the map is not blended with an object prior, which would also mark silent objects. The paper
+    starts from ImageNet's weights, which `--paper` does only with `--weights resnet18.tv_in1k`.
     """
 
     Options = LocalizerOptions

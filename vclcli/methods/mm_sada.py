@@ -84,7 +84,7 @@ class TwoStreamNetworks(ClassifierNetworks):
     def __init__(self, encoder: ClipEncoder, options: MmSadaOptions, spec: NetworkSpec) -> None:
         super().__init__(encoder, options, spec)
         self.second_encoder = spec.build_encoder(options.second_view)
-        self.second_head = ClassifierHead(encoder.width, spec.num_classes, options.dropout)
+        self.second_head = ClassifierHead(encoder.width, spec.num_classes, options)
 
     def streams(self) -> list[tuple[ClipEncoder, ClassifierHead]]:
         return [*super().streams(), (self.second_encoder, self.second_head)]
@@ -101,7 +101,7 @@ class MmSada(Classify, TwoStreamNetworks):
     Paper: <https://arxiv.org/abs/2001.09691>
 
     Departures: mismatched pairs are made by shifting features along the batch, so the class loss keeps every
-    clip. The backbone is the recipe's, where the paper uses I3D.
+    clip. The backbone is the recipe's, which is S3D with `--paper`, where the paper uses I3D from Kinetics.
     """
 
     Options = MmSadaOptions

@@ -52,7 +52,8 @@ class Avc(Method, AvcNetworks):
 
     Paper: <https://arxiv.org/abs/1705.08168>
 
-    Departure: the loss is InfoNCE over the batch, in both directions, in place of a binary classifier.
+    Departures: the loss is InfoNCE over the batch, in both directions, in place of a binary classifier. With
+    `--paper`, both networks are VGG-13, which has a fifth stage that the paper's lack.
     """
 
     Options = AvcOptions
@@ -96,7 +97,8 @@ class MilNce(Method, MilNceNetworks):
     Paper: <https://arxiv.org/abs/1912.06430>
 
     Departures: the word embeddings are learned, where the paper takes word2vec's. A sentence of a clip's own
-    bag is not a negative when it also occurs in another bag.
+    bag is not a negative when it also occurs in another bag. With `--paper`, S3D has no gating, and the times
+    at which the learning rate drops are vcl's.
     """
 
     Options = MilNceOptions
@@ -196,7 +198,8 @@ class Mmv(Method, MmvNetworks):
 
     Paper: <https://arxiv.org/abs/2006.16228>
 
-    Departures: those of `avc` and `mil-nce` apply, and every head is of the kind that the recipe names.
+    Departures: those of `avc` and `mil-nce` apply, and every head is of the kind that the recipe names. With
+    `--paper`, the two losses have equal weights, and no noise is added to the audio.
     """
 
     Options = MmvOptions

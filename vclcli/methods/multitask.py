@@ -101,7 +101,8 @@ class Multitask(Method):
     Departures: The lasso mixes the last three stages, where the paper mixes 23 residual units. A timm model
     counts as one stage, and so has no lasso. Each task's gradient is divided by its running norm where it
     enters the backbone, in place of a separate RMSProp optimiser for each task. The inputs are harmonised
-    only with `view: lightness`. The motion mask is thresholded optical flow.
+    only with `view: lightness`. The motion mask is thresholded optical flow. With `--paper`, the ResNet keeps
+    its last stage, and the crops, the learning rate, the batch and the length are vcl's.
     """
 
     Options = MultitaskOptions

@@ -33,8 +33,8 @@ class HeadOptions(Settings):
 
     projection: Annotated[str, one_of(PROJECTIONS)] = Field(
         "mlp",
-        description="The kind of projection head: one `linear` layer, an `mlp` with batch norm, or `gumbel`, "
-        "which is a Gumbel-softmax product quantiser.",
+        description="The kind of projection head: one `linear` layer, an `mlp` with batch norm, a "
+        "`plain_mlp` without it, or `gumbel`, which is a Gumbel-softmax product quantiser.",
     )
     projection_layers: int = Field(
         1, ge=0, le=8, description="The number of hidden layers in the projection head."

@@ -37,9 +37,8 @@ class Pcl(Method):
 
     Paper: <https://arxiv.org/abs/2005.04966>
 
-    Departures: k-means runs on each sample's latest key, which saves a pass over the data in every epoch.
-    All other centroids are negatives, where the paper samples some of them. The departures of `moco` apply
-    too.
+    Departures: k-means runs on each sample's latest key, which saves a pass over the data in every epoch. All
+    other centroids are negatives, where the paper samples some of them. The departures of `moco` apply too.
     """
 
     Options = PclOptions

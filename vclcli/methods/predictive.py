@@ -138,6 +138,8 @@ class Cpc(PredictiveCoding):
     Paper: <https://arxiv.org/abs/1807.03748>
 
     Departures: A sequence gives one context, after `context_clips`, where the paper has one at every step.
+    The paper has no experiment on video. `--paper` takes its network for images, with the last stage that the
+    paper leaves out, and the frame rate and the length are vcl's.
     """
 
     def __init__(self, encoder: ClipEncoder, options: PredictiveOptions, run: Run) -> None:
@@ -163,9 +165,11 @@ class Dpc(PredictiveCoding):
 
     Paper: <https://arxiv.org/abs/1909.04656>
 
-    Departures: The targets can be negative because they pass through the projection head, where the paper
-    leaves out the backbone's last ReLU. The run delivers the backbone without the GRU. Colours are jittered
-    frame by frame only if `flicker` is set.
+    Departures: Without `keep_aggregator`, which `--paper` sets, the targets pass through a projection head,
+    and the run delivers the backbone without the GRU. From frame to frame, only the gain of each colour
+    varies, and only if `flicker` is set. A video that is too short repeats its last frame, where the authors
+    leave it out. The GRU has no dropout. The learning rate drops at a fixed time, and not when the loss
+    levels off.
     """
 
     Options: ClassVar[type[Settings]] = DpcOptions
@@ -219,8 +223,8 @@ class MemDpc(Dpc):
 
     Paper: <https://arxiv.org/abs/2008.01065>
 
-    Departures: It predicts only forwards in time, and trains on one input representation. The departures of
-    `dpc` apply too.
+    Departures: It predicts only forwards in time, and trains on one input representation. With `--paper`, its
+    batch and its length are those of `dpc`, whose departures apply too.
     """
 
     Options = MemDpcOptions

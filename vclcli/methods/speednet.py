@@ -20,7 +20,7 @@ class SpeedNet(Method):
     Paper: <https://arxiv.org/abs/2004.06130>
 
     Departures: The spatial scale varies by cropping, while the clip's size in pixels stays fixed. The S3D
-    backbone has no gating.
+    backbone has no gating. With `--paper`, the optimiser, the batch and the length are vcl's.
     """
 
     def __init__(self, encoder: ClipEncoder, options: Settings, run: Run) -> None:

@@ -68,7 +68,8 @@ class Swav(Method):
 
     Paper: <https://arxiv.org/abs/2006.09882>
 
-    Departures: There is no multi-crop augmentation. All clips of a sample share one queue.
+    Departures: There is no multi-crop augmentation. All clips of a sample share one queue. With `--paper`, it
+    takes the video settings of Feichtenhofer et al. 2021, and `swav-image` has those for ImageNet.
     """
 
     Options: ClassVar[type[Settings]] = SwavOptions

@@ -66,8 +66,11 @@ class Tclr(Method):
 
     Paper: <https://arxiv.org/abs/2101.07974>
 
-    Departures: There is one global clip, where the paper has two. The backbone keeps its temporal strides, so
-    the slices come from the last stage that has enough time steps, through a projection head of their own.
+    Departures: The instance loss takes one random pair of local clips in a step, where the authors' code sums
+    over all. Each term is a mean, where they sum some. Without `shared_head`, which `--paper` sets, the
+    slices come from the last stage that has enough time steps, through a head of their own. No batch norm
+    follows the head. The augmentation only comes near theirs, and erases nothing. The learning rate drops at
+    fixed times, and not when the loss levels off.
     """
 
     Options = TclrOptions

@@ -123,7 +123,8 @@ class Tcn(Method):
     Paper: <https://arxiv.org/abs/1704.06888>
 
     Departures: The paper's frames are clips here, unless `frames` is 1. The backbone is the recipe's, and has
-    no spatial softmax.
+    no spatial softmax. With `--paper`, it is all of Inception v3, from random weights, where the paper takes
+    ImageNet's up to `Mixed_5d`. The batch and the length are vcl's.
     """
 
     Options = TcnOptions

@@ -29,8 +29,11 @@ class Vicc(Swav):
 
     Paper: <https://arxiv.org/abs/2106.10137>
 
-    Departures: All stages share one run and one learning-rate schedule. The optical flow is DIS, where the
-    paper has TV-L1. The run delivers only the first stream. The departures of `swav` apply too.
+    Departures: All stages are one run, whose learning rate starts again in each round only with
+    `restart_schedule`. The rounds keep the batch and the queue, where the authors halve the one and fill the
+    other anew. The paper's fourth round is left out, since it trains only the flow stream. The optical flow
+    is DIS, where the paper has TV-L1. The run delivers only the first stream. The departures of `swav` apply
+    too.
     """
 
     Options = ViccOptions

@@ -41,9 +41,9 @@ class VJepa(Method):
 
     Paper: <https://arxiv.org/abs/2404.08471>
 
-    Departures: Every clip shows as many cells as the blocks leave on average, where the authors cut all
-    masks of a batch down to the shortest. The two masks share one mask token. The run delivers the encoder,
-    where they score its EMA copy. Their schedules are laid out for a run that is a quarter longer, and cut.
+    Departures: Every clip shows as many cells as the blocks leave on average, where the authors cut all masks
+    of a batch down to the shortest. The two masks share one mask token. The run delivers the encoder, where
+    they score its EMA copy. Their schedules are laid out for a run that is a quarter longer, and cut.
     """
 
     Options = VJepaOptions
@@ -75,7 +75,7 @@ class VJepa(Method):
 
 
 def draw_blocks(mask: BlockMask, grid: Grid, num_clips: int, device: torch.device) -> Tensor:
-    """Places the blocks at random in each clip, and returns how many cover each cell of a frame (N, h x w)."""
+    """Places each clip's blocks at random, and returns how many cover each cell of a frame (N, h x w)."""
     _, height, width = grid
     aspects = torch.empty(num_clips, 1, 1, device=device).uniform_(_MIN_ASPECT, _MAX_ASPECT).sqrt()
     side = math.sqrt(mask.area * height * width)

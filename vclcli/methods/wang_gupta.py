@@ -35,7 +35,8 @@ class WangGupta(Method):
 
     Departures: Patches are found and tracked with dense optical flow, where the paper uses SURF points and a
     KCF tracker. A patch is a clip, unless `frames` is 1. Each pair has two negatives, where the paper has
-    four. The hinge applies to twice the cosine distance.
+    four. The hinge applies to twice the cosine distance. With `--paper`, the backbone is VGG-16 with batch
+    norm, where the paper has AlexNet.
     """
 
     Options = WangGuptaOptions

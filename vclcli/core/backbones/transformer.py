@@ -40,7 +40,7 @@ class Transformer(nn.Module):
 
 
 def compute_position_angles(cells: Tensor, grid: Grid, count: int) -> Tensor:
-    """Returns angles (N, K, count) for cells (N, K): a third each for time, row and column, and then zeros."""
+    """Returns angles (N, K, count) for cells (N, K): a third each for time, row and column, then zeros."""
     _, height, width = grid
     coordinates = torch.stack([cells // (height * width), cells // width % height, cells % width], dim=-1)
     per_axis = count // 3

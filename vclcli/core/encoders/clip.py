@@ -183,13 +183,18 @@ class ClipEncoder(ShardedModule):
         Returns:
             The features (N, width), which are not of unit length.
         """
-        features = self.encode(clips).features
+        return self.compute_features(clips)[0]
+
+    def compute_features(self, clips: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the result of `forward`, and the same before standardisation and whitening."""
+        _, pooled, features = self.encode(clips)
         if self.training or not self.second_look:
-            return features
+            return features, pooled
         margin = clips.shape[-1] // _ZOOM_MARGIN_DIVISOR
         centre = clips[..., margin:-margin, margin:-margin]
         enlarged = interpolate(centre.flatten(1, 2), clips.shape[-2:], mode="bilinear")
-        return features + self.encode(torch.unflatten(enlarged, 1, (3, -1)).flip(-1)).features
+        second = self.encode(torch.unflatten(enlarged, 1, (3, -1)).flip(-1))
+        return features + second.features, pooled + second.pooled
 
     def compute_grid(self, frames: int, size: int) -> Grid:
         """Finds the grid of tokens, so that a mask can be drawn before any clip is encoded.

@@ -1,6 +1,7 @@
 """Projection heads by name. A head maps features into the space in which a loss compares them."""
 
 from collections.abc import Callable
+from functools import partial
 
 from torch import nn
 
@@ -11,5 +12,6 @@ from vclcli.core.projections.quantiser import build_gumbel_head
 PROJECTIONS: dict[str, Callable[[int, int, int, int], nn.Module]] = {
     "linear": build_linear_head,
     "mlp": build_mlp_head,
+    "plain_mlp": partial(build_mlp_head, batch_norm=False),
     "gumbel": build_gumbel_head,
 }

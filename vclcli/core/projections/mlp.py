@@ -9,12 +9,15 @@ import torch
 from torch import Tensor, nn
 
 
-def build_mlp_head(inputs: int, outputs: int, hidden_width: int, hidden_layers: int) -> nn.Module:
-    """Builds an MLP from (B, inputs) to (B, outputs), with batch norm and ReLU after each hidden layer."""
+def build_mlp_head(
+    inputs: int, outputs: int, hidden_width: int, hidden_layers: int, *, batch_norm: bool = True
+) -> nn.Module:
+    """Builds an MLP from (B, inputs) to (B, outputs), with any batch norm and a ReLU after hidden layers."""
     layers: list[nn.Module] = []
     width = inputs
     for _ in range(hidden_layers):
-        layers += [nn.Linear(width, hidden_width, bias=False), nn.BatchNorm1d(hidden_width), nn.ReLU()]
+        layers.append(nn.Linear(width, hidden_width, bias=not batch_norm))
+        layers += [nn.BatchNorm1d(hidden_width), nn.ReLU()] if batch_norm else [nn.ReLU()]
         width = hidden_width
     return nn.Sequential(*layers, nn.Linear(width, outputs))
 

@@ -26,7 +26,7 @@ class TokenPredictor(nn.Module):
         self.output = nn.Linear(width, outputs)
 
     def forward(self, tokens: Tensor, visible: Tensor, masked: Tensor, grid: Grid) -> Tensor:
-        """Maps the tokens (N, K, inputs) of the cells `visible` (N, K) to (N, M, outputs) at `masked` (N, M)."""
+        """Predicts the cells `masked` (N, M) from the tokens (N, K, inputs) of those `visible` (N, K)."""
         sequence = torch.cat([self.narrow(tokens), self.mask_token.expand(*masked.shape, -1)], dim=1)
         positions = embed_positions(torch.cat([visible, masked], dim=1), grid, len(self.mask_token))
         predictions: Tensor = self.output(self.transformer(sequence + positions)[:, visible.shape[1] :])

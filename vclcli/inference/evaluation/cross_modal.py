@@ -11,7 +11,6 @@ from scipy.stats import hypergeom
 from vclcli.data.loading.sampling import IntArray
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Sample, Samples
-from vclcli.inference.evaluation.recall import compute_recall_at_k
 from vclcli.inference.evaluation.split import EvaluationSplit
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.gallery import knn_search
@@ -97,7 +96,7 @@ def compute_cross_modal_recall(
 
     gallery_size = len(gallery.sample_ids)
     return CrossModalRecall(
-        recall=compute_recall_at_k(ks, is_correct),
+        recall={k: round(100 * float(is_correct[:, :k].any(axis=1).mean()), 2) for k in sorted(ks)},
         chance=_compute_random_recall(ks, num_correct, gallery_size),
         queries=len(queries.sample_ids),
         gallery=gallery_size,

@@ -1,35 +1,30 @@
 """Measures recall at k: how often a test video has one of its class among its k nearest training videos."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vclcli.core.encoders.whitening import compute_whitening_matrix
-from vclcli.data.loading.sampling import IntArray
+from vclcli.data.build.layouts.groups import get_footage_group
+from vclcli.data.loading.sampling import FloatArray, IntArray
 from vclcli.data.store.prepared import PreparedData
-from vclcli.data.store.shrunk import require_store_size
+from vclcli.inference.evaluation.bootstrap import GroupBootstrap
+from vclcli.inference.evaluation.logistic import predict_linearly
 from vclcli.inference.evaluation.split import EvaluationSplit, get_eval_rows
+from vclcli.inference.evaluation.video_vectors import VideoEmbedder, VideoVectors
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.gallery import knn_search
-from vclcli.inference.search.index import EmbeddingIndex
-from vclcli.inference.search.knn import Neighbours, Vectors, join_devices, l2_normalize
+from vclcli.inference.search.knn import Neighbours, Vectors, join_devices
+from vclcli.methods.classify import ClassifyOptions
 from vclcli.support.errors import UsageError
 from vclcli.support.reporting import log
 
 DEFAULT_KS = (1, 5, 10, 20)
-_STD_EPSILON = 1e-6
 
-
-class VideoVectors(NamedTuple):
-    """The unit vectors (G + Q, D) of the gallery and then the queries, from a model and its baseline."""
-
-    trained: Vectors
-    untrained: Vectors
+Hits = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -41,11 +36,18 @@ class RecallScores:
             class.
         untrained: The same percentages for the same network with its random initial weights.
         queries: The number of these videos.
+        interval: For each k, the low and high ends of the 95% interval of `recall`, from resampling the
+            groups of these videos.
+        raw: The recall of the features before any standardisation or whitening, which is what papers score.
+        whitened: The recall with both. A model that does not whiten itself is whitened on the gallery.
     """
 
     recall: dict[int, float]
     untrained: dict[int, float]
     queries: int
+    interval: dict[int, tuple[float, float]]
+    raw: dict[int, float]
+    whitened: dict[int, float]
 
 
 def has_retrieval_labels(data: PreparedData) -> bool:
@@ -59,6 +61,8 @@ class RetrievalEvaluator:
     Attributes:
         gallery_rows: The manifest rows of the G gallery videos.
         query_rows: The manifest rows of the Q queries.
+        videos: Embeds the gallery videos and then the queries.
+        bootstrap: Resamples the groups of the queries.
         labels: The class index (G + Q,) of the gallery videos and then the queries.
         device: The devices that have searched so far.
     """
@@ -68,21 +72,13 @@ class RetrievalEvaluator:
         self._data = data
         self.gallery_rows, self.query_rows = _get_gallery_and_query_rows(data)
         rows = self.gallery_rows + self.query_rows
-        self._position_of_row = {row: position for position, row in enumerate(rows)}
-        self._all_samples = data.samples()
-        self._samples = self._all_samples.select_videos(rows)
+        self.videos = VideoEmbedder(data, rows, len(self.gallery_rows))
         _, self.labels = np.unique([data.labels[row] for row in rows], return_inverse=True)
-
-    def embed_videos(self, models: Sequence[VideoModel]) -> list[VideoVectors]:
-        """Returns each model's vectors. Models that take the same clips share one pass over the data."""
-        groups: dict[object, list[VideoModel]] = defaultdict(list)
-        for model in models:
-            require_store_size(self._data, model.min_store_size)
-            groups[model.embedder.clips_key].append(model)
-        vectors: dict[VideoModel, VideoVectors] = {}
-        for group in groups.values():
-            vectors |= self._embed_group(group)
-        return [vectors[model] for model in models]
+        listed_groups = data.manifest["group"].str.strip().tolist()
+        paths_and_groups = [(data.paths[row], listed_groups[row]) for row in self.query_rows]
+        self.bootstrap = GroupBootstrap(
+            [get_footage_group(Path(path), group) or path for path, group in paths_and_groups]
+        )
 
     def search(self, vectors: Vectors, k: int, gpu: int | None) -> Neighbours:
         """Returns each query's k neighbours among `vectors`. Their ids are positions in the gallery."""
@@ -95,80 +91,50 @@ class RetrievalEvaluator:
         """Builds a model's evaluation split, whose indices are positions in `query_rows`."""
         return EvaluationSplit.from_rows(model, self._data, self.query_rows, gallery=self.gallery_rows)
 
-    def compute_recall(
-        self, evaluation: EvaluationSplit, vectors: Vectors, ks: Sequence[int], gpu: int | None
-    ) -> tuple[dict[int, float] | None, dict[int, float] | None]:
-        """Returns the recall by k of the queries that the model has not seen, and of those that it has."""
+    def find_hits(self, vectors: Vectors, ks: Sequence[int], gpu: int | None) -> dict[int, Hits]:
+        """Returns, for each k, whether each query (Q,) has its class among its k nearest neighbours."""
         neighbour_labels = self.labels[self.search(vectors, max(ks), gpu).ids]
-        query_labels = self.labels[len(self.gallery_rows) :]
+        is_correct = neighbour_labels == self.labels[len(self.gallery_rows) :, None]
+        return {k: is_correct[:, :k].any(axis=1) for k in sorted(ks)}
 
-        def measure(queries: IntArray) -> dict[int, float]:
-            return compute_recall_at_k(ks, neighbour_labels[queries] == query_labels[queries, None])
+    def classify_linearly(self, vectors: Vectors, device: torch.device) -> Hits:
+        """Fits a linear probe to the gallery, and returns whether it gets each query (Q,) right."""
+        features, labels = (torch.from_numpy(each).to(device) for each in (vectors, self.labels))
+        gallery_size = len(self.gallery_rows)
+        predicted = predict_linearly(features, labels[:gallery_size], ClassifyOptions().linear_penalty)
+        return (predicted == labels[gallery_size:]).cpu().numpy()
 
-        return evaluation.score_unseen_and_seen(measure)
+    def keep_only(self, hits: Hits, queries: IntArray) -> FloatArray:
+        """Returns hits (Q,) as outcomes for the bootstrap, which are NaN except for these queries."""
+        outcomes = np.full(len(hits), np.nan)
+        outcomes[queries] = hits[queries]
+        return outcomes
 
-    def compute_recall_with_baseline(
+    def compute_recall(
         self, evaluation: EvaluationSplit, vectors: VideoVectors, ks: Sequence[int], gpu: int | None
     ) -> tuple[RecallScores | None, RecallScores | None]:
-        """Returns what `compute_recall` does, each beside the untrained network's recall on those queries."""
-        unseen_recall, seen_recall = self.compute_recall(evaluation, vectors.trained, ks, gpu)
-        unseen_baseline, seen_baseline = self.compute_recall(evaluation, vectors.untrained, ks, gpu)
-        unseen = seen = None
-        if unseen_recall and unseen_baseline:
-            unseen = RecallScores(unseen_recall, unseen_baseline, len(evaluation.unseen))
-        if seen_recall and seen_baseline:
-            seen = RecallScores(seen_recall, seen_baseline, len(evaluation.seen))
-        return unseen, seen
+        """Returns the recall of the queries that the model has not seen, and of those that it has."""
+        assert vectors.untrained is not None
+        trained, untrained, raw, whitened = (
+            self.find_hits(each, ks, gpu)
+            for each in (vectors.trained, vectors.untrained, vectors.raw, vectors.whitened)
+        )
 
-    def _embed_group(self, models: list[VideoModel]) -> dict[VideoModel, VideoVectors]:
-        """Embeds the videos in one pass, with each model and with each distinct untrained baseline."""
-        baseline_owners = {_get_baseline_key(model): model for model in models}
-        training_samples = self._data.samples("train")
-        encoders = [(model.path, model.encoder) for model in models]
-        for model in baseline_owners.values():
-            encoders.append((model.path, model.build_untrained_encoder(training_samples)))
-        sample_vectors = models[0].embedder.embed(encoders, self._samples)
+        def measure(queries: IntArray) -> RecallScores:
+            def average(hits: dict[int, Hits]) -> dict[int, float]:
+                return {k: round(100 * float(each[queries].mean()), 2) for k, each in hits.items()}
 
-        baselines = {}
-        for key, untrained in zip(baseline_owners, sample_vectors[len(models) :], strict=True):
-            baselines[key] = _whiten(self._average_by_video(untrained), len(self.gallery_rows))
-        results = {}
-        for model, trained in zip(models, sample_vectors[: len(models)], strict=True):
-            # A later search then need not embed these samples again.
-            EmbeddingIndex(model, self._data, samples=self._all_samples).add(self._samples, trained)
-            results[model] = VideoVectors(
-                self._average_by_video(trained), baselines[_get_baseline_key(model)]
+            scores = {k: self.bootstrap.score(self.keep_only(each, queries)) for k, each in trained.items()}
+            return RecallScores(
+                recall=average(trained),
+                untrained=average(untrained),
+                queries=len(queries),
+                interval={k: (score.low, score.high) for k, score in scores.items()},
+                raw=average(raw),
+                whitened=average(whitened),
             )
-        return results
 
-    def _average_by_video(self, sample_vectors: Vectors) -> Vectors:
-        """Returns the mean direction of each video's segments, so that a long video counts once."""
-        sums = np.zeros((len(self._position_of_row), sample_vectors.shape[1]), np.float32)
-        positions = [self._position_of_row[row] for row in self._samples.video_indices.tolist()]
-        np.add.at(sums, positions, sample_vectors)
-        return l2_normalize(sums)
-
-
-def compute_recall_at_k(ks: Sequence[int], is_correct: NDArray[np.bool_]) -> dict[int, float]:
-    """Returns the recall in per cent for each k, from whether each query's neighbours (Q, K) are correct."""
-    return {k: round(100 * float(is_correct[:, :k].any(axis=1).mean()), 2) for k in sorted(ks)}
-
-
-def _get_baseline_key(model: VideoModel) -> object:
-    """Returns a value that is equal for models whose untrained encoders are the same."""
-    settings = model.settings
-    return (
-        settings.backbone,
-        settings.image_model,
-        settings.hf_config,
-        settings.streams,
-        settings.output_width,
-        settings.pooling,
-        settings.norm,
-        settings.second_look,
-        settings.view,
-        settings.seed,
-    )
+        return evaluation.score_unseen_and_seen(measure)
 
 
 def _get_gallery_and_query_rows(data: PreparedData) -> tuple[list[int], list[int]]:
@@ -189,15 +155,3 @@ def _get_gallery_and_query_rows(data: PreparedData) -> tuple[list[int], list[int
         f"{data.folder}: it has no {missing}, so there is no recall to measure. Search it with "
         "--query VIDEO, or prepare class folders with a training and a test split."
     )
-
-
-def _whiten(vectors: Vectors, gallery_size: int) -> Vectors:
-    """Whitens vectors by the statistics of the first `gallery_size` rows.
-
-    A trained encoder whitens its own features, so a fair baseline must be whitened too.
-    """
-    gallery = vectors[:gallery_size]
-    standardised = (vectors - gallery.mean(axis=0)) / (gallery.std(axis=0) + _STD_EPSILON)
-    correlation = standardised[:gallery_size].T @ standardised[:gallery_size] / gallery_size
-    whitening = compute_whitening_matrix(torch.from_numpy(correlation)).numpy()
-    return l2_normalize(standardised @ whitening)

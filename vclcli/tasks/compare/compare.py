@@ -1,37 +1,27 @@
-"""Compares runs by their recall, the health of their features, their settings and their training curves."""
+"""Compares runs by their scores, the health of their features, their settings and their training curves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vclcli.data.store.lookup import open_data
-from vclcli.data.store.prepared import PreparedData
-from vclcli.inference.evaluation.recall import (
-    DEFAULT_KS,
-    RecallScores,
-    RetrievalEvaluator,
-    has_retrieval_labels,
-)
-from vclcli.inference.loading import open_model
+from vclcli.inference.evaluation.recall import DEFAULT_KS, RecallScores, RetrievalEvaluator
 from vclcli.inference.model import VideoModel
 from vclcli.inference.run_lookup import format_run_names
 from vclcli.inference.search.knn import check_k_values
 from vclcli.support import workspace
-from vclcli.support.errors import MissingPluginError, VclError, require, translate_os_errors
-from vclcli.support.files import StrPath, absolute_path, as_path_list
+from vclcli.support.errors import require, translate_os_errors
+from vclcli.support.files import StrPath, as_path_list
 from vclcli.support.outputs import check_output_files, record_output, resolve_output_file
 from vclcli.support.reporting import log
 from vclcli.tasks.compare.differences import diff_settings, find_confounders
-from vclcli.tasks.plots.curves import plot_curves
-from vclcli.training.device import choose_device
+from vclcli.tasks.compare.rows import HISTOGRAM_NAME, ComparedRow, RowMembers, group_seeds, score_rows
+from vclcli.tasks.compare.runs import find_labelled_data, list_run_paths, open_models
+from vclcli.tasks.compare.scoring import RunOutcomes, score_models, score_motion_histogram
+from vclcli.tasks.compare.tables import TABLE_SUFFIXES, write_comparison
+from vclcli.tasks.plots.curves import X_AXES, plot_curves
 from vclcli.training.metrics import read_latest_metrics, read_metrics
 from vclcli.training.monitor import is_collapsed
-
-MAX_RUNS = 100
-
-# These are a model's scores on the test videos that it has not seen, and on those that it has.
-_Scores = tuple[RecallScores | None, RecallScores | None]
 
 
 @dataclass(frozen=True)
@@ -62,6 +52,8 @@ class ComparedRun:
         seen_in_training: The scores of the test videos that this run was trained on, or None if there are
             none.
         settings: This run's values of the settings in which the runs differ.
+        row: The row of the comparison that holds this run and its repeats with other seeds.
+        baseline: The row of the motion histogram, or None if it was not asked for.
         curves: The picture of all the runs' training curves.
     """
 
@@ -82,6 +74,8 @@ class ComparedRun:
     queries: int
     seen_in_training: RecallScores | None
     settings: dict[str, Any]
+    row: ComparedRow
+    baseline: ComparedRow | None
     curves: Path
 
 
@@ -92,124 +86,106 @@ def compare(
     *,
     k: Sequence[int] = DEFAULT_KS,
     recall: bool = True,
+    linear: bool = True,
+    histogram: bool = False,
+    table: StrPath | Sequence[StrPath] = (),
     out: StrPath | None = None,
+    against: str | None = None,
     device: str = "auto",
     overwrite: bool = False,
 ) -> list[ComparedRun]:
     """Compares the scores and settings of runs, and plots their training curves.
 
+    Runs that differ only in their seed share a `row`, which holds their mean scores with intervals.
     It warns if the runs are not on equal terms, such as when their backbones or training videos differ.
 
     Args:
-        runs: The folders of up to 100 runs. The default is every run in the workspace, the oldest first.
+        runs: The folders of up to 500 runs, or of experiments. The default is every run in the workspace,
+            the oldest first.
         data: The labelled, prepared set on which to measure recall. The default is the training set of
             the first run that has one.
         k: The numbers of nearest neighbours at which to measure recall.
-        recall: Whether to measure recall. Without it, no video is read.
+        recall: Whether to measure any score. Without it, no video is read.
+        linear: Whether to fit a linear probe to each run's raw vectors of the training videos.
+        histogram: Whether to add a row for a histogram of motion, which learns nothing.
+        table: Files to write the rows to, as CSV (`.csv`), Markdown (`.md`) or LaTeX (`.tex`).
         out: The PNG, SVG or PDF file for the curves. The default is a new PNG file in the workspace.
+        against: `steps` or `minutes`, for the curves. The default is minutes if any run was limited by them.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-        overwrite: Whether `out` may replace a file that vcl did not write.
+        overwrite: Whether `out` and `table` may replace a file that vcl did not write.
 
     Returns:
         One `ComparedRun` for each run, in order.
     """
     check_k_values(k)
     require(recall or data is None, "--data is for measuring recall. Leave out --no-recall.")
+    require(against is None or against in X_AXES, f"--against {against}: give {' or '.join(X_AXES)}.")
     out_path = resolve_output_file(out, ".png", ".svg", ".pdf")
-    check_output_files([out_path], overwrite=overwrite)
+    table_paths = [resolve_output_file(path, *TABLE_SUFFIXES) for path in as_path_list(table)]
+    check_output_files([out_path, *table_paths], overwrite=overwrite)
     named_runs = as_path_list(runs)
-    models = _open_models(_list_run_paths(named_runs), device, were_named=bool(named_runs))
+    models = open_models(list_run_paths(named_runs), device, were_named=bool(named_runs))
     names = format_run_names([model.path for model in models])
 
-    labelled_data = _find_labelled_data(data, models) if recall else None
-    all_scores = _score_models(models, labelled_data, k)
-    _warn_of_confounders(models, all_scores)
+    labelled_data = find_labelled_data(data, models) if recall else None
+    require(
+        labelled_data is not None or not (table_paths or histogram),
+        "--table and --histogram give scores, which need labelled test videos. Name such a set with --data.",
+    )
+    evaluator = RetrievalEvaluator(labelled_data) if labelled_data else None
+    outcomes = (
+        score_models(evaluator, models, k, linear=linear) if evaluator else [RunOutcomes()] * len(models)
+    )
+    _warn_of_confounders(models, outcomes)
 
-    logs = {name: read_metrics(model.path.parent) for name, model in zip(names, models, strict=True)}
-    with workspace.reserve_output_path(out_path, "compare", ".png") as curves:
-        plot_curves(curves, logs)
-    record_output(curves)
+    members = group_seeds(models, names, outcomes)
+    curves = _draw_curves(out_path, members, against)
+    if evaluator and histogram:
+        members.append(
+            RowMembers(HISTOGRAM_NAME, [], [score_motion_histogram(evaluator, outcomes, k, linear=linear)])
+        )
+    rows = score_rows(members, evaluator.bootstrap if evaluator else None, f"R@{min(k)}")
+    for path in filter(None, table_paths):
+        write_comparison(path, rows)
+        record_output(path)
 
-    columns = zip(names, models, all_scores, diff_settings(models), strict=True)
-    return [_build_row(name, model, scores, settings, curves) for name, model, scores, settings in columns]
-
-
-def _list_run_paths(named_runs: list[StrPath]) -> list[Path]:
-    if named_runs:
-        paths = [absolute_path(run) for run in named_runs]
-    else:
-        paths = list(reversed(workspace.list_newest_first(workspace.CHECKPOINT_FILE)))
-    require(bool(paths), f"{workspace.home()}: no run here. Run `vcl pretrain`, or name the runs.")
-    require(len(paths) <= MAX_RUNS, f"{len(paths):,} runs are over the limit of {MAX_RUNS}. Name fewer.")
-    # A run counts once, even if it is named both by its folder and by its checkpoint.
-    folders = [path.parent if path.name == workspace.CHECKPOINT_FILE else path for path in paths]
-    return list(dict.fromkeys(folders))
-
-
-def _open_models(paths: list[Path], device: str, *, were_named: bool) -> list[VideoModel]:
-    """Opens the runs, and leaves out with a warning those that cannot be opened.
-
-    A run that the user named is left out only if its method's package is missing. Any other fault is an
-    error.
-    """
-    choose_device(device)  # A wrong device must not be reported as a fault of each run.
-    models, errors = [], []
-    for path in paths:
-        try:
-            models.append(open_model(path, device=device))
-        except VclError as error:
-            if were_named and not isinstance(error, MissingPluginError):
-                raise
-            errors.append(error)
-    if not models:
-        raise errors[0]
-    for reason in errors:
-        log.warning("Left out %s", reason)
-    return models
+    row_of_model = {model: row for each, row in zip(members, rows, strict=True) for model in each.models}
+    baseline = rows[-1] if histogram else None
+    columns = zip(names, models, outcomes, diff_settings(models), strict=True)
+    return [
+        _describe_run(name, model, outcome, settings, row_of_model[model], baseline, curves)
+        for name, model, outcome, settings in columns
+    ]
 
 
-def _find_labelled_data(named: StrPath | None, models: list[VideoModel]) -> PreparedData | None:
-    if named is not None:
-        return open_data(named)
-    # An export and a run of `track --learn` record no set.
-    training_sets = [model.training.data for model in models if model.training.data]
-    if not training_sets:
-        log.info("No recall, since %s records no training set. --data can name a set.", models[0].path)
-        return None
-    folder = Path(training_sets[0])
-    if (folder / workspace.DATA_MARKER).exists():
-        data = PreparedData.open(folder)
-        if has_retrieval_labels(data):
-            log.info("Data: %s", folder)
-            return data
-    log.info("No recall, since %s holds no labelled test videos. --data can name a set that does.", folder)
-    return None
+def _draw_curves(named_path: Path | None, rows: list[RowMembers], against: str | None) -> Path:
+    is_timed = any(model.settings.minutes for row in rows for model in row.models)
+    logs = {row.name: [read_metrics(model.path.parent) for model in row.models] for row in rows}
+    with workspace.reserve_output_path(named_path, "compare", ".png") as path:
+        plot_curves(path, logs, against or ("minutes" if is_timed else "steps"))
+    record_output(path)
+    return path
 
 
-def _score_models(models: list[VideoModel], data: PreparedData | None, ks: Sequence[int]) -> list[_Scores]:
-    if data is None:
-        return [(None, None)] * len(models)
-    evaluator = RetrievalEvaluator(data)
-    all_scores = []
-    for model, vectors in zip(models, evaluator.embed_videos(models), strict=True):
-        evaluation = evaluator.build_evaluation(model)
-        all_scores.append(evaluator.compute_recall_with_baseline(evaluation, vectors, ks, model.gpu))
-    return all_scores
-
-
-def _warn_of_confounders(models: list[VideoModel], all_scores: list[_Scores]) -> None:
+def _warn_of_confounders(models: list[VideoModel], outcomes: list[RunOutcomes]) -> None:
     confounders = find_confounders(models)
-    query_counts = {unseen.queries if unseen else 0 for unseen, _ in all_scores}
+    query_counts = {each.unseen.queries if each.unseen else 0 for each in outcomes}
     if len(query_counts) > 1:
         confounders.append("the test videos that they have never seen")
     if confounders:
         log.warning("These runs are not on equal terms. They differ in %s.", ", ".join(confounders))
 
 
-def _build_row(
-    name: str, model: VideoModel, scores: _Scores, settings: dict[str, Any], curves: Path
+def _describe_run(
+    name: str,
+    model: VideoModel,
+    outcomes: RunOutcomes,
+    settings: dict[str, Any],
+    row: ComparedRow,
+    baseline: ComparedRow | None,
+    curves: Path,
 ) -> ComparedRun:
-    unseen, seen = scores
+    unseen = outcomes.unseen
     training = model.training
     latest = read_latest_metrics(model.path.parent, training.step)
     return ComparedRun(
@@ -228,7 +204,9 @@ def _build_row(
         recall=unseen.recall if unseen else None,
         untrained=unseen.untrained if unseen else None,
         queries=unseen.queries if unseen else 0,
-        seen_in_training=seen,
+        seen_in_training=outcomes.seen,
         settings=settings,
+        row=row,
+        baseline=baseline,
         curves=curves,
     )

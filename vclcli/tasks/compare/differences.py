@@ -21,7 +21,7 @@ _CONTROLLED_KEYS = (
 
 def diff_settings(models: Sequence[VideoModel]) -> list[dict[str, Any]]:
     """Returns, for each run, its settings that have another value in some run that also uses them."""
-    all_settings = [_get_effective_settings(model) for model in models]
+    all_settings = [get_effective_settings(model) for model in models]
     differing = _find_differing_keys(all_settings)
     return [
         {key: value for key, value in settings.items() if key in differing and value is not None}
@@ -31,7 +31,7 @@ def diff_settings(models: Sequence[VideoModel]) -> list[dict[str, Any]]:
 
 def find_confounders(models: Sequence[VideoModel]) -> list[str]:
     """Returns the names of the differences that make a comparison of these runs unfair."""
-    differing = _find_differing_keys([_get_effective_settings(model) for model in models])
+    differing = _find_differing_keys([get_effective_settings(model) for model in models])
     confounders = []
     if _have_different_training_videos(models):
         confounders.append("their training videos")
@@ -48,7 +48,7 @@ def _find_differing_keys(all_settings: list[dict[str, Any]]) -> set[str]:
     return {key for key, values in values_by_key.items() if len(values) > 1}
 
 
-def _get_effective_settings(model: VideoModel) -> dict[str, Any]:
+def get_effective_settings(model: VideoModel) -> dict[str, Any]:
     """Returns the recipe keys that affected a run, with a few facts about its data and its start."""
     training = model.training
     ignored = {*MACHINE_KEYS, *model.recipe.unused_keys()}

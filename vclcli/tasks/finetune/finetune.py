@@ -17,6 +17,7 @@ from vclcli.training.recipes.files import RecipeFile, find_recipe, merge_overrid
 
 _DEFAULT_RECIPE = "finetune"
 _DEFAULT_ADAPTATION_RECIPE = "mm-sada"
+_PAPER_PROBE_RECIPE = "linear"
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def finetune(
             newest pretraining run. With several splits, give one for all or one for each.
         out: The run's folder. By default it is made in the workspace. Several splits go into its subfolders
             `split-1`, `split-2` and so on.
-        recipe: A recipe's name or YAML file. The default is `finetune`, or `mm-sada` with a `target`.
+        recipe: A recipe's name or YAML file. The default is `finetune`, or `mm-sada` with a `target`, or
+            `linear` with `linear` and `paper`.
         linear: Whether to fit a linear probe, which freezes the encoder and trains only the head.
         from_scratch: Whether to start from random weights, as the supervised baseline. A `checkpoint` then
             gives only the architecture.
@@ -101,6 +103,8 @@ def finetune(
         require(bool(out), "To resume several splits, give their --out.")
 
     default_recipe = _DEFAULT_ADAPTATION_RECIPE if target else _DEFAULT_RECIPE
+    if linear and paper:
+        default_recipe = _PAPER_PROBE_RECIPE
     job = _Job(
         recipe_file=find_recipe(recipe or default_recipe),
         overrides=merge_overrides(
@@ -197,6 +201,8 @@ def _train_and_score(job: _Job) -> FinetuneResult:
     model = VideoModel(convert_checkpoint(state), choose_device(state.recipe.run.device))
     on_unseen, on_seen = evaluate_classifier(model, test_data, confusion_path)
     scores = asdict(on_unseen or Accuracy())
+    settings = state.recipe.to_dict()
+    scores["probe"] = settings.get("probe") if settings.get("linear") else None
     run_folder.write_scores(folder, scores | {"seen_in_training": asdict(on_seen) if on_seen else None})
     return FinetuneResult(
         run=folder,

@@ -4,12 +4,12 @@ from contextlib import closing
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from vclcli.data.augment.framing import CENTRE_CROP, Crop
 from vclcli.data.store.samples import Samples
 from vclcli.inference.classifier import build_test_crops
 from vclcli.inference.embedder import Embedder
+from vclcli.inference.evaluation.logistic import fit_logistic_regression, measure_features
 from vclcli.inference.model import VideoModel
 from vclcli.inference.sources import convert_checkpoint
 from vclcli.methods.classify import Classify
@@ -23,8 +23,6 @@ from vclcli.training.run_folder import RunWriter
 
 _MAX_FEATURE_ROWS = 300_000
 _MAX_CLIPS_PER_SAMPLE = 3
-_MAX_SOLVER_ITERATIONS = 200
-_VARIANCE_FLOOR = 1e-3  # This is a fraction of the features' mean variance.
 
 
 def fit_linear_probe(state: Checkpoint, data: TrainingSet, l2_penalty: float, budget: TrainingBudget) -> None:
@@ -39,12 +37,11 @@ def fit_linear_probe(state: Checkpoint, data: TrainingSet, l2_penalty: float, bu
     with translate_oom_errors(EVAL_OOM_HINT):
         device = choose_device(state.recipe.run.device)
         writer = RunWriter(state, budget.elapsed_seconds)
-        method = _load_frozen_classifier(state, data, device)
-        state.weights = {key: tensor.cpu() for key, tensor in method.state_dict().items()}
+        method = freeze_classifier(state, data, device)
 
         features, sample_indices = _extract_features(state, data.samples, device)
         _fit_standardization(method.head.standardise, features)
-        state.loss, state.step = _fit_logistic_regression(
+        state.loss, state.step = fit_logistic_regression(
             method.head.linear,
             method.head.standardise(features),
             method.labels[sample_indices],
@@ -60,14 +57,15 @@ def fit_linear_probe(state: Checkpoint, data: TrainingSet, l2_penalty: float, bu
         writer.save()
 
 
-def _load_frozen_classifier(state: Checkpoint, data: TrainingSet, device: torch.device) -> Classify:
+def freeze_classifier(state: Checkpoint, data: TrainingSet, device: torch.device) -> Classify:
+    """Gives the run the weights and statistics that its encoder keeps, and returns it in eval mode."""
     method = state.load_method(len(data.samples), device, data.labels)
     assert isinstance(method, Classify)
-    if (
-        not state.weights
-    ):  # Random weights have no batch-norm statistics to freeze, so those are fitted first.
+    # Random weights have no batch-norm statistics to freeze, so those are fitted first.
+    if not state.weights:
         untrained = Embedder(state.recipe.run, device).build_untrained_encoder(data.samples)
         method.encoder.load_state_dict(untrained.state_dict())
+    state.weights = {key: tensor.cpu() for key, tensor in method.state_dict().items()}
     return method.eval()
 
 
@@ -105,29 +103,8 @@ def _extract_shard(
     return torch.cat(features), torch.cat(sample_indices)
 
 
-def _fit_standardization(norm: nn.BatchNorm1d, features: Tensor) -> None:
-    """Sets the running statistics of the head's batch norm to those of the features."""
-    variance, mean = torch.var_mean(features, dim=0)
-    # The floor keeps a feature that is nearly constant here from being magnified on new videos.
-    variance = variance + _VARIANCE_FLOOR * variance.mean()
-    norm.load_state_dict(norm.state_dict() | {"running_mean": mean, "running_var": variance})
-
-
-def _fit_logistic_regression(
-    linear: nn.Linear, features: Tensor, labels: Tensor, class_weights: Tensor, l2_penalty: float
-) -> tuple[float, int]:
-    """Fits the layer with L-BFGS, and returns the final loss and the number of iterations."""
-    solver = torch.optim.LBFGS(
-        linear.parameters(), max_iter=_MAX_SOLVER_ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
-    )
-
-    def compute_loss() -> Tensor:
-        solver.zero_grad()
-        loss = cross_entropy(linear(features), labels, class_weights)
-        loss = loss + l2_penalty * linear.weight.square().sum()
-        loss.backward()
-        return loss
-
-    solver.step(compute_loss)
-    iterations = solver.state[linear.weight]["n_iter"]
-    return compute_loss().item(), max(1, iterations)
+def _fit_standardization(norm: nn.Module, features: Tensor) -> None:
+    """Sets the running statistics of the head's batch norm, if it has one, to those of the features."""
+    if isinstance(norm, nn.BatchNorm1d):
+        mean, variance = measure_features(features)
+        norm.load_state_dict(norm.state_dict() | {"running_mean": mean, "running_var": variance})

@@ -18,9 +18,10 @@ from vclcli.support.errors import UsageError, require
 from vclcli.support.files import StrPath, absolute_path
 from vclcli.support.reporting import log
 from vclcli.tasks.finetune.labels import add_target_domain, add_unlabelled_videos, build_labelled_set
-from vclcli.tasks.finetune.linear_probe import fit_linear_probe
+from vclcli.tasks.finetune.linear_probe import fit_linear_probe, freeze_classifier
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
+from vclcli.training.device import choose_device
 from vclcli.training.networks import WeightInitializer
 from vclcli.training.plans.base import Initialization
 from vclcli.training.plans.prepared import PreparedSetPlan, TrainingSet
@@ -137,12 +138,14 @@ class FinetunePlan(PreparedSetPlan):
         return labelled
 
     def train(self, state: Checkpoint, data: TrainingSet, budget: TrainingBudget) -> None:
-        """Fits a linear probe if the recipe asks for one, and otherwise runs the training loop."""
+        """Solves a logistic regression if the recipe asks for one, and otherwise runs the training loop."""
         options = state.recipe.options
         if isinstance(options, ClassifyOptions) and options.linear:
-            fit_linear_probe(state, data, options.linear_penalty, budget)
-        else:
-            super().train(state, data, budget)
+            if options.probe == "logistic":
+                fit_linear_probe(state, data, options.linear_penalty, budget)
+                return
+            freeze_classifier(state, data, choose_device(state.recipe.run.device))
+        super().train(state, data, budget)
 
 
 def _warn_of_replaced_keys(file: RecipeFile, keys: list[str], written: Recipe, used: Recipe) -> None:

@@ -40,6 +40,7 @@ class FinetuneResult:
         ablation: With `ablate`, the top-1 accuracy in per cent of the runs `source-only`, `statistics`,
             `adversarial`, `correspondence` and `whole`. It is empty otherwise.
         splits: The result of each split, if several sets were given. It is empty otherwise.
+        probe: How a linear probe was fitted, `logistic` or `sgd`, or None if the whole network was trained.
     """
 
     run: Path
@@ -61,6 +62,7 @@ class FinetuneResult:
     seen_in_training: Accuracy | None = None
     ablation: dict[str, float] = field(default_factory=dict)
     splits: list["FinetuneResult"] = field(default_factory=list)
+    probe: str | None = None
 
 
 def average_splits(splits: list[FinetuneResult]) -> FinetuneResult:

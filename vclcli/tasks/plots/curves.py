@@ -20,21 +20,24 @@ _PANEL_TITLES = {
     "effective_rank": "Effective rank (dimensions in use)",
     "neighbour_score": "kNN accuracy on training videos (%)",
 }
+# Each axis has the logged value that it shows, that value's units in one of its own, and a label.
+X_AXES = {"steps": ("step", 1, "Steps"), "minutes": ("seconds", 60, "Minutes of training")}
 _LINE_STYLES: tuple[Literal["-", "--", ":", "-."], ...] = ("-", "--", ":", "-.")
 _NUM_COLOURS = 10
 _MAX_LEGEND_ROWS = 30
 _MAX_MARKED_POINTS = 3  # A curve of so few points would hardly show without markers.
 
 
-def plot_curves(path: Path, logs: Mapping[str, list[MetricsRow]]) -> None:
-    """Plots each run's metrics against training time, since steps are not comparable between methods.
+def plot_curves(path: Path, logs: Mapping[str, list[list[MetricsRow]]], against: str) -> None:
+    """Plots each run's metrics. The seeds of one setting share a colour and a line style.
 
     Args:
         path: The PNG, SVG or PDF file to write.
-        logs: The rows of each run's metrics log, by the name to show in the legend.
+        logs: The metrics log of each seed, by the name to show in the legend.
+        against: A key of `X_AXES`.
     """
     metrics = list(_PANEL_TITLES)
-    if not any("neighbour_score" in row for rows in logs.values() for row in rows):
+    if not any("neighbour_score" in row for seeds in logs.values() for rows in seeds for row in rows):
         metrics.remove("neighbour_score")  # Only runs on labelled data log it.
 
     colours = [colormaps["tab10"](index) for index in range(_NUM_COLOURS)]
@@ -46,10 +49,11 @@ def plot_curves(path: Path, logs: Mapping[str, list[MetricsRow]]) -> None:
 
     figure = Figure((12, 7), dpi=120, layout="constrained")
     for position, metric in enumerate(metrics, 1):
-        axes = figure.add_subplot(2, 2, position, title=_PANEL_TITLES[metric], xlabel="Minutes of training")
+        axes = figure.add_subplot(2, 2, position, title=_PANEL_TITLES[metric], xlabel=X_AXES[against][2])
         axes.grid(alpha=0.3)
-        for name, rows in logs.items():
-            _plot_curve(axes, rows, metric, handles[name])
+        for name, seeds in logs.items():
+            for rows in seeds:
+                _plot_curve(axes, rows, metric, against, handles[name])
         axes.set_xlim(left=0)
     figure.legend(
         list(handles.values()),
@@ -61,10 +65,11 @@ def plot_curves(path: Path, logs: Mapping[str, list[MetricsRow]]) -> None:
     save_figure(figure, path)
 
 
-def _plot_curve(axes: Axes, rows: list[MetricsRow], metric: str, style: Line2D) -> None:
-    points = [row for row in rows if metric in row and "seconds" in row]
+def _plot_curve(axes: Axes, rows: list[MetricsRow], metric: str, against: str, style: Line2D) -> None:
+    key, unit, _ = X_AXES[against]
+    points = [row for row in rows if metric in row and key in row]
     axes.plot(
-        [row["seconds"] / 60 for row in points],
+        [row[key] / unit for row in points],
         [row[metric] for row in points],
         color=style.get_color(),
         linestyle=style.get_linestyle(),

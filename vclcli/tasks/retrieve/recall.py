@@ -17,6 +17,7 @@ from vclcli.inference.evaluation.recall import (
     RetrievalEvaluator,
     has_retrieval_labels,
 )
+from vclcli.inference.evaluation.video_vectors import whitens_itself
 from vclcli.inference.loading import open_model
 from vclcli.inference.search.catalogue import Hit, build_item
 from vclcli.inference.search.knn import Vectors, check_k_values, join_devices
@@ -49,6 +50,12 @@ class RecallResult:
             listed with commas between.
         seen_in_training: The scores of the test videos that the model was trained on, or that have a copy
             among the training videos. They are no true score. It is None if there are no such videos.
+        interval: For each k, the low and high ends of the 95% interval of `recall`, from resampling the
+            groups of test videos, or None.
+        raw: The recall of the features before any standardisation or whitening, which is what papers score,
+            or None.
+        whitened: The recall with both, or None. A model that does not whiten itself, such as one of
+            `weights`, is whitened with the statistics of the training videos.
     """
 
     recall: dict[int, float] | None
@@ -62,6 +69,9 @@ class RecallResult:
     across: dict[str, CrossModalRecall]
     device: str
     seen_in_training: RecallScores | None = None
+    interval: dict[int, tuple[float, float]] | None = None
+    raw: dict[int, float] | None = None
+    whitened: dict[int, float] | None = None
 
 
 @translate_os_errors
@@ -118,15 +128,17 @@ def retrieve(
         )
 
     evaluator = RetrievalEvaluator(prepared)
-    (vectors,) = evaluator.embed_videos([model])
+    ((_, vectors),) = evaluator.videos.embed([model])
     evaluation = evaluator.build_evaluation(model)
-    unseen, seen = evaluator.compute_recall_with_baseline(evaluation, vectors, k, model.gpu)
+    unseen, seen = evaluator.compute_recall(evaluation, vectors, k, model.gpu)
     if page_path:
         queries = evaluation.unseen if unseen else evaluation.seen
         page = _build_page(prepared, evaluator, vectors.trained, queries, model.gpu)
         page.write(page_path, _summarise_page(unseen, seen, len(page)))
 
-    whitened = "only the baseline" if weights else "features"
+    whitened = "only the baseline" if model.settings.whiten else "nothing"
+    if whitens_itself(model):
+        whitened = "features"
     return RecallResult(
         recall=unseen.recall if unseen else None,
         untrained=unseen.untrained if unseen else None,
@@ -140,6 +152,9 @@ def retrieve(
         across=across,
         device=join_devices([evaluator.device, _list_cross_modal_devices(across)]),
         seen_in_training=seen,
+        interval=unseen.interval if unseen else None,
+        raw=unseen.raw if unseen else None,
+        whitened=unseen.whitened if unseen else None,
     )
 
 

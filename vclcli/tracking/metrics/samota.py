@@ -20,6 +20,7 @@ from vclcli.tracking.metrics.benchmark_rules import (
 )
 
 _NUM_RECALL_LEVELS = 40
+_SITTING_PERSON = "Person"
 _MIN_IOU = 0.25
 _MATCH_BONUS = 1000  # With this, the matching has as many pairs as possible, and only then the best IoUs.
 
@@ -64,7 +65,9 @@ def _build_frames(tracks: BoxTable, truth: GroundTruth, label: str) -> list[_Fra
     mean_logits = np.bincount(track_numbers, scores_to_logits(tracks.scores)) / np.bincount(track_numbers)
     scores = mean_logits[track_numbers]
 
-    selected, regions = select_kitti_truth(truth, label)
+    # AB3DMOT's script looks for sitting people under a name that KITTI's tracking labels do not use, so a
+    # track on one is an error. Published scores were made that way.
+    selected, regions = select_kitti_truth(truth.select(truth.boxes.labels != _SITTING_PERSON), label)
     objects, attributes = selected.boxes, selected.attributes
     truncation, occlusion = attributes.T
     is_ignored = (objects.labels != label) | (truncation > 0) | (occlusion > KITTI_MAX_OCCLUSION)

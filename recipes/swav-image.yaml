@@ -1,0 +1,44 @@
+# SwAV with its ImageNet settings, on single frames. Needs GPUs.
+# Paper: https://arxiv.org/abs/2006.09882
+# vcl pretrain swav-image
+format: 2
+method: swav
+paper: true
+sampler: same
+prototypes: 3000
+frozen_epochs: 1
+queue: 3840
+queue_after: 0.075
+temperature: 0.1
+epsilon: 0.05
+projection: mlp
+projection_layers: 1
+projection_width: 2048
+projection_size: 128
+
+backbone: late_fusion
+image_model: resnet50
+whiten: false
+view: rgb
+frames: 1
+size: 224
+read_size: 256
+
+crop_area: 0.14
+crop_aspect: 1.33
+flip_chance: 0.5
+jitter_chance: 0.8
+brightness: 0.8
+contrast: 0.8
+saturation: 0.8
+hue: 0.2
+grey_chance: 0.2
+blur_chance: 0.5
+
+optimizer: lars
+learning_rate: 0.6
+weight_decay: 0.000001
+warmup: 0
+schedule: cosine
+batch_size: 256
+epochs: 200

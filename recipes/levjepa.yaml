@@ -3,7 +3,7 @@
 # vcl pretrain levjepa
 format: 2
 method: levjepa
-sampler: same
+sampler: anywhere
 drop_ratio: 0.75
 local_clips: 2
 local_scale: 0.75
@@ -11,7 +11,7 @@ local_min_area: 0.4
 local_max_area: 1
 projection_size: 32
 loss: sigreg
-sigreg_weight: 0.05
+sigreg_weight: 0.15
 sigreg_directions: 128
 
 backbone: vit_mini

@@ -3,7 +3,7 @@
 # vcl pretrain videomae
 format: 2
 method: videomae
-mask_ratio: 0.75
+mask_ratio: 0.8
 predictor_width: 64
 predictor_layers: 1
 predictor_heads: 2
@@ -14,11 +14,14 @@ frames: 8
 fps: 8.33
 size: 32
 read_size: 40
+crop_area: 0.6
 crop_aspect: 1.5
-hue: 0
+jitter_chance: 0
+grey_chance: 0
+blur_chance: 0
 
 optimizer: adamw
-learning_rate: 0.002
+learning_rate: 0.004
 weight_decay: 0.05
 batch_size: 64
 steps: 2000

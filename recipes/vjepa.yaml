@@ -3,7 +3,7 @@
 # vcl pretrain vjepa
 format: 2
 method: vjepa
-momentum: 0.99
+momentum: 0.9
 final_momentum: 1
 predictor_width: 64
 predictor_layers: 1

@@ -12,32 +12,31 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-import supervision
 import trackers
 from measure import benchmark_folder, build_parser, check_at_least, check_at_most
+from tracking_peers import (
+    PEERS,
+    MotSequence,
+    Track,
+    score_thresholded_ab3dmot,
+    score_tracker,
+    to_supervision,
+    track_with_preset,
+    tune,
+)
 
 import vclcli
-from vclcli.tracking.box_table import BoxTable, concat_and_sort
-from vclcli.tracking.io.detections import read_detections
-from vclcli.tracking.io.ground_truth import read_ground_truth
-from vclcli.tracking.io.layout import read_seqinfo
-from vclcli.tracking.metrics.scores import evaluate_tracks
 
-BASELINES = {
-    "SORT": trackers.SORTTracker,
-    "ByteTrack": trackers.ByteTrackTracker,
-    "OC-SORT": trackers.OCSORTTracker,
-}
+MOT_DATASETS = ("mot15", "mot17")
+MIN_GAINS = {"online": 2, "offline": 4}
 # These are the keyword arguments of `vclcli.track` for each row of the results.
-MOT_RUNS: dict[str, dict[str, Any]] = {
-    "sort": {"preset": "sort"},
-    "bytetrack": {"preset": "bytetrack"},
-    "mahalanobis": {"preset": "mahalanobis"},
-    "online": {},
-    "offline": {"offline": True},
-}
 KITTI_RUNS: dict[str, dict[str, Any]] = {
     "ab3dmot": {"preset": "ab3dmot"},
+    "ab3dmot with vcl's boxes": {"preset": "ab3dmot", "settings": {"project": True, "follow": 0.25}},
+    "ab3dmot with vcl's narrow boxes": {
+        "preset": "ab3dmot",
+        "settings": {"project": True, "follow": 0.25, "narrow": 0.3},
+    },
     "mahalanobis": {"preset": "mahalanobis"},
     "online": {},
     "offline": {"offline": True},
@@ -49,72 +48,41 @@ SEQUENCE_REPEATS = (2, 20)
 CROWD_FRAMES = 50
 
 
-def read_frame_detections(sequence: Path) -> list[BoxTable]:
-    """Returns the detections of a MOTChallenge sequence, with one table for each frame."""
-    boxes = read_detections(sequence / "det/det.txt", "auto", is_3d=False).boxes
-    return [boxes[boxes.frame_slice(frame)] for frame in range(boxes.num_frames)]
-
-
-def to_supervision(detections: BoxTable) -> supervision.Detections:
-    """Converts one frame's detections to the form that the `trackers` package takes."""
-    return supervision.Detections(xyxy=detections.box2d, confidence=detections.scores)
-
-
-def track_with_baseline(tracker_class: Any, sequence: Path) -> BoxTable:
-    """Returns the tracks that one of `BASELINES` finds in a sequence."""
-    tracker = tracker_class(frame_rate=read_seqinfo(sequence).get("framerate", 30))
-    tables = []
-    for frame, detections in enumerate(read_frame_detections(sequence)):
-        tracked = tracker.update(to_supervision(detections))
-        count = len(tracked)
-        boxes = BoxTable(
-            frames=np.full(count, frame, np.int64),
-            ids=tracked.tracker_id + 1,
-            labels=np.full(count, "", object),
-            scores=np.ones(count),
-            box2d=tracked.xyxy,
-            box3d=np.zeros((count, 0)),
-        )
-        tables.append(boxes[tracked.tracker_id >= 0])  # A detection that is in no track has the id -1.
-    return concat_and_sort(tables)
-
-
 def print_scores(name: str, scores: Any) -> None:
     """Prints one row of tracking scores."""
     figures = f"HOTA {scores.hota:.1f}, MOTA {scores.mota:.1f}, IDF1 {scores.idf1:.1f}"
-    print(f"  {name:36} {figures}, {scores.switches} switches", flush=True)
-
-
-def measure_best_baseline_hota(dataset: Path) -> float:
-    """Scores each of `BASELINES` on all sequences of a data set, and returns the highest HOTA."""
-    sequences = sorted(dataset.iterdir())
-    truths = {sequence: read_ground_truth(sequence / "gt/gt.txt", is_3d=False) for sequence in sequences}
-    hotas = []
-    for name, tracker_class in BASELINES.items():
-        pairs = {}
-        for sequence in sequences:
-            pairs[sequence.name] = (track_with_baseline(tracker_class, sequence), truths[sequence])
-        scores = evaluate_tracks(pairs, labels=set()).by_class["all"]
-        print_scores(name, scores)
-        hotas.append(scores.hota)
-    return max(hotas)
+    print(f"  {name:60} {figures}, {scores.switches} switches", flush=True)
 
 
 def check_mot(data: Path, folder: Path) -> list[bool]:
-    """Checks the gain in HOTA over the best baseline on MOT15 and MOT17. All get the detections alone."""
+    """Checks the gain in HOTA over the best peer on MOT15 and MOT17. All get the detections alone.
+
+    Every tracker's settings are chosen on the first halves of the sequences, and the second halves count.
+    """
+    whole = {
+        name: [MotSequence.read(each) for each in sorted((data / name).iterdir())] for name in MOT_DATASETS
+    }
+    first_halves = [[sequence.split()[0] for sequence in sequences] for sequences in whole.values()]
+    peers: dict[str, tuple[Track, dict[str, Any]]] = {}
+    for name, peer in PEERS.items():
+        settings = tune(peer, first_halves)
+        print(f"{name} is tuned to {settings}", flush=True)
+        peers |= {name: (peer.track, {}), f"{name}, tuned": (peer.track, settings)}
+    own = {mode: (partial(track_with_preset, "vcl", offline=mode == "offline"), {}) for mode in MIN_GAINS}
+
     met = []
-    for dataset in (data / "mot15", data / "mot17"):
-        print(dataset.name)
-        baseline_hota = measure_best_baseline_hota(dataset)
-        gains = {}
-        for name, arguments in MOT_RUNS.items():
-            scores = vclcli.track(dataset, folder, truth=dataset, camera=False, **arguments)
-            print_scores(name, scores)
-            gains[name] = scores.hota - baseline_hota
-        met.append(check_at_least(f"{dataset.name} online, HOTA over the best baseline", gains["online"], 2))
-        met.append(
-            check_at_least(f"{dataset.name} offline, HOTA over the best baseline", gains["offline"], 4)
-        )
+    for dataset, sequences in whole.items():
+        second_halves = [sequence.split()[1] for sequence in sequences]
+        print(dataset)
+        hotas = {}
+        for name, (track, settings) in (peers | own).items():
+            print_scores(f"{name}, whole sequences", score_tracker(track, settings, sequences))
+            scores = score_tracker(track, settings, second_halves)
+            print_scores(f"{name}, second halves", scores)
+            hotas[name] = scores.hota
+        for mode, target in MIN_GAINS.items():
+            gain = hotas[mode] - max(hotas[name] for name in peers)
+            met.append(check_at_least(f"{dataset} {mode}, HOTA over the best peer", gain, target))
     return met
 
 
@@ -123,6 +91,7 @@ def check_kitti(data: Path, folder: Path) -> list[bool]:
     root = data / "kitti"
     results = {}
     for name, arguments in KITTI_RUNS.items():
+        rows: list[vclcli.TrackRow] = []
         results[name] = vclcli.track(
             root / "det_pointrcnn",
             folder,
@@ -130,18 +99,24 @@ def check_kitti(data: Path, folder: Path) -> list[bool]:
             oxts=root / "oxts",
             truth=root / "label_02",
             only=KITTI_VALIDATION,
+            each=rows.append,
             **arguments,
         ).classes
-        for label, scores in results[name].items():
-            print_scores(f"{name} {label}, sAMOTA {scores.samota:.1f}", scores)
-    pedestrian_gain = results["online"]["pedestrian"].hota - results["ab3dmot"]["pedestrian"].hota
+        if arguments.get("preset") == "ab3dmot":
+            results[f"{name}, thresholded"] = score_thresholded_ab3dmot(rows, root / "label_02")
+    for name, classes in results.items():
+        for label, scores in classes.items():
+            print_scores(f"{name}: {label}, sAMOTA {scores.samota:.1f}", scores)
+
     samota_error = abs(results["ab3dmot"]["car"].samota - PUBLISHED_AB3DMOT_SAMOTA)
-    return [
+    met = [
         check_at_least("car HOTA online", results["online"]["car"].hota, 77),
         check_at_least("car HOTA offline", results["offline"]["car"].hota, 79),
-        check_at_least("pedestrian HOTA over ab3dmot", pedestrian_gain, 3),
         check_at_most("distance of ab3dmot's sAMOTA from the published one", samota_error, 1.5),
     ]
+    best_peer = max(classes["pedestrian"].hota for name, classes in results.items() if name not in MIN_GAINS)
+    gain = results["online"]["pedestrian"].hota - best_peer
+    return [*met, check_at_least("pedestrian HOTA over the best peer", gain, 3)]
 
 
 def measure_seconds(work: Callable[[], object]) -> float:
@@ -153,7 +128,7 @@ def measure_seconds(work: Callable[[], object]) -> float:
 
 def check_against_bytetrack(data: Path) -> bool:
     """Checks the frames a second of `vclcli.Tracker` against ByteTrack's, on detections held in memory."""
-    sequences = [read_frame_detections(sequence) for sequence in sorted(data.glob("mot1[57]/*"))]
+    sequences = [MotSequence.read(folder).list_frames() for folder in sorted(data.glob("mot1[57]/*"))]
     converted_sequences = []
     for frames in sequences:
         converted_sequences.append([to_supervision(detections) for detections in frames])
@@ -166,7 +141,7 @@ def check_against_bytetrack(data: Path) -> bool:
 
     def track_with_bytetrack() -> None:
         for frames in converted_sequences:
-            tracker = BASELINES["ByteTrack"]()
+            tracker = trackers.ByteTrackTracker()
             for detections in frames:
                 tracker.update(detections)
 

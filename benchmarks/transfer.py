@@ -19,7 +19,7 @@ from measure import (
     use_workspace,
 )
 from transfer_baselines import compute_unlearned_features, tune_baseline
-from transfer_protocol import Score, TransferSet
+from transfer_protocol import TransferSet
 from ucf10 import add_validation_argument
 
 import vclcli
@@ -43,7 +43,7 @@ ZERO_SHOT_SET = "ucf10"  # On the others, every model's zero-shot score is near 
 MAX_ZERO_SHOT_LOSS = 2
 
 
-def print_row(transfer_set: TransferSet, name: str, vectors: Vectors) -> tuple[Score, Score]:
+def print_row(transfer_set: TransferSet, name: str, vectors: Vectors) -> tuple[vclcli.Score, vclcli.Score]:
     """Prints a row of the table, and returns its recall and its top-1 from five labels a class."""
     recall, few_labels = transfer_set.score_recall(vectors), transfer_set.score_few_labels(vectors)
     print(f"| {transfer_set.name} | {name} | {recall} | {few_labels} |", flush=True)
@@ -64,7 +64,7 @@ def load_frozen(name: str) -> vclcli.VideoModel:
     return vclcli.load(weights=weights, settings={"test_clips": frames, "time_order": 1, "min_change": 0})
 
 
-def score_frozen(transfer_set: TransferSet) -> Score | None:
+def score_frozen(transfer_set: TransferSet) -> vclcli.Score | None:
     """Prints the row of the set's best frozen model, and returns its zero-shot score if that is wanted."""
     model = load_frozen(transfer_set.name)
     terms = transfer_set.embed(model).reshape(len(transfer_set.clips), -1, model.encoder.width)

@@ -14,7 +14,12 @@ VCL_COMMAND = [sys.executable, "-m", "vclcli"]
 # A run of a moment: tests of training want the mechanics, not a good model.
 TINY = {"size": 24, "read_size": 32, "frames": 4, "batch_size": 4, "test_clips": 2, "device": "cpu"}
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
-PRETRAIN_RECIPES = [recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"]
+IMAGE_RECIPES = ("moco-image", "simclr-image", "swav-image")  # They have only their papers' sizes.
+PRETRAIN_RECIPES = [
+    recipe.name
+    for recipe in vclcli.recipes()
+    if recipe.verb == "pretrain" and recipe.name not in IMAGE_RECIPES
+]
 OWN_RECIPES = ("quick", "motion", "moments", "sync", "adapt", "distill")  # They follow no paper.
 COLOUR_SETTINGS = {"view": "rgb", "grey_chance": 0, "jitter_chance": 0, "dropout": 0, "batch_size": 12}
 

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 
 import vclcli
 from tests.kit import videos
+from tests.kit.commands import PRETRAIN_RECIPES
 from tests.kit.trial import NO_AUGMENTATION, MethodHarness, build_tiny_recipe
 from vclcli.core.projections.sinkhorn import sinkhorn
 from vclcli.methods.instance import InstanceOptions
@@ -319,7 +321,7 @@ def clips_of_one_video_repel_and_their_order_counts(trial):
     assert_close(*sides.unbind(1))
 
 
-@defines("speednet", "crossings", **NO_AUGMENTATION)
+@defines("speednet", "crossings", frame_noise=0, **NO_AUGMENTATION)
 def it_classifies_the_second_clip_as_sped_up(trial):
     seen = trial.step(optimize=False)
     with unlike_nt_xent():
@@ -331,6 +333,59 @@ def it_classifies_the_second_clip_as_sped_up(trial):
     assert fast > 1.2 * normal
     logits = trial.method.classifier(trial.method.encoder(seen.batch.flat_clips)).view(4, 2)
     assert seen.loss == pytest.approx(softplus(logits * torch.tensor([1, -1])).mean().item(), abs=1e-5)
+
+
+def step_with_masks(trial, batch=None):
+    """Returns the step's record, and the cells that each call of the online encoder was given."""
+    encoder = trial.method.encoder
+    with patch.object(encoder, "encode", wraps=encoder.encode) as encode:
+        seen = trial.step(batch, optimize=False)
+    masks = [call.kwargs.get("keep") for call in encode.call_args_list]
+    with unlike_nt_xent():
+        assert all(mask is not None for mask in masks)
+    return seen, masks
+
+
+def assert_tubes(mask, cells_per_frame):
+    first, second = mask.chunk(2, dim=1)
+    assert torch.equal(first + cells_per_frame, second)
+
+
+@defines("videomae", size=32, view="rgb", mask_ratio=0.75)
+def hidden_pixels_are_reconstructed_from_a_few_tubes(trial):
+    seen, (visible,) = step_with_masks(trial)
+    assert visible.shape == (4, 2 * 4 * 4 // 4)
+    assert_tubes(visible, 4 * 4)
+    # A prediction of zeros errs by the variance of the standardised cells, which is just under 1.
+    trial.method.decoder.register_forward_hook(lambda _, given, predicted: 0 * predicted)
+    noise = replace(seen.batch, clips=torch.rand_like(seen.batch.clips))
+    assert trial.step(noise, optimize=False).loss == pytest.approx(1 - 1 / (2 * 8 * 8), abs=1e-4)
+
+
+@defines("vjepa", size=32, momentum=0.9, final_momentum=0.9)
+def the_features_of_hidden_blocks_are_predicted_and_an_ema_copy_gives_them(trial):
+    seen, masks = step_with_masks(trial)
+    assert len(masks) == 2
+    for visible in masks:
+        assert visible.shape[1] < 2 * 4 * 4 / 2
+        assert_tubes(visible, 4 * 4)
+    trial.step(seen.batch)
+    online, copy = (next(each.parameters()) for each in (trial.method.encoder, trial.method.teacher))
+    expected = 0.9 * copy + 0.1 * online.detach()
+    before = trial.step(seen.batch, optimize=False).loss
+    assert_close(copy, expected)
+    copy.mul_(-1)
+    assert abs(trial.step(seen.batch, optimize=False).loss - before) > 1e-3
+
+
+@defines("levjepa", size=32, drop_ratio=0.75, local_clips=3, local_scale=0.5, sigreg_weight=0)
+def a_few_tokens_of_each_crop_meet_the_global_clip_without_negatives_or_a_teacher(trial):
+    seen, (local, whole) = step_with_masks(trial)
+    assert (local.shape, whole.shape) == ((4 * 3, 2 * 2 * 2 // 4), (4, 2 * 4 * 4 // 4))
+    errors = [(each.anchors - seen.result.projected).square().mean() for each in seen.pairings]
+    assert seen.loss == pytest.approx(sum(errors).item() / 4, rel=1e-4)
+    assert all(each.candidates.requires_grad for each in seen.pairings)
+    assert {name for name, _ in trial.method.named_children()} == {"encoder", "head", "loss"}
 
 
 @defines("coclr", mined=2, turns=2, mine_after=0.5, drop_own_chance=1)
@@ -361,11 +416,21 @@ def with_other_audio(batch):
 def a_videos_other_segments_are_negatives_and_slices_match_them(trial):
     seen = trial.step()
     with unlike_nt_xent():
-        assert len(seen.pairings) == 3
-    assert_close(seen.batch.seconds[:, 2] - seen.batch.seconds[:, 1], torch.full((4,), 5 / 8.33))
-    for pairing in seen.pairings[1:]:
-        assert pairing.positive[0].nonzero().flatten().tolist() == [1]
-        assert pairing.negative[0].nonzero().flatten().tolist() == [2, 3]
+        assert len(seen.pairings) == 2 + 1 + 2
+    assert_close(seen.batch.seconds[:, 3] - seen.batch.seconds[:, 2], torch.full((4,), 5 / 8.33))
+    local, slices_to_clips, clips_to_slices = seen.pairings[2:]
+    # A local clip has its twin for a positive, and both twins of the other segment for negatives.
+    assert [mask[0].nonzero().flatten().tolist() for mask in (local.positive, local.negative)] == [
+        [1],
+        [2, 3],
+    ]
+    # A slice is compared with local clips alone, and a local clip with slices alone.
+    assert torch.equal(slices_to_clips.anchors, clips_to_slices.candidates)
+    for across in (slices_to_clips, clips_to_slices):
+        assert [mask[0].nonzero().flatten().tolist() for mask in (across.positive, across.negative)] == [
+            [0],
+            [1],
+        ]
     assert trial.method.slice_head[0].weight.grad.any()
 
 
@@ -499,5 +564,4 @@ def test_a_method_has_what_plain_nt_xent_lacks(request, check):
 
 
 def test_no_method_is_without_a_check():
-    names = {recipe.name for recipe in vclcli.recipes() if recipe.verb == "pretrain"}
-    assert {name for name, *_ in CHECKS.values()} == names - {"quick", "motion", "moments"}
+    assert {name for name, *_ in CHECKS.values()} == set(PRETRAIN_RECIPES) - {"quick", "motion", "moments"}

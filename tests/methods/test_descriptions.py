@@ -8,8 +8,8 @@ import vclcli
 from tests.kit.commands import OWN_RECIPES
 from vclcli.methods import METHODS
 
-BUILT_IN_METHODS = [name for name in METHODS if METHODS.is_built_in(name)]
-UNPUBLISHED_RECIPES = {*OWN_RECIPES, "finetune", "spread"}
+BUILT_IN_METHODS = list(METHODS.built_in)
+UNPUBLISHED_RECIPES = {*OWN_RECIPES, "finetune", "linear", "spread"}
 
 
 @pytest.mark.parametrize("name", BUILT_IN_METHODS)

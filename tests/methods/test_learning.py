@@ -3,6 +3,7 @@
 import itertools
 from typing import NamedTuple
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -15,6 +16,7 @@ from tests.kit.sounds import AudioStream, tone
 from tests.kit.trial import CPU, build_tiny_recipe
 from vclcli.data.store.prepared import PreparedData
 from vclcli.training.batches import build_train_loader
+from vclcli.training.metrics import read_metrics
 from vclcli.training.networks import build_method
 
 NUM_VIDEOS = 8
@@ -156,3 +158,22 @@ def assert_it_learned(name, learner, control):
 @pytest.mark.parametrize("name", PRETRAIN_RECIPES)
 def test_a_recipe_lowers_its_loss_on_held_back_batches_without_collapse(stripes, name):
     assert_it_learned(name, *compare_with_control(name, stripes))
+
+
+def test_speednet_cannot_read_the_speed_of_a_still_scene_from_the_stores_keyframes(tmp_path):
+    """The sources are lossless and their noise is new in each frame, so only the store can give a beat."""
+    rng = np.random.default_rng(0)
+    for number in range(8):
+        scene = next(iter(videos.make_blob_frames(number)))
+        noisy = ((scene + rng.normal(0, 3, (48, 64, 1))).clip(0, 255).astype(np.uint8) for _ in range(75))
+        frames = [av.VideoFrame.from_ndarray(each, format="rgb24") for each in noisy]
+        videos.write_frames(tmp_path / f"{number}.mkv", [each.reformat(format="yuv420p") for each in frames])
+    data = vclcli.prepare(tmp_path, tmp_path / "data").data
+
+    def train(**settings):
+        settings = EASY | {"view": "difference", "crop_area": 1, "frames": 8} | settings
+        run = vclcli.pretrain("speednet", data, settings=settings, steps=100).run
+        return np.mean([row["loss"] for row in read_metrics(run) if row["step"] > 70])
+
+    assert train(frame_noise=0) < 0.4
+    assert train() > 0.6  # Guessing costs 0.69.

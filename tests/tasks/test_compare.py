@@ -1,11 +1,16 @@
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pytest
+import torch
 from PIL import Image
 
 import vclcli
 from tests.kit.commands import TINY
+from tests.kit.stored import read_manifest_rows
 
 
 def test_one_table_holds_what_retrieve_gives_and_the_curves_are_drawn(vcl, data, run):
@@ -97,3 +102,60 @@ def test_the_default_set_is_that_of_the_first_run_that_records_one(run):
     of_export, of_run = vclcli.compare([exported, run], k=[1])
     assert of_run.recall is not None
     assert of_export.recall == of_run.recall
+
+
+def test_seeds_share_a_row_with_the_mean_and_the_tables_hold_it(vcl, tints):
+    settings = TINY | {"view": "rgb"}
+    vclcli.experiment(["simclr", "moco"], tints, "all", seeds=[0, 1], settings=settings, steps=2)
+    result = vcl("compare", "all", "--k", 1, "--histogram", "--table", "t.csv", "t.md", "t.tex", "--json")
+    runs = [row for row in result.rows if row["recipe"] == "moco"]
+    row = runs[0]["row"]
+    assert (row["name"], row["seeds"], runs[1]["row"]) == ("moco", [0, 1], row)
+    score = row["scores"]["R@1"]
+    assert score["value"] == pytest.approx(np.mean([run["recall"]["1"] for run in runs]), abs=0.01)
+    assert score["low"] < score["value"] <= score["high"]
+    # The tints are easy for any network, and six videos are too few to tell any two rows apart.
+    assert row["scores"]["linear"]["value"] > 80
+    assert sorted([row["rank"], *row["ties"]]) == [1, 2, 3]
+
+    table = pd.read_csv("t.csv", index_col="run")
+    assert set(table.index) == {"moco", "simclr", runs[0]["baseline"]["name"]}
+    assert table.loc["moco", ["R@1", "R@1 low", "R@1 high"]].tolist() == list(score.values())
+    cell = f"{score['value']:.1f} ({score['low']:.0f}-{score['high']:.0f})"
+    assert f"| moco | 2 | {cell} |" in Path("t.md").read_text()
+    assert f"& moco & 2 & {cell} &" in Path("t.tex").read_text()
+
+
+def test_the_raw_column_is_the_score_of_the_features_before_whitening(vcl, tints):
+    run = vclcli.pretrain("cvrl", tints, settings=TINY | {"view": "rgb"}, steps=2).run
+    (compared,) = vclcli.compare(run, k=[1], linear=False)
+    scores = compared.row.scores
+    alone = vcl("retrieve", "--data", tints, "--checkpoint", run, "--k", 1, "--json").json
+    assert alone["interval"]["1"] == [scores["whitened R@1"].low, scores["whitened R@1"].high]
+
+    model, rows = vclcli.load(run), read_manifest_rows(tints)
+    model.encoder.standardise = torch.nn.Sequential()
+    vectors = np.stack([model.embed(row["path"]) for row in rows])
+    labels, is_test = (
+        np.array([row["label"] for row in rows]),
+        np.array([row["split"] == "test" for row in rows]),
+    )
+    nearest = (vectors[is_test] @ vectors[~is_test].T).argmax(axis=1)
+    hits = labels[~is_test][nearest] == labels[is_test]
+    assert scores["raw R@1"].value == pytest.approx(100 * hits.mean(), abs=0.01)
+
+
+def test_a_name_stays_text_in_every_table(vcl, tmp_path, run):
+    name = r"=1+a|b_{c}&\input *d*"
+    shutil.copytree(run, tmp_path / name, ignore=shutil.ignore_patterns("indexes"))
+    assert vcl("compare", name, "--no-linear", "--table", "t.csv", "t.md", "t.tex").exit_code == 0
+    assert pd.read_csv("t.csv")["run"].tolist() == [f"'{name}"]
+    assert r"| =1+a\|b\_{c}\&\\input \*d\* |" in Path("t.md").read_text()
+    assert r"=1+a|b\_\{c\}\&\textbackslash input *d* &" in Path("t.tex").read_text()
+
+
+@pytest.mark.parametrize("axis", ["steps", "minutes"])
+def test_the_curves_are_drawn_against_steps_or_minutes(vcl, run, axis):
+    assert vcl("compare", run, "--no-recall", "--against", axis, "--out", "curves.svg").exit_code == 0
+    labels = set(re.findall(r"\b(step|minute)s?\b", Path("curves.svg").read_text().lower()))
+    assert labels == {axis[:-1]}

@@ -73,6 +73,16 @@ def test_an_exported_classifier_of_two_streams_gives_the_scores_of_predict(
         assert found == pytest.approx(expected, abs=0.02)
 
 
+def test_a_video_transformer_is_exported_for_any_batch(onnxruntime, data):
+    run = vclcli.pretrain("levjepa", data, settings=TINY, steps=1).run
+    session = onnxruntime.InferenceSession(vclcli.export(run, "shipped").onnx)
+    embedded = vclcli.embed(data, run)
+    clips = vclcli.load(run).clips(embedded.paths[0])
+    (vectors,) = session.run(None, {"frames": clips})
+    assert cosine(vectors, embedded.vectors[0]) > 0.9999
+    np.testing.assert_allclose(session.run(None, {"frames": clips[:1]})[0], vectors[:1], atol=1e-4)
+
+
 def test_a_torch_module_gives_the_vector_of_embed_from_the_frames_of_clips(data, run):
     model, video = vclcli.load(run, device="cpu"), read_manifest_rows(data)[0]["path"]
     clips, vector = torch.from_numpy(model.clips(video)), model.embed(video)

@@ -59,6 +59,17 @@ def test_the_linear_probe_changes_no_weight_and_no_statistic_of_the_encoder(vcl,
     torch.testing.assert_close({key: after[key] for key in before}, before, atol=0, rtol=0)
 
 
+def test_the_papers_linear_probe_is_trained_by_sgd_and_each_result_names_its_kind(vcl, tints):
+    run = vclcli.pretrain("simclr", tints, settings=TINY | {"view": "rgb"}, steps=2).run
+    words = ("finetune", "--data", tints, "--checkpoint", run, "--linear", "--json")
+    fitted = vcl(*words).json
+    trained = vcl(*words, "--paper", "--steps", 30, "--set=batch_size=12", "--set=learning_rate=0.1").json
+    assert [(each["probe"], each["steps"]) for each in (fitted, trained)] == [("logistic", 0), ("sgd", 30)]
+    assert trained["top1"] > 80
+    before, after = load_run_weights(run), load_run_weights(run.parent / trained["run"])
+    assert all(torch.equal(after[key], before[key]) for key in before if key.startswith("encoder."))
+
+
 def test_fine_tuning_starts_from_the_run_and_scratch_only_borrows_its_shape(data, run):
     def stem(**options):
         return load_run_weights(vclcli.finetune(data, run, steps=2, **options).run)[STEM]

@@ -10,6 +10,7 @@ import vclcli
 from tests.kit import processes, stored
 from tests.kit.commands import COLOUR_SETTINGS, PRETRAIN_RECIPES, TINY
 from tests.kit.masked import install_masked_colour
+from tests.kit.plugins import EVERY_PART, install_examples
 
 # Five samples divide unevenly. SGD's momentum is the sum of the gradients, and a checkpoint holds it.
 EXACT = TINY | {"batch_size": 5, "optimizer": "sgd", "learning_rate": 1e-4, "precision": "fp32"}
@@ -50,6 +51,14 @@ def test_every_recipe_resumes_and_every_verb_works_on_two_nodes_as_in_one_proces
 ):
     """One launch serves all the calls, since starting the nodes takes many seconds."""
     masked = {"recipe": install_masked_colour(tmp_path, monkeypatch), "data": data, "settings": EXACT}
+    install_examples(tmp_path / "examples", monkeypatch)
+    (tmp_path / "bare.yaml").write_text("view: rgb")
+    examples = {
+        "arrow": ("arrow", {}),
+        "parts": ("moco", EVERY_PART),
+        "masking": ("bare.yaml", {"method": "masked"}),
+        "remembering": ("bare.yaml", {"method": "remembering"}),
+    }
 
     def calls(where):
         tuned = {
@@ -63,7 +72,23 @@ def test_every_recipe_resumes_and_every_verb_works_on_two_nodes_as_in_one_proces
             "settings": EXACT | {"view": "flow", "norm": "group", "chunk_clips": 3},
         }
         shutil.copytree(run, f"{where}/run", ignore=shutil.ignore_patterns("indexes"))
+        example_calls = [
+            (
+                "pretrain",
+                {
+                    "recipe": recipe,
+                    "data": data,
+                    "settings": EXACT | settings,
+                    "out": f"{where}/{name}",
+                    "steps": 2,
+                },
+            )
+            for name, (recipe, settings) in examples.items()
+        ]
+        experiment = {"recipes": "cvrl", "data": data, "seeds": [0, 1], "settings": EXACT, "steps": 1}
         return [
+            *example_calls,
+            ("experiment", experiment | {"out": where}),
             ("prepare", {"source": library, "out": f"{where}/data"}),
             ("pretrain", flow | {"recipe": "cvrl", "out": f"{where}/flow", "steps": 1}),
             (
@@ -92,7 +117,7 @@ def test_every_recipe_resumes_and_every_verb_works_on_two_nodes_as_in_one_proces
         assert_same_training(f"one/{name}", f"two/{name}")
     assert stored.read_folder_bytes(tmp_path / "two/data") == stored.read_folder_bytes(tmp_path / "one/data")
     assert np.load("two/x.npz")["vectors"] == pytest.approx(np.load("one/x.npz")["vectors"], abs=1e-5)
-    for name in ("flow", "image", "masked", "tuned", "adapted", "spread"):
+    for name in ("flow", "image", "masked", "tuned", "adapted", "spread", "cvrl_seed=1", *examples):
         assert_same_training(f"one/{name}", f"two/{name}")
     assert vclcli.info("two/masked").loss == pytest.approx(vclcli.info("one/masked").loss, rel=1e-3)
     torch.testing.assert_close(

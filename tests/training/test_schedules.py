@@ -43,3 +43,14 @@ def test_the_momentum_rises_along_a_cosine_to_its_final_value(data, final, momen
         expected = momentum * copy
         trial.step(batch, progress=progress, optimize=False)
         assert_close(copy, expected)
+
+
+@pytest.mark.parametrize("name", ["coclr", "vicc"])
+def test_the_schedule_of_co_training_can_start_again_in_each_turn(data, name):
+    start = {"coclr": "mine_after", "vicc": "cross_after"}[name]
+    settings = TINY | {"restart_schedule": True, "turns": 2, start: 0.5, "second_view": "rgb"}
+    settings |= {"schedule": "steps", "milestones": "0.5", "warmup": 0, "learning_rate": 0.02}
+    rates = []
+    with after_each_step(lambda optimizer: rates.append(optimizer.param_groups[0]["lr"])):
+        vclcli.pretrain(name, data, settings=settings, steps=8)
+    assert rates == pytest.approx([0.02, 0.02, 0.002, 0.002, 0.02, 0.002, 0.02, 0.002])

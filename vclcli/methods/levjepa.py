@@ -46,7 +46,7 @@ class LeVJepa(Method):
     Departures: The global clip is flipped and colour-jittered like the others. A local crop is a square of a
     clip that has been cropped like the global one. The head has ReLU in place of GELU. The run delivers the
     encoder's last weights, where the authors score their moving average. SIGReg sees the whole batch, where
-    theirs sees the two halves in turn.
+    theirs sees the two halves in turn. Without `--paper`, each crop comes from its own time in the video.
     """
 
     Options = LeVJepaOptions

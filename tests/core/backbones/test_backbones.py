@@ -15,6 +15,8 @@ HF_CONFIGS = {
     "hf_image": json.dumps(_SIZES | {"model_type": "clip_vision_model", "patch_size": 8}),
     "hf_video": json.dumps(_SIZES | {"model_type": "videomae", "patch_size": 8, "tubelet_size": 1}),
 }
+# These differ from another backbone only in their width or their depth.
+ENLARGED = ("vit_small", "vit_base", "vit_large", "causal_vit_base", "dpc_2d3d_34")
 
 
 @torch.no_grad()
@@ -54,7 +56,7 @@ def test_gradients_on_small_maps_are_those_of_double_precision(kernel, stride, d
         torch.testing.assert_close(ours.double(), right, rtol=0.03, atol=0.01)
 
 
-@pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.parametrize("name", [name for name in BACKBONES if name not in ENLARGED])
 @pytest.mark.parametrize(("frames", "size"), [(1, 16), (5, 33)])
 def test_every_backbone_trains_at_any_size_and_takes_a_mask(name, frames, size):
     torch.manual_seed(0)

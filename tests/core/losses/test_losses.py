@@ -1,5 +1,6 @@
 """Values worked out by hand from each paper's formula, on four unit vectors."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from vclcli.core.losses import LOSSES
 from vclcli.core.losses.base import LossConfig
 from vclcli.core.losses.pairing import Pairing
+from vclcli.core.losses.sigreg import compute_sigreg
 from vclcli.core.losses.similarity import SIMILARITIES
 
 POINTS = {"a": (1.0, 0.0), "p": (0.8, 0.6), "n": (0.6, 0.8), "r": (0.0, 1.0)}
@@ -54,6 +56,7 @@ ORACLES = [
     ("byol", PREDICTED, {}, 0.48),
     ("simsiam", PREDICTED, {}, -0.88),
     ("vicreg", BATCH, {}, 19.4413),
+    ("sigreg", BATCH, {"sigreg_weight": 0}, 0.4),  # Unit vectors are enlarged to a length of sqrt(2).
 ]
 
 
@@ -103,6 +106,26 @@ def test_a_tiled_loss_never_makes_more_than_a_tile(name):
         assert sum(kept) <= 32 * 32
         value.backward()
     assert max(sizes) == 32 * 32
+
+
+@pytest.mark.parametrize("values", [[0.0] * 8, [-1.5, -0.5, 0.1, 0.4, 2.0], [0.5, 0.7, 0.9]])
+def test_sigreg_is_the_epps_pulley_statistic(values):
+    """In one dimension there is one direction, and the statistic has a closed form."""
+    x, n = torch.tensor(values), len(values)
+    pair_term = (-(x[:, None] - x).square() / 2).exp().sum() / n
+    statistic = pair_term - 2**0.5 * (-x.square() / 4).exp().sum() + n / 3**0.5
+    expected = (2 * math.pi) ** 0.5 * statistic.item()
+    assert compute_sigreg(x[:, None], 4).item() == pytest.approx(expected, abs=0.06)
+
+
+def test_sigreg_is_lowest_for_normal_embeddings():
+    torch.manual_seed(0)
+    normal = torch.randn(512, 16)
+    scores = [
+        compute_sigreg(each, 256) for each in (normal, 2 * normal, normal + 1, normal[:, :1].repeat(1, 16))
+    ]
+    assert scores[0] == pytest.approx(1, abs=0.3)
+    assert min(scores[1:]) > 20
 
 
 def test_no_loss_is_without_an_oracle():

@@ -76,6 +76,16 @@ def test_samota_worked_out_by_hand():
     )  # one switch, at full recall
 
 
+def test_samota_counts_a_track_on_a_sitting_person_as_an_error_as_ab3dmots_script_does():
+    _, labels = make_kitti_drive(40)
+    truth = read_ground_truth(write_rows("gt.txt", labels, " "), True)
+    is_walker = truth.boxes.labels == "Pedestrian"
+    truth = truth._replace(boxes=replace(truth.boxes, labels=np.where(is_walker, "Pedestrian", "Person")))
+    tracks = replace(truth.boxes, labels=np.full(80, "Pedestrian", object), scores=np.full(80, 0.9))
+    assert compute_samota([(tracks[is_walker], truth)], "Pedestrian") == 100
+    assert compute_samota([(tracks, truth)], "Pedestrian") == 0  # There are as many errors as true boxes.
+
+
 def test_faulty_calibration_and_oxts_files_are_named(vcl):
     vcl("track", "found", "--oxts", "oxts").assert_fails(2, "--calib")
     vcl("track", "found", "--calib", write_rows("c.txt", [["P2: 1 2 3"]])).assert_fails(1, "c.txt", "P2")

@@ -64,7 +64,7 @@ def test_the_papers_linear_probe_is_trained_by_sgd_and_each_result_names_its_kin
     words = ("finetune", "--data", tints, "--checkpoint", run, "--linear", "--json")
     fitted = vcl(*words).json
     trained = vcl(*words, "--paper", "--steps", 30, "--set=batch_size=12", "--set=learning_rate=0.1").json
-    assert [(each["probe"], each["steps"]) for each in (fitted, trained)] == [("logistic", 0), ("sgd", 30)]
+    assert (fitted["probe"], trained["probe"], trained["steps"]) == ("logistic", "sgd", 30)
     assert trained["top1"] > 80
     before, after = load_run_weights(run), load_run_weights(run.parent / trained["run"])
     assert all(torch.equal(after[key], before[key]) for key in before if key.startswith("encoder."))

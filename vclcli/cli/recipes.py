@@ -13,13 +13,13 @@ def recipes(
     name: Annotated[
         str | None,
         typer.Argument(
-            help="The recipe to print. Without a name, all built-in recipes are listed.",
+            help="The recipe to print. Without a name, all recipes are listed.",
             autocompletion=complete_recipe_name,
         ),
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """List the built-in recipes, or print one to copy and edit.
+    """List the recipes, or print one to copy and edit.
 
     A recipe is a YAML file that chooses a training method and its settings. To make your own, run
     `vcl recipes quick > mine.yaml`, edit the file, and give it to `vcl pretrain`.

@@ -29,7 +29,7 @@ BLOCKS = {
 # Only checked as calls: they need a GPU, a published set or the network, or have tests of their own.
 NOT_RUN = re.compile(
     r"--paper|--devices|--no-python|srun|vcl demo|--install-completion|--version|track street|r3d_18\.pth"
-    r"|MOT17|oxts|UCF-101|ucf101|hmdb51|k400|hf:"
+    r"|MOT17|oxts|UCF-101|ucf101|hmdb51|k400|hf:|--sweep|--table"
 )
 
 
@@ -112,6 +112,7 @@ def assert_is_a_right_call(words):
         return
     given = group.commands[words[0]].make_context(words[0], words[1:]).params
     if words[0] in ("pretrain", "finetune"):
-        file = find_recipe(given["recipe"] or {"pretrain": "quick"}.get(words[0], "finetune"))
+        default = "quick" if words[0] == "pretrain" else "linear" if given["linear"] else "finetune"
         changes = dict(each.split("=") for each in given["settings"] or ())
-        resolve_recipe(file.name, file.values(), file.path, changes | {"paper": given["paper"]})
+        for file in map(find_recipe, given.get("recipes") or [given.get("recipe") or default]):
+            resolve_recipe(file.name, file.values(), file.path, changes | {"paper": given["paper"]})

@@ -17,9 +17,9 @@ from vclcli.methods.options import EmaOptions
 
 
 class BlockMask(NamedTuple):
-    """A mask that is the union of `count` rectangles, each of which covers the fraction `area` of a frame."""
+    """A mask that is a union of rectangles, each of which covers the fraction `area` of a frame."""
 
-    count: int
+    num_blocks: int
     area: float
 
 
@@ -82,7 +82,7 @@ def draw_blocks(mask: BlockMask, grid: Grid, num_clips: int, device: torch.devic
 
     def draw_spans(extents: Tensor, length: int) -> Tensor:
         extents = extents.round().clamp(1, length)
-        starts = (torch.rand(num_clips, mask.count, 1, device=device) * (length - extents + 1)).floor()
+        starts = (torch.rand(num_clips, mask.num_blocks, 1, device=device) * (length - extents + 1)).floor()
         positions = torch.arange(length, device=device)
         return (positions >= starts) & (positions < starts + extents)
 

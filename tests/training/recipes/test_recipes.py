@@ -78,7 +78,7 @@ def test_a_recipe_reads_the_same_however_it_was_saved(tmp_path, data, saved):
         ("steps: !!python/name:os.getcwd ''", 2, "tags are not allowed"),
         pytest.param("steps: " + "[" * 30_000, 2, "nested values are not allowed", id="deep"),
         pytest.param("#" * 70_000, 1, "larger than the limit", id="large"),
-        ("format: 2\nsteps: 1", 1, "newer vcl"),
+        ("format: 3\nsteps: 1", 1, "newer vcl"),
         ("", 2, "it is empty"),
     ],
 )

@@ -43,6 +43,7 @@ def test_so_are_training_keys_for_frozen_weights_and_offline_keys_online(vcl, da
 OTHER_VALUES = {
     **{"similarity": "l2", "temperature": 0.7, "margin": 1.9, "mining": "hard", "class_prior": 0.3},
     **{"hardness": 3, "invariance_weight": 2, "variance_weight": 2, "covariance_weight": 2},
+    **{"sigreg_weight": 2, "sigreg_directions": 3},
 }
 
 
@@ -52,6 +53,7 @@ def test_a_loss_reads_just_the_keys_that_it_names(loss):
     pairing = Pairing.within(vectors, torch.arange(12) // 2)
 
     def value(**changes):
+        torch.manual_seed(0)
         return build_tiny_recipe("cvrl", loss=loss, **changes).options.build_loss()(pairing)
 
     idle = {key for key, other in OTHER_VALUES.items() if value(**{key: other}) == value()}

@@ -1,7 +1,7 @@
 """The ResNets of particular papers, most of which differ from torchvision's in their strides and kernels."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
@@ -13,6 +13,7 @@ from vclcli.core.backbones.staged import StagedBackbone
 
 _Size3d = tuple[int, int, int]  # The order is time, height, width.
 _STEM_WIDTH = 64
+_Network = TypeVar("_Network", bound=nn.Module)
 _EXPANSION = 4
 
 
@@ -124,7 +125,7 @@ def _build_stem(frames: int, stride: int) -> nn.Sequential:
     )
 
 
-def _initialize(network: Any) -> Any:
+def _initialize(network: _Network) -> _Network:
     """Draws the kernels as He et al. (2015) do, and returns the network."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv3d):

@@ -101,7 +101,8 @@ class RetrievalEvaluator:
         """Fits a linear probe to the gallery, and returns whether it gets each query (Q,) right."""
         features, labels = (torch.from_numpy(each).to(device) for each in (vectors, self.labels))
         gallery_size = len(self.gallery_rows)
-        predicted = predict_linearly(features, labels[:gallery_size], ClassifyOptions().linear_penalty)
+        penalty = ClassifyOptions.model_fields["linear_penalty"].default
+        predicted = predict_linearly(features, labels[:gallery_size], penalty)
         return (predicted == labels[gallery_size:]).cpu().numpy()
 
     def keep_only(self, hits: Hits, queries: IntArray) -> FloatArray:

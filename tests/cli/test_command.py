@@ -37,7 +37,7 @@ def test_each_verb_is_also_a_typed_function(vcl, verb):
     ("typed", "offered"),
     [
         ("pre", "prepare pretrain predict"),
-        ("pretrain sim", "simclr simsiam"),
+        ("pretrain sim", "simclr simclr-image simsiam"),
         ("embed --chec", "--checkpoint"),
     ],
 )

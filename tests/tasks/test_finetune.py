@@ -60,7 +60,7 @@ def test_the_linear_probe_changes_no_weight_and_no_statistic_of_the_encoder(vcl,
 
 
 def test_the_papers_linear_probe_is_trained_by_sgd_and_each_result_names_its_kind(vcl, tints):
-    run = vclcli.pretrain("simclr", tints, settings=TINY | {"view": "rgb"}, steps=2).run
+    run = vclcli.pretrain("quick", tints, settings=TINY | {"view": "rgb"}, steps=20).run
     words = ("finetune", "--data", tints, "--checkpoint", run, "--linear", "--json")
     fitted = vcl(*words).json
     trained = vcl(*words, "--paper", "--steps", 30, "--set=batch_size=12", "--set=learning_rate=0.1").json

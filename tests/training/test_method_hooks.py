@@ -2,7 +2,6 @@
 
 import json
 import math
-from importlib.metadata import EntryPoint
 
 import pytest
 import torch
@@ -14,7 +13,7 @@ from tests.kit.masked import install_masked_colour
 from tests.kit.steps import ctrl_c_in_step
 from tests.kit.stored import load_run_weights
 from vclcli.data.loading.samplers.moments import RandomClipSampler
-from vclcli.methods import plugins
+from vclcli.methods import METHODS
 from vclcli.methods.base import Method, ParameterGroup, StepResult
 from vclcli.training.metrics import BUILT_IN_METRICS
 
@@ -45,9 +44,7 @@ class Linear(Method):
 
 @pytest.fixture
 def train(monkeypatch, tmp_path, data):
-    monkeypatch.setattr(
-        plugins, "entry_points", lambda group: [EntryPoint("linear", f"{__name__}:Linear", group)]
-    )
+    monkeypatch.setitem(METHODS.built_in, "linear", Linear)
     (tmp_path / "linear.yaml").write_text("method: linear\n")
 
     def run(steps, out=None, resume=False, **settings):

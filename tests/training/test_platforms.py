@@ -58,7 +58,8 @@ def test_a_step_uses_only_operations_that_mps_has(twenty, name):
     batch = trial.next_batch()
     with Operations() as used:
         trial.step(batch, progress=0.9)
-    assert not used.names & without_a_kernel_for_mps()
+    # torch picks the kernel of attention by the device.
+    assert not {each for each in used.names if "attention_for_cpu" not in each} & without_a_kernel_for_mps()
     assert not any("adaptive" in each for each in used.names)  # it has them only for sizes that divide
 
 

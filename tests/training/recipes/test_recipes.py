@@ -11,7 +11,8 @@ PLAIN = "# Mine\nsize: 24\nlearning_rate: 1e-3\nsteps: 1\n"
 
 
 METHODS = """instdisc pirl cmc moco simclr cvrl byol simsiam vicreg swav pcl local-aggregation dim cpc dpc
-memdpc tcn wang-gupta multitask seco speednet coclr tclr vicc slic"""
+memdpc tcn wang-gupta multitask seco speednet coclr tclr vicc slic videomae vjepa levjepa moco-image
+simclr-image swav-image"""
 OTHERS = [
     "quick",
     "motion",
@@ -20,6 +21,7 @@ OTHERS = [
     "adapt",
     "distill",
     "finetune",
+    "linear",
     "spread",
     "mm-sada",
     "avc",

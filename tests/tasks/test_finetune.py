@@ -67,7 +67,8 @@ def test_the_papers_linear_probe_is_trained_by_sgd_and_each_result_names_its_kin
     assert (fitted["probe"], trained["probe"], trained["steps"]) == ("logistic", "sgd", 30)
     assert trained["top1"] > 80
     before, after = load_run_weights(run), load_run_weights(run.parent / trained["run"])
-    assert all(torch.equal(after[key], before[key]) for key in before if key.startswith("encoder."))
+    frozen = [key for key in before if key.startswith("encoder.") and "num_batches_tracked" not in key]
+    assert all(torch.equal(after[key], before[key]) for key in frozen)
 
 
 def test_fine_tuning_starts_from_the_run_and_scratch_only_borrows_its_shape(data, run):

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 import vclcli
+from tests.kit import videos
 from tests.kit.commands import TINY
 from tests.kit.stored import read_manifest_rows
 
@@ -159,3 +160,11 @@ def test_the_curves_are_drawn_against_steps_or_minutes(vcl, run, axis):
     assert vcl("compare", run, "--no-recall", "--against", axis, "--out", "curves.svg").exit_code == 0
     labels = set(re.findall(r"\b(step|minute)s?\b", Path("curves.svg").read_text().lower()))
     assert labels == {axis[:-1]}
+
+
+def test_pieces_of_one_recording_count_as_one_group(run):
+    for seed, name in enumerate(["train/a/x", "train/b/y", *(f"test/a/match_part{n}" for n in range(6))]):
+        videos.write_video(Path(f"videos/{name}.mp4"), videos.make_blob_frames(100 + seed))
+    (compared,) = vclcli.compare(run, vclcli.prepare("videos").data, k=[2], linear=False)
+    score = compared.row.scores["R@2"]
+    assert (score.value, score.low) == (100, 2.5)  # Six groups that are all right would give 54.

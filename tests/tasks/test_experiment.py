@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -58,6 +59,7 @@ def test_the_same_command_carries_on_after_a_kill(vcl, data):
         (["moco", "mocco"], ["mocco", "moco"]),
         (["moco", "--sweep", "queue=4,8", "--set", "queue=2"], ["queue", "twice"]),
         (["moco", "--sweep", "queue"], ["--sweep"]),
+        (["moco", "--sweep", "queue=4", "8"], ["8", "commas"]),
         (["moco", "--seed", *range(501)], ["501", "500"]),
     ],
     ids=lambda words: str(words[:3]),
@@ -75,6 +77,24 @@ def test_other_runs_in_the_folder_are_never_replaced_or_passed_off(vcl, data):
     vcl(*words, "--steps", 1, "--set", "temperature=0.5").assert_fails(2, "temperature is", "--overwrite")
     vcl(*words, "--steps", 2).assert_fails(2, "steps is 1", "--resume")
     assert [row["steps"] for row in vcl(*words, "--steps", 2, "--resume").rows] == [2, 2]
+
+
+def test_a_later_seed_joins_its_row_and_a_run_that_diverged_is_named(vcl, data):
+    words = ("pretrain", "moco", "--steps", 1, *TINY_FLAGS, "--data", data, "--out", "all")
+    vcl(*words, "--seed", "0,1")
+    vcl(*words, "--seed", 2)
+    vcl(*words, "--seed", 3, "--steps", 30, "--sweep", "learning_rate=1e6").assert_fails(
+        1, "1 of 1 runs failed"
+    )
+    result = vcl("compare", "all", "--no-recall", "--json")
+    assert [row["row"]["seeds"] for row in result.rows] == [[0, 1, 2]] * 3
+    assert "moco_learning_rate=1e6_seed=3" in result.stderr
+
+
+def test_python_takes_arrays_and_refuses_nested_values(data):
+    assert len(vclcli.experiment("moco", data, seeds=np.arange(2), settings=TINY, steps=1)) == 2
+    with pytest.raises(vclcli.UsageError, match="single values"):
+        vclcli.experiment("moco", data, sweep={"milestones": [[0.1], [0.2]]})
 
 
 def test_a_run_that_fails_does_not_stop_the_others(vcl, data):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _TEXT_COLUMNS = ("run", "recipe", "notes", "ties with")
 _LEGEND = {
     "R@k": "% of test videos whose k nearest training videos include their class",
-    "brackets": "the 95% interval, from resampling groups of videos and seeds",
+    "brackets": "the 95% interval, from resampled groups of videos and the seeds' spread",
     "linear": "top-1 of a logistic regression on each video's raw vector",
     "raw": "without standardising and whitening, as papers score it",
     "whitened": "standardised and whitened on the training videos",
@@ -148,7 +148,8 @@ def _describe_best(rows: "list[ComparedRow]", measure: str) -> str:
     tied = [row.name for row in rows if row.rank in best.ties]
     if tied:
         return f"{best.name} leads in {measure}, but cannot be told apart from {format_truncated_list(tied)}."
-    return f"{best.name} beats every other row in {measure}."
+    subject = best.name if all(len(row.seeds) != 1 for row in rows) else f"On these seeds, {best.name}"
+    return f"{subject} beats every other row in {measure}."
 
 
 def _print_table(rows: list[dict[str, str]]) -> list[str]:

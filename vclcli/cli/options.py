@@ -13,7 +13,7 @@ from vclcli.support.errors import UsageError, require
 from vclcli.support.machine import get_rank_info
 
 MAX_STDIN_BYTES = 256 * 2**20
-_NUMBER_FLAGS = ("--seed", "--k", "-k")
+_NUMBER_FLAGS = ("--seed", "--k", "-k")  # Their values may also have commas between them.
 
 
 def complete_recipe_name(incomplete: str) -> list[str]:
@@ -116,7 +116,12 @@ class MultiValueCommand(TyperCommand):
             if is_flag:
                 name = word.partition("=")[0]
                 open_flag = name if name in repeatable else ""
-            elif open_flag in _NUMBER_FLAGS and expanded[-1] != open_flag and not word.isdecimal():
+            elif open_flag in _NUMBER_FLAGS and all(number.isdecimal() for number in word.split(",")):
+                if expanded[-1] == open_flag:
+                    expanded.pop()
+                expanded += [each for number in word.split(",") for each in (open_flag, number)]
+                continue
+            elif open_flag in _NUMBER_FLAGS and expanded[-1] != open_flag:
                 open_flag = ""  # It is a positional argument, as in `--seed 1 moco`.
             elif open_flag and expanded[-1] != open_flag:
                 expanded.append(open_flag)

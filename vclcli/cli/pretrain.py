@@ -1,6 +1,7 @@
 """The command `vcl pretrain`."""
 
 import os
+import re
 import shlex
 from functools import partial
 from pathlib import Path
@@ -10,11 +11,14 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import options, output
+from vclcli.support import workspace
 from vclcli.support.errors import require
 from vclcli.support.reporting import format_duration, pluralize
 
 if TYPE_CHECKING:
     from vclcli.tasks.pretrain.pretrain import PretrainResult
+
+_SWEEP_VALUE = re.compile(r"[\d.e-]+$|.*[=,]")
 
 
 def pretrain(
@@ -85,7 +89,15 @@ def pretrain(
         "resume": resume,
         "overwrite": overwrite,
     }
-    if len(recipes) > 1 or len(seeds) > 1 or sweep:
+    for word in recipes if sweep else ():
+        require(
+            Path(word).exists() or not _SWEEP_VALUE.match(word),
+            f"{word}: it is no recipe. Put commas between the values of a --sweep, and repeat the flag for "
+            "each key.",
+        )
+    # One more run for an experiment's folder joins the others, and does not make that folder a run.
+    joins_experiment = out is not None and any(out.glob(f"*=*/{workspace.CHECKPOINT_FILE}"))
+    if len(recipes) > 1 or len(seeds) > 1 or sweep or joins_experiment:
         results = vclcli.experiment(recipes, seeds=seeds, sweep=_parse_sweep(sweep or []), **shared)
         print_summary = partial(_print_experiment, results, out)
     else:
@@ -122,7 +134,8 @@ def _print_experiment(results: "list[PretrainResult]", out: Path | None) -> None
         for each in results
     ]
     output.print_table(["run", "steps", "time", "final loss"], rows, "<>>>")
-    command = shlex.join(["vcl", "compare", *([os.fspath(out)] if out else [])])
+    folders = [os.fspath(out)] if out else [os.path.relpath(each.run) for each in results]
+    command = shlex.join(["vcl", "compare", *folders])
     output.print_line(
         f"The runs are in {output.format_path(results[0].run.parent)}. `{command}` scores them."
     )

@@ -24,6 +24,7 @@ RUN_FILES = (
     "confusion.png",
     "indexes",
 )
+MAX_EXPERIMENT_RUNS = 500
 _RESERVATIONS_DIR = ".reserved"
 
 

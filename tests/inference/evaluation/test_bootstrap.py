@@ -48,10 +48,17 @@ def test_a_small_gain_on_the_same_videos_counts_though_the_intervals_overlap():
     assert not other.differs_from(base)
 
 
-def test_equally_good_settings_are_seldom_told_apart():
-    rng, bootstrap = np.random.default_rng(0), GroupBootstrap(name_groups(60, 1))
-    alarms = 0
-    for _ in range(200):
-        one, other = (bootstrap.resample((rng.random((3, 60)) < 0.6).astype(float), row) for row in (0, 1))
-        alarms += one.differs_from(other)
-    assert alarms <= 0.05 * 200
+def test_seeds_alone_give_students_interval():
+    outcomes = np.array([[0.4], [0.5], [0.6]]).repeat(1000, axis=1)
+    score = GroupBootstrap(name_groups(1000, 1)).resample(outcomes).score
+    assert score.high - 50 == pytest.approx(4.303 * 10 / 3**0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("luck", [0, 0.1])
+def test_equally_good_settings_are_seldom_told_apart(luck):
+    rng, bootstrap = np.random.default_rng(0), GroupBootstrap(name_groups(200, 1))
+
+    def train_three_seeds():
+        return bootstrap.resample((rng.random((3, 200)) < rng.normal(0.6, luck, (3, 1))).astype(float))
+
+    assert np.mean([train_three_seeds().differs_from(train_three_seeds()) for _ in range(300)]) <= 0.07

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vclcli.data.build.layouts.groups import get_footage_group
+from vclcli.data.build.layouts.groups import group_by_footage
+from vclcli.data.build.layouts.listing import Annotations, SourceVideo
 from vclcli.data.loading.sampling import FloatArray, IntArray
 from vclcli.data.store.prepared import PreparedData
 from vclcli.inference.evaluation.bootstrap import GroupBootstrap
@@ -74,11 +75,7 @@ class RetrievalEvaluator:
         rows = self.gallery_rows + self.query_rows
         self.videos = VideoEmbedder(data, rows, len(self.gallery_rows))
         _, self.labels = np.unique([data.labels[row] for row in rows], return_inverse=True)
-        listed_groups = data.manifest["group"].str.strip().tolist()
-        paths_and_groups = [(data.paths[row], listed_groups[row]) for row in self.query_rows]
-        self.bootstrap = GroupBootstrap(
-            [get_footage_group(Path(path), group) or path for path, group in paths_and_groups]
-        )
+        self.bootstrap = GroupBootstrap(_name_footage(data, rows)[len(self.gallery_rows) :])
 
     def search(self, vectors: Vectors, k: int, gpu: int | None) -> Neighbours:
         """Returns each query's k neighbours among `vectors`. Their ids are positions in the gallery."""
@@ -136,6 +133,21 @@ class RetrievalEvaluator:
             )
 
         return evaluation.score_unseen_and_seen(measure)
+
+
+def _name_footage(data: PreparedData, rows: list[int]) -> list[str]:
+    """Returns a name for each row, which is shared by the videos that a random split would keep together."""
+    groups, contents = (data.manifest[column].str.strip().tolist() for column in ("group", "content"))
+    videos = [
+        SourceVideo(
+            Path(data.paths[row]),
+            Annotations(data.labels[row], group=groups[row]),
+            content_hash=contents[row],
+        )
+        for row in rows
+    ]
+    names = {video.path: str(group[0].path) for group in group_by_footage(videos) for video in group}
+    return [names[video.path] for video in videos]
 
 
 def _get_gallery_and_query_rows(data: PreparedData) -> tuple[list[int], list[int]]:

@@ -1,5 +1,6 @@
 """Joins the runs that differ only in their seed into rows, and finds the rows that cannot be told apart."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from vclcli.tasks.compare.differences import diff_settings, get_effective_settin
 from vclcli.tasks.compare.scoring import RunOutcomes
 
 HISTOGRAM_NAME = "motion histogram"
+_SEED_IN_NAME = re.compile(r"_seed=\d+$")
 _MAX_SETTINGS_IN_NAME = 3
 
 
@@ -66,12 +68,15 @@ def group_seeds(
         row.outcomes.append(outcome)
 
     found = list(rows.values())
-    short_names = [_name_by_recipe(row, found) if len(row.models) > 1 else row.name for row in found]
-    counts = Counter(short_names)
-    return [
-        row._replace(name=name) if counts[name] == 1 else row
-        for row, name in zip(found, short_names, strict=True)
-    ]
+    # A row of several seeds takes the first of these names that is its alone, or else its first run's.
+    by_recipe = [_name_by_recipe(row, found) if len(row.models) > 1 else row.name for row in found]
+    by_folder = [_SEED_IN_NAME.sub("", row.name) if len(row.models) > 1 else row.name for row in found]
+    for number, (short_name, folder_name) in enumerate(zip(by_recipe, by_folder, strict=True)):
+        if short_name and by_recipe.count(short_name) == 1:
+            found[number] = found[number]._replace(name=short_name)
+        elif by_folder.count(folder_name) == 1:
+            found[number] = found[number]._replace(name=folder_name)
+    return found
 
 
 def _identify_setting(model: VideoModel) -> object:
@@ -89,21 +94,21 @@ def _name_by_recipe(row: RowMembers, rows: Sequence[RowMembers]) -> str:
     rivals = [other.models[0] for other in rows if other.models[0].recipe.name == first.recipe.name]
     settings: dict[str, Any] = diff_settings(rivals)[rivals.index(first)]
     words = [f"{key}={value}" for key, value in settings.items() if key != "seed"]
-    return " ".join([first.recipe.name, *words]) if len(words) <= _MAX_SETTINGS_IN_NAME else row.name
+    return " ".join([first.recipe.name, *words]) if len(words) <= _MAX_SETTINGS_IN_NAME else ""
 
 
 def score_rows(
     rows: Sequence[RowMembers], bootstrap: GroupBootstrap | None, measure: str
 ) -> list[ComparedRow]:
     """Returns the rows in the same order, ranked and tested against each other by one measure."""
-    all_scores = [_resample(row, bootstrap, number) for number, row in enumerate(rows)]
+    all_scores = [_resample(row, bootstrap) for row in rows]
     main = {number: scores[measure] for number, scores in enumerate(all_scores) if scores}
     order = sorted(range(len(rows)), key=lambda number: -main[number].score.value if number in main else 1)
     ranks = {number: rank for rank, number in enumerate(order, 1)}
     compared = []
     for number, (row, scores) in enumerate(zip(rows, all_scores, strict=True)):
         others = main.keys() - {number} if scores else set()
-        by_seed = [100 * np.nanmean(each.by_measure[measure]) for each in row.outcomes if scores]
+        by_seed = main[number].by_seed if scores else np.empty(0)
         compared.append(
             ComparedRow(
                 name=row.name,
@@ -118,10 +123,10 @@ def score_rows(
     return compared
 
 
-def _resample(row: RowMembers, bootstrap: GroupBootstrap | None, number: int) -> dict[str, Resampled]:
+def _resample(row: RowMembers, bootstrap: GroupBootstrap | None) -> dict[str, Resampled]:
     if bootstrap is None or not all(each.by_measure for each in row.outcomes):
         return {}
     return {
-        measure: bootstrap.resample(np.stack([each.by_measure[measure] for each in row.outcomes]), number)
+        measure: bootstrap.resample(np.stack([each.by_measure[measure] for each in row.outcomes]))
         for measure in row.outcomes[0].by_measure
     }

@@ -13,8 +13,6 @@ from vclcli.support.files import StrPath, absolute_path
 from vclcli.support.reporting import log
 from vclcli.training.device import choose_device
 
-MAX_RUNS = 500
-
 
 def list_run_paths(named_runs: list[StrPath]) -> list[Path]:
     """Returns the named runs, with an experiment's folder replaced by its runs, or else the workspace's."""
@@ -23,7 +21,8 @@ def list_run_paths(named_runs: list[StrPath]) -> list[Path]:
     else:
         paths = list(reversed(workspace.list_newest_first(workspace.CHECKPOINT_FILE)))
     require(bool(paths), f"{workspace.home()}: no run here. Run `vcl pretrain`, or name the runs.")
-    require(len(paths) <= MAX_RUNS, f"{len(paths):,} runs are over the limit of {MAX_RUNS}. Name fewer.")
+    limit = workspace.MAX_EXPERIMENT_RUNS
+    require(len(paths) <= limit, f"{len(paths):,} runs are over the limit of {limit}. Name fewer.")
     # A run counts once, even if it is named both by its folder and by its checkpoint.
     folders = [path.parent if path.name == workspace.CHECKPOINT_FILE else path for path in paths]
     return list(dict.fromkeys(folders))
@@ -32,7 +31,11 @@ def list_run_paths(named_runs: list[StrPath]) -> list[Path]:
 def _expand_experiment(path: Path) -> list[Path]:
     if (path / workspace.CHECKPOINT_FILE).exists():
         return [path]
-    return sorted(file.parent for file in path.glob(f"*/{workspace.CHECKPOINT_FILE}")) or [path]
+    runs = {file.parent for file in path.glob(f"*/{workspace.CHECKPOINT_FILE}")}
+    begun = {file.parent for name in workspace.RUN_FILES for file in path.glob(f"*/{name}")}
+    for folder in sorted(begun - runs):
+        log.warning("Left out %s: it failed or was stopped before it had saved a checkpoint.", folder)
+    return sorted(runs) or [path]
 
 
 def open_models(paths: list[Path], device: str, *, were_named: bool) -> list[VideoModel]:

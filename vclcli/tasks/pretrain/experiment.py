@@ -3,11 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from vclcli.support import distributed, workspace
@@ -23,7 +24,6 @@ from vclcli.training.recipes.files import DEFAULT_RECIPE, find_recipe, merge_ove
 from vclcli.training.recipes.schema import DURATION_KEYS, MACHINE_KEYS, Recipe, resolve_recipe
 from vclcli.training.runner import RunRequest, start_or_resume
 
-MAX_RUNS = 500
 _UNSAFE_IN_NAMES = re.compile(r"[^\w.=+-]+")
 _MAX_VALUE_LENGTH = 40
 
@@ -94,7 +94,8 @@ def experiment(
     axes = _build_axes(sweep or {}, seeds, common)
     named_recipes: list[StrPath | None] = [*dict.fromkeys(as_path_list(recipes))] or [None]
     num_runs = len(named_recipes) * math.prod(len(values) for values in axes.values())
-    require(num_runs <= MAX_RUNS, f"{num_runs:,} runs are over the limit of {MAX_RUNS}. Try fewer values.")
+    limit = workspace.MAX_EXPERIMENT_RUNS
+    require(num_runs <= limit, f"{num_runs:,} runs are over the limit of {limit}. Try fewer values.")
 
     runs: list[_PlannedRun] = []
     for recipe in named_recipes:
@@ -116,12 +117,16 @@ def _build_axes(
 ) -> dict[str, list[object]]:
     """Returns the different values of each key that varies. `seed` comes last."""
     axes: dict[str, list[object]] = {}
-    for given_key, values in [*sweep.items(), *([("seed", seeds)] if seeds else [])]:
+    seed_axis = [] if isinstance(seeds, Sized) and len(seeds) == 0 else [("seed", seeds)]
+    for given_key, given in [*sweep.items(), *seed_axis]:
         key = normalize_key(given_key)
+        values = given.tolist() if isinstance(given, np.ndarray) else given
         require(key not in common and key not in axes, f"{key} is given twice. Give all its values at once.")
         require(
-            isinstance(values, list | tuple | range) and len(values) > 0,
-            f"The sweep of {key} needs a list of values, such as [0.1, 0.2].",
+            isinstance(values, list | tuple | range)
+            and len(values) > 0
+            and all(isinstance(value, Hashable) for value in values),
+            f"The sweep of {key} needs a list of single values, such as [1, 2].",
         )
         axes[key] = list(dict.fromkeys(values))
     return dict(sorted(axes.items(), key=lambda item: item[0] == "seed"))

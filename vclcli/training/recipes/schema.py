@@ -113,7 +113,7 @@ class Recipe:
         for given_key in overrides:
             key = normalize_key(given_key)
             if key in unused and key not in _UPPER_LIMIT_KEYS:
-                raise UsageError(f"--set {key} would change nothing, since {unused[key]}. Leave it out.")
+                raise UsageError(f"Setting {key} would change nothing, since {unused[key]}. Leave it out.")
 
 
 def resolve_recipe(

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -97,17 +96,18 @@ def pretrain(
         )
     # One more run for an experiment's folder joins the others, and does not make that folder a run.
     joins_experiment = out is not None and any(out.glob(f"*=*/{workspace.CHECKPOINT_FILE}"))
-    if len(recipes) > 1 or len(seeds) > 1 or sweep or joins_experiment:
+    is_experiment = len(recipes) > 1 or len(seeds) > 1 or bool(sweep) or joins_experiment
+    if is_experiment:
         results = vclcli.experiment(recipes, seeds=seeds, sweep=_parse_sweep(sweep or []), **shared)
-        print_summary = partial(_print_experiment, results, out)
     else:
         results = [vclcli.pretrain(next(iter(recipes), None), seed=next(iter(seeds), None), **shared)]
-        print_summary = partial(_print_run, results[0])
     if json:
         for result in results:
             output.print_json(result)
+    elif is_experiment:
+        _print_experiment(results, out)
     else:
-        print_summary()
+        _print_run(results[0])
 
 
 def _parse_sweep(words: list[str]) -> dict[str, list[str]]:

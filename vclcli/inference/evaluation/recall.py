@@ -113,10 +113,10 @@ class RetrievalEvaluator:
     ) -> tuple[RecallScores | None, RecallScores | None]:
         """Returns the recall of the queries that the model has not seen, and of those that it has."""
         assert vectors.untrained is not None
-        trained, untrained, raw, whitened = (
-            self.find_hits(each, ks, gpu)
-            for each in (vectors.trained, vectors.untrained, vectors.raw, vectors.whitened)
+        untrained, raw, whitened = (
+            self.find_hits(each, ks, gpu) for each in (vectors.untrained, vectors.raw, vectors.whitened)
         )
+        trained = raw if vectors.trained is vectors.raw else whitened
 
         def measure(queries: IntArray) -> RecallScores:
             def average(hits: dict[int, Hits]) -> dict[int, float]:

@@ -11,6 +11,10 @@ FootageOption = Annotated[
         help="Use this folder of videos, or this set that `vcl prepare` wrote.", show_default="the newest set"
     ),
 ]
+AtOption = Annotated[
+    str | None,
+    Option(metavar="START-END", help="Use only this stretch of the input, as in --at 1:20-1:26."),
+]
 WhereOption = Annotated[
     list[str] | None,
     Option(

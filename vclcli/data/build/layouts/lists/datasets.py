@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from vclcli.data.build.layouts.listing import ListRow
-from vclcli.data.build.layouts.lists.cells import parse_time
 from vclcli.data.build.layouts.lists.context import ListContext
 from vclcli.data.build.layouts.lists.names import MAX_LIST_BYTES
 from vclcli.data.build.layouts.lists.rows import build_rows, with_range
 from vclcli.support.files import read_text
 from vclcli.support.tables import Table, parse_heading
+from vclcli.support.times import parse_time
 
 ACTIVITYNET = "ActivityNet"
 CHARADES_STA = "Charades-STA"

@@ -11,13 +11,13 @@ from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
 
-from vclcli.data.build.layouts.lists.cells import is_time, parse_time
 from vclcli.data.build.layouts.lists.context import ListContext
 from vclcli.data.build.layouts.lists.elan import TierAnnotation
 from vclcli.data.build.layouts.lists.names import VIDEO_NAME
 from vclcli.media.names import VIDEO_SUFFIXES, get_suffix
 from vclcli.support.errors import VclError
 from vclcli.support.tables.splitting import SPACE, find_separator, is_empty_row, split_line
+from vclcli.support.times import is_time, parse_time
 
 _SAMPLE_LINES = 200
 _MAX_TITLE_LINES = 5

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from vclcli.data.build.layouts.listing import ListRow
-from vclcli.data.build.layouts.lists.cells import is_split, is_time, parse_time
+from vclcli.data.build.layouts.lists.cells import is_split
 from vclcli.data.build.layouts.lists.names import VIDEO_NAME
 from vclcli.data.build.layouts.lists.rows import parse_annotations, require_whole_name
 from vclcli.media.names import VIDEO_SUFFIXES, get_suffix
@@ -14,6 +14,7 @@ from vclcli.support.errors import VclError
 from vclcli.support.reporting import log
 from vclcli.support.tables import Table
 from vclcli.support.tables.splitting import SEPARATORS, SPACE, Row, find_separator, is_empty_row, split_rows
+from vclcli.support.times import is_time, parse_time
 
 _SNIFF_LINES = 50  # The separator is inferred from this many lines.
 _MAX_TITLE_LINES = 5

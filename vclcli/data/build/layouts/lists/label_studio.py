@@ -12,7 +12,7 @@ from itertools import zip_longest
 from typing import Any
 
 from vclcli.data.build.layouts.listing import ListRow
-from vclcli.data.build.layouts.lists.cells import parse_captions, parse_time
+from vclcli.data.build.layouts.lists.cells import parse_captions
 from vclcli.data.build.layouts.lists.context import ListContext
 from vclcli.data.build.layouts.lists.rows import (
     accept_tool_rows,
@@ -24,6 +24,7 @@ from vclcli.data.build.layouts.lists.unplaced import looks_like_captions, looks_
 from vclcli.support.errors import VclError
 from vclcli.support.reporting import log
 from vclcli.support.tables import Column, Table, parse_heading
+from vclcli.support.times import parse_time
 
 _NAME_KEYS = ("choices", "labels", "label", "timelinelabels", "taxonomy", "rating", "number")
 _JSON_START = re.compile(r'\[\s*[\[\]{"0-9]|\{"')

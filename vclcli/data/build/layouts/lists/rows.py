@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from vclcli.data.build.layouts.listing import Annotations, ListRow
-from vclcli.data.build.layouts.lists.cells import parse_captions, parse_label, parse_split, parse_time
+from vclcli.data.build.layouts.lists.cells import parse_captions, parse_label, parse_split
 from vclcli.data.build.layouts.lists.context import ListContext
 from vclcli.media.names import VIDEO_SUFFIXES, get_suffix
 from vclcli.support.errors import VclError
 from vclcli.support.reporting import format_truncated_list, log, pluralize
 from vclcli.support.tables import Table
+from vclcli.support.times import parse_time
 
 _GROUPED_BY_POINTS = re.compile(r"0|[1-9][0-9]{0,2}(\.[0-9]{3})*")
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from statistics import mean
 
-from vclcli.data.build.layouts.lists.cells import is_split, is_time, parse_split, parse_time
+from vclcli.data.build.layouts.lists.cells import is_split, parse_split
 from vclcli.data.build.layouts.lists.context import ListContext
 from vclcli.data.build.layouts.lists.names import TIME_UNITS, VIDEO_NAME
 from vclcli.support.errors import VclError
 from vclcli.support.reporting import log
 from vclcli.support.tables import Column, Table, parse_heading
 from vclcli.support.tables.headings import split_words
+from vclcli.support.times import is_time, parse_time
 
 _SAMPLE_ROWS = 200
 _MIN_ROWS_OF_IDS = 20  # In fewer rows, every row may well have a class of its own.

@@ -1,8 +1,9 @@
 """Decodes a file's audio, and aligns it with the timestamps of the video."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -16,12 +17,16 @@ from vclcli.media.facts import AUDIO_SAMPLE_RATE, UnreadableVideoError
 from vclcli.media.gaps import NO_GAPS, Gaps
 
 PcmArray = NDArray[np.int16]  # Its shape is (samples, channels).
+_TimedBlock = tuple[float | None, PcmArray]
 
 # A timestamp may be off by this much before silence is inserted or samples are dropped.
 _MAX_JITTER_SECONDS = 0.03
 _MIN_LAG_SECONDS = 0.1  # Audio that is less far behind its clock drops samples to catch up.
 # Audio without a video's clock to follow keeps a pause up to this long, and skips a longer one.
 _MAX_LONE_PAUSE_SECONDS = 60.0
+_SEEK_MARGINS_SECONDS = (2.0, 30.0)
+_WARM_UP_SECONDS = 0.5  # A decoder that starts in mid-stream gives wrong samples at first.
+_SILENT_BLOCK_SAMPLES = 16_000
 
 
 def decode_audio(
@@ -41,15 +46,28 @@ def decode_audio(
         max_seconds: The time of the source at which the audio is cut off.
         sample_rate: The samples per second to convert to.
         channels: 1 for mono, or 2 for stereo.
-        gaps: The time to leave out, so that the audio runs on picture time.
+        gaps: The time to leave out, so that the audio runs on picture time. A gap at the start of a single
+            recording is passed by seeking.
     """
-    remaining = gaps.to_picture_time(max_seconds) * sample_rate
-    with open_container(path) as container:
-        for block in _align_blocks(container, _AudioClock(origins), gaps, sample_rate, channels):
+    picture_seconds = gaps.to_picture_time(max_seconds)
+    remaining = picture_seconds * sample_rate
+    skipped = gaps.to_source_time(0.0) if len(origins) == 1 else 0.0
+    with closing(_decode_after(path, origins[0], skipped) if skipped else _decode_all(path)) as frames:
+        blocks = _resample_blocks(frames, sample_rate, channels)
+        for block in _align_blocks(blocks, _AudioClock(origins), gaps, sample_rate, picture_seconds):
             if remaining < 1:
                 return
             yield block[: int(min(remaining, len(block)))]
             remaining -= len(block)
+
+
+def pad_with_silence(blocks: Iterable[PcmArray], num_samples: int, channels: int) -> Iterator[PcmArray]:
+    """Yields blocks that hold at most `num_samples`, and then as much silence as they lack."""
+    for block in blocks:
+        yield block
+        num_samples -= len(block)
+    for first in range(0, num_samples, _SILENT_BLOCK_SAMPLES):
+        yield np.zeros((min(_SILENT_BLOCK_SAMPLES, num_samples - first), channels), np.int16)
 
 
 class _AudioClock:
@@ -86,20 +104,21 @@ class _AudioClock:
 
 
 def _align_blocks(
-    container: InputContainer, clock: _AudioClock, gaps: Gaps, rate: int, channels: int
+    blocks: Iterable[_TimedBlock], clock: _AudioClock, gaps: Gaps, rate: int, picture_seconds: float
 ) -> Iterator[PcmArray]:
     """Yields the audio with silence inserted or samples dropped, so that each block is at its time."""
     num_written = 0
-    for timestamp, whole_block in _resample_blocks(container, rate, channels):
+    for timestamp, whole_block in blocks:
         start = clock.place(timestamp, len(whole_block) / rate)
         block = _remove_gaps(whole_block, start, gaps, rate)
         delay = gaps.to_picture_time(start) - num_written / rate
         if not len(block):
+            if gaps.to_picture_time(start) >= picture_seconds:  # Only a gap is left.
+                return
             continue
         shift = round(delay * rate) if abs(delay) > _MAX_JITTER_SECONDS or not num_written else 0
         num_silent, num_dropped = max(0, shift), max(0, -shift)
-        for first in range(0, num_silent, rate):
-            yield np.zeros((min(rate, num_silent - first), channels), np.int16)
+        yield from pad_with_silence([], num_silent, block.shape[1])
         kept = block[num_dropped:]
         if len(kept):
             yield kept
@@ -115,9 +134,7 @@ def _remove_gaps(block: PcmArray, start: float, gaps: Gaps, rate: int) -> PcmArr
     return np.concatenate([block[:0], *parts])
 
 
-def _resample_blocks(
-    container: InputContainer, rate: int, channels: int
-) -> Iterator[tuple[float | None, PcmArray]]:
+def _resample_blocks(frames: Iterable[av.AudioFrame], rate: int, channels: int) -> Iterator[_TimedBlock]:
     """Yields resampled blocks, each after its timestamp if it has one. The format may change mid-stream."""
     layout = "mono" if channels == 1 else "stereo"
     resampler = av.AudioResampler()
@@ -132,7 +149,7 @@ def _resample_blocks(
             for output in resampler.resample(frame)
         ]
 
-    for frame in _decode_frames(container):
+    for frame in frames:
         frame_format = (frame.format.name, frame.layout.name, frame.sample_rate)
         if frame_format != input_format:
             for block in resample(None):
@@ -150,6 +167,29 @@ def _resample_blocks(
             yield timestamp, np.concatenate(blocks)
     for block in resample(None):
         yield None, block
+
+
+def _decode_all(path: Path) -> Generator[av.AudioFrame]:
+    with open_container(path) as container:
+        yield from _decode_frames(container)
+
+
+def _decode_after(path: Path, origin: float, time: float) -> Generator[av.AudioFrame]:
+    """Yields the frames from some point before a time. A seek may land late, so the landing is checked."""
+    for margin in _SEEK_MARGINS_SECONDS:
+        if time <= margin:
+            break
+        with open_container(path) as container:
+            try:
+                container.seek(round((origin + time - margin) * av.time_base))
+            except (av.FFmpegError, OverflowError):
+                break
+            frames = _decode_frames(container)
+            first = next(frames, None)
+            if first and first.pts is not None and first.time <= origin + time - _WARM_UP_SECONDS:
+                yield from chain([first], frames)
+                return
+    yield from _decode_all(path)
 
 
 def _decode_frames(container: InputContainer) -> Iterator[av.AudioFrame]:

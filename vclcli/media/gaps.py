@@ -70,6 +70,10 @@ class Gaps:
             start = gap_end
         return [*stretches, (start, end)] if start < end else stretches
 
+    def keep_only(self, start: float, end: float, seconds: float) -> "Gaps":
+        """Returns gaps that also hold all time outside a stretch, in a video that lasts `seconds`."""
+        return Gaps(Gaps(self.split(start, end)).split(0.0, seconds))
+
 
 NO_GAPS = Gaps()
 

@@ -1,8 +1,10 @@
 """Learns the times and the keyframes of a video from its packets, without decoding them."""
 
 from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from heapq import heappushpop
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +12,12 @@ import av
 from av.container import InputContainer
 
 from vclcli.media.nal_units import SYNTAXES, list_parameter_sets
+from vclcli.media.timeline import Timeline
 
-# In these codecs, each packet holds one frame. The values are the sizes below which that is in doubt: MPEG-4
-# has stubs that stand for a repeated frame, or for a B-frame that was packed into the packet before.
-_MIN_PACKET_BYTES = {"av1": 1, "h264": 1, "hevc": 1, "mjpeg": 1, "mpeg2video": 1, "mpeg4": 20, "vp9": 1}
+# In these codecs, and in those that have only keyframes, each packet holds one frame. The values are the
+# sizes below which that is in doubt: MPEG-4 has stubs that stand for a repeated frame, or for a B-frame that
+# was packed into the packet before.
+MIN_PACKET_BYTES = {"av1": 1, "h264": 1, "hevc": 1, "mjpeg": 1, "mpeg2video": 1, "mpeg4": 20, "vp9": 1}
 _MAX_REORDERED_FRAMES = 32  # A frame that is shown further from its place in the file has a wrong timestamp.
 _MAX_GOP_BYTES = 128 * 2**20  # The packets of a GOP are in memory all at once.
 _MAX_HELD_BYTES = 16 * 2**20  # A small file's packets are kept, which spares opening it again.
@@ -46,6 +50,22 @@ class PacketTable:
         """Whether the timestamps show any frame before one that is decoded earlier."""
         return any(later < earlier for earlier, later in pairwise(self.stamps))
 
+    def fits_reorder_depth(self, depth: int) -> bool:
+        """Returns whether a decoder that holds back `depth` frames can give them in display order."""
+        held = sorted(self.stamps[:depth])
+        given = [heappushpop(held, stamp) for stamp in self.stamps[depth:]]
+        return all(earlier < later for earlier, later in pairwise([*given, *held[:1]]))
+
+    def find_start(self, position: int) -> int:
+        """Returns the keyframe that a frame needs. In an open GOP, that may be the one before the last."""
+        return self.starts[bisect_right(self.starts, self.stamps[position], key=self.stamps.__getitem__) - 1]
+
+    def fill(self, timeline: Timeline, stream: av.VideoStream) -> None:
+        """Adds the frames to an empty timeline, as decoding the stream would."""
+        time_base = float(stream.time_base or 0)
+        for position in self.shown:
+            timeline.add(self.stamps[position] * time_base, self.durations[position] * time_base)
+
 
 def iter_packets(container: InputContainer, stream: av.VideoStream) -> "Iterator[av.Packet[Any]]":
     """Yields the packets of a stream that are not empty."""
@@ -65,7 +85,8 @@ def read_packet_table(
     Raises:
         IrregularVideoError: If a packet is damaged, or the timestamps are missing or out of order.
     """
-    min_bytes = _MIN_PACKET_BYTES.get(stream.codec_context.codec.canonical_name)
+    codec = stream.codec_context.codec
+    min_bytes = 1 if codec.intra_only else MIN_PACKET_BYTES.get(codec.canonical_name)
     if min_bytes is None or not stream.time_base:
         raise IrregularVideoError
     table = PacketTable(packets=[])

@@ -5,7 +5,6 @@ seeks, since many files seek wrongly.
 """
 
 import threading
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +23,7 @@ from vclcli.media.nal_units import SYNTAXES
 from vclcli.media.names import IMAGE_SUFFIXES, get_suffix
 from vclcli.media.normalize import FrameNormalizer
 from vclcli.media.orientation import UPRIGHT, read_orientation
-from vclcli.media.packet_table import IrregularVideoError, iter_packets, read_packet_table
+from vclcli.media.packet_table import MIN_PACKET_BYTES, IrregularVideoError, iter_packets, read_packet_table
 from vclcli.media.pictures import decode_all_frames
 from vclcli.media.slots import find_centre_frame, find_nearest_in_slot
 from vclcli.media.source import SourceDecoder
@@ -95,12 +94,13 @@ class QuickSampler:
         self._thread_state = threading.local()
         source = self.source = SourceDecoder(path, frame_rate=1)
         stream = self._stream = source.read_header(container)
+        if source.codec not in MIN_PACKET_BYTES:  # A copy of another decoder would lack what it needs.
+            raise IrregularVideoError
         self._pixels = count_pixels(stream)
 
         packets = iter_packets(container, stream)
         first, used_packets = self._decode_first_frame(packets)
         table = self._table = read_packet_table(stream, chain(used_packets, packets), on_progress)
-        self._start_stamps = [table.stamps[position] for position in table.starts]
         # An interlaced frame of H.264 or HEVC may take a packet for each field.
         if first.pts != table.stamps[table.shown[0]] or (first.interlaced_frame and source.codec in SYNTAXES):
             raise IrregularVideoError
@@ -109,9 +109,7 @@ class QuickSampler:
         )
         self._check_order()
 
-        time_base = float(stream.time_base or 0)
-        for position in table.shown:
-            source.timeline.add(table.stamps[position] * time_base, table.durations[position] * time_base)
+        table.fill(source.timeline, stream)
         self.frame_times = source.timeline.compute_all_times()
 
     def choose_frames(self, slots: Sequence[Span]) -> list[int]:
@@ -124,7 +122,7 @@ class QuickSampler:
         for slot in slots:
             number = find_centre_frame(times, slot)
             position = table.shown[number]
-            is_costly = (position - self._find_start(position)) * self._pixels > _MAX_CHEAP_PIXELS
+            is_costly = (position - table.find_start(position)) * self._pixels > _MAX_CHEAP_PIXELS
             nearest = find_nearest_in_slot(keyframe_times, slot) if is_costly else None
             numbers.append(number if nearest is None else keyframes[nearest])
         return numbers
@@ -175,15 +173,11 @@ class QuickSampler:
             for run in self._iter_runs(range(min(_NUM_ORDER_CHECK_FRAMES, len(self._table.shown)))):
                 self._decode(run)
 
-    def _find_start(self, position: int) -> int:
-        """Returns the keyframe that a frame needs. In an open GOP, that may be the one before the last."""
-        return self._table.starts[bisect_right(self._start_stamps, self._table.stamps[position]) - 1]
-
     def _iter_runs(self, numbers: Iterable[int]) -> Iterator[_Run]:
         table = self._table
         packets = enumerate(self._read_packets_again())
         held: dict[int, av.Packet[Any]] = {}  # With an open GOP, two runs share a few packets.
-        for start, group in groupby((table.shown[number] for number in numbers), self._find_start):
+        for start, group in groupby((table.shown[number] for number in numbers), table.find_start):
             positions = list(group)
             last = max(positions)
             held = {position: packet for position, packet in held.items() if position >= start}

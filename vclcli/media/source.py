@@ -2,8 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
@@ -22,6 +24,23 @@ from vclcli.media.streams import (
     select_video_stream,
 )
 from vclcli.media.timeline import Timeline
+
+NO_FRAMES = "none of its frames can be decoded; it is damaged, so copy it again"
+
+
+def holds_images(path: Path) -> bool:
+    """Returns whether a source is a folder of frames or a TIFF stack."""
+    return path.is_dir() or is_stack(path)
+
+
+@contextmanager
+def translate_read_errors() -> Iterator[None]:
+    """Turns a failure of the file system into an `UnreadableVideoError` that need not last."""
+    try:
+        yield
+    except OSError as error:
+        reason = f"{error.strerror}; check the file and its permissions"
+        raise UnreadableVideoError(reason, permanent=False) from error
 
 
 class SourceDecoder:
@@ -69,21 +88,17 @@ class SourceDecoder:
         self._num_lost_images = 0
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
-        try:
-            if self.path.is_dir():
-                yield from self._read_folder()
-            elif is_stack(self.path):
-                yield from self._read_stack()
+        with translate_read_errors():
+            if holds_images(self.path):
+                with self.open_images() as readers:
+                    yield from self._number_images(read() for read in readers)
             else:
                 yield from self._read_video()
-        except OSError as error:
-            reason = f"{error.strerror}; check the file and its permissions"
-            raise UnreadableVideoError(reason, permanent=False) from error
         if self.timeline.num_frames:
             return
         if self.codec == "webp" and self.path.is_file():
             raise UnreadableVideoError("it is an animated or damaged WebP; save it as a GIF or a video")
-        raise UnreadableVideoError("none of its frames can be decoded; it is damaged, so copy it again")
+        raise UnreadableVideoError(NO_FRAMES)
 
     def read_header(self, container: InputContainer) -> av.VideoStream:
         """Sets the attributes that an open video's header decides, and returns the stream to decode."""
@@ -96,6 +111,23 @@ class SourceDecoder:
         self.has_subtitles = bool(container.streams.subtitles)
         self.declared_seconds = read_declared_seconds(container, stream)
         return stream
+
+    @contextmanager
+    def open_images(self) -> Iterator[list[Callable[[], av.VideoFrame | None]]]:
+        """Yields a function for each frame of a folder or a stack, which gives None if that is damaged."""
+        if not self.path.is_dir():
+            from vclcli.media.stacks import open_stack  # It would slow every decoder's start.
+
+            self.codec = "tiff"
+            with open_stack(self.path) as readers:
+                yield readers
+            return
+        names = find_frame_sequence(os.listdir(self.path))
+        if not names:
+            raise UnreadableVideoError("it is a folder without numbered frames; name the videos in it")
+        if is_stack(self.path / names[0]):
+            raise UnreadableVideoError("it is a folder of TIFF stacks, and each is a video; name one of them")
+        yield [partial(self._read_image, self.path / name) for name in names]
 
     def describe(self, frame_times: FrameTimes, gaps: Gaps, display_size: tuple[int, int]) -> VideoMetadata:
         """Describes the finished source, given what its timeline came to, and its width and height."""
@@ -127,6 +159,16 @@ class SourceDecoder:
         is_damaged = self.num_decode_errors > min(self._num_corrupt_packets, num_joins)
         return f"damaged or truncated; {kept}" if is_damaged else ""
 
+    def check_gaps_by_sound(
+        self, gaps: Gaps, audio_path: Path | None, origins: list[float], on_progress: Callable[[], None]
+    ) -> Gaps:
+        """Returns the gaps without those through which the audio, or that of `audio_path`, goes on."""
+        if not gaps.spans or not (audio_path or self.has_audio):
+            return gaps
+        from vclcli.media.audible_pauses import drop_audible_pauses  # It loads NumPy.
+
+        return drop_audible_pauses(gaps, audio_path or self.path, [] if audio_path else origins, on_progress)
+
     def _read_video(self) -> Iterator[av.VideoFrame]:
         with open_container(self.path) as container:
             stream = self.read_header(container)
@@ -135,20 +177,6 @@ class SourceDecoder:
                 timestamp = frame.pts * time_base if frame.pts is not None and time_base else math.nan
                 if self.timeline.add(timestamp, frame.duration * time_base) or self._keep_all_frames:
                     yield frame
-
-    def _read_folder(self) -> Iterator[av.VideoFrame]:
-        names = find_frame_sequence(os.listdir(self.path))
-        if not names:
-            raise UnreadableVideoError("it is a folder without numbered frames; name the videos in it")
-        if is_stack(self.path / names[0]):
-            raise UnreadableVideoError("it is a folder of TIFF stacks, and each is a video; name one of them")
-        yield from self._number_images(self._read_image(self.path / name) for name in names)
-
-    def _read_stack(self) -> Iterator[av.VideoFrame]:
-        from vclcli.media.stacks import read_stack  # It would slow every decoder's start.
-
-        self.codec = "tiff"
-        yield from self._number_images(read_stack(self.path))
 
     def _number_images(self, images: Iterable[av.VideoFrame | None]) -> Iterator[av.VideoFrame]:
         """Puts images on the timeline, with a neighbour in place of each None."""

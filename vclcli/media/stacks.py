@@ -6,6 +6,7 @@ FFmpeg reads only the first page of such a file.
 import logging
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,9 @@ def has_several_frames(path: Path) -> bool:
         return False
 
 
-def read_stack(path: Path) -> Iterator[av.VideoFrame | None]:
-    """Yields the frames of a stack in order, and None for each one that cannot be read.
+@contextmanager
+def open_stack(path: Path) -> Iterator[list[Callable[[], av.VideoFrame | None]]]:
+    """Yields a function for each frame of a stack, which returns that frame, or None if it cannot be read.
 
     Raises:
         UnreadableVideoError: If the file is cut short, or its pages are not the frames of one video.
@@ -55,16 +57,20 @@ def read_stack(path: Path) -> Iterator[av.VideoFrame | None]:
                 raise UnreadableVideoError("it ends before its last page; copy or save it again")
             all_series = _list_series(tiff)
             _check_is_one_video(all_series)
-            for series in all_series:
-                for read_page in _list_page_readers(tiff, series):
-                    yield _read_frame(read_page, series.keyframe) if read_page else None
+            yield [
+                partial(_read_frame, read_page, series.keyframe)
+                for series in all_series
+                for read_page in _list_page_readers(tiff, series)
+            ]
     except (UnreadableVideoError, OSError):
         raise
     except Exception as error:
         raise UnreadableVideoError("its list of pages is damaged; copy or save it again") from error
 
 
-def _read_frame(read_page: Callable[[], NDArray[Any]], page: TiffPage) -> av.VideoFrame | None:
+def _read_frame(read_page: Callable[[], NDArray[Any]] | None, page: TiffPage) -> av.VideoFrame | None:
+    if read_page is None:
+        return None
     try:
         pixels = read_page()
     except (ValueError, RuntimeError):  # The codecs of imagecodecs raise the second kind.

@@ -17,6 +17,7 @@ class Timeline:
 
     Attributes:
         fps: The nominal frames per second, which stand in for missing timestamps.
+        kept_indices: The numbers of the frames that are kept.
     """
 
     def __init__(self, rate: float) -> None:
@@ -26,7 +27,7 @@ class Timeline:
         self._latest = math.nan
         self._last_duration = 0.0
         self._since_kept = MIN_FRAME_INTERVAL
-        self._kept_indices = array("q")
+        self.kept_indices = array("q")
 
     @property
     def num_frames(self) -> int:
@@ -39,7 +40,7 @@ class Timeline:
         keep = self._since_kept >= MIN_FRAME_INTERVAL
         if keep:
             self._since_kept = 0.0
-            self._kept_indices.append(len(self._timestamps))
+            self.kept_indices.append(len(self._timestamps))
         self._timestamps.append(timestamp)
         self._last_duration = duration
         return keep
@@ -73,4 +74,4 @@ class Timeline:
 
     def select_kept(self, all_times: FrameTimes) -> FrameTimes:
         """Returns the times of the kept frames, given those of all."""
-        return all_times._replace(times=array("d", (all_times.times[index] for index in self._kept_indices)))
+        return all_times._replace(times=array("d", (all_times.times[index] for index in self.kept_indices)))

@@ -1,9 +1,10 @@
 """Writes MP4 files, with or without audio."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 from av.container import OutputContainer
@@ -15,6 +16,7 @@ from vclcli.support.files import atomic_write
 
 # Without cpu-independent, x264's AVX-512 code gives other bytes from one run to the next.
 _X264_OPTIONS = {"preset": "veryfast", "crf": "20", "x264-params": "cpu-independent=1"}
+TIME_BASE = Fraction(1, 120_000)  # The usual frame rates, such as 23.976 and 29.97, are whole numbers of it.
 
 
 class AudioTrack(NamedTuple):
@@ -47,6 +49,33 @@ def write_mp4(
         container.mux(stream.encode(None))
         for _ in audio_writer:  # This writes any audio that outlasts the frames.
             pass
+
+
+@contextmanager
+def create_streaming_mp4(path: Path) -> Iterator[OutputContainer]:
+    """Writes an MP4 atomically, with its index at the front, so that a browser can play it as it loads."""
+    options = {"movflags": "+faststart", "movie_timescale": str(TIME_BASE.denominator)}
+    # To move the index, FFmpeg opens the file a second time, so it needs the name.
+    with (
+        atomic_write(path, sync=False) as file,
+        av.open(f"file:{file.name}", "w", format="mp4", container_options=options) as container,
+    ):
+        yield container
+
+
+def mux_in_step(
+    container: OutputContainer, packets: "Iterable[av.Packet[Any]]", audio: AudioTrack | None
+) -> None:
+    """Writes video packets whose timestamps count in `TIME_BASE`, and any audio as AAC."""
+    audio_writer = _add_audio_stream(container, audio) if audio else iter(())
+    audio_seconds = 0.0
+    for packet in packets:
+        seconds = (packet.pts or 0) * TIME_BASE
+        container.mux(packet)
+        while audio_seconds < seconds:
+            audio_seconds = next(audio_writer, float("inf"))
+    for _ in audio_writer:
+        pass
 
 
 def _add_audio_stream(container: OutputContainer, track: AudioTrack) -> Iterator[float]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from vclcli.data.build.writer import check_gaps_by_sound, write_separate_audio
+from vclcli.data.build.writer import write_separate_audio
 from vclcli.data.store.entry_format import (
     SAMPLED_KEYFRAME_INTERVAL,
     EntryHeader,
@@ -59,7 +59,7 @@ def _write(
     gaps = find_gaps(frame_times.times, frame_times.seconds)
     metadata = decoder.describe(frame_times, gaps, normalizer.display_size)
     audio_path = find_sidecar_audio(decoder.path)
-    gaps = check_gaps_by_sound(gaps, decoder, audio_path, frame_times.origins, on_progress)
+    gaps = decoder.check_gaps_by_sound(gaps, audio_path, frame_times.origins, on_progress)
     if audio_path:  # The audio is not kept, but it says how long a still lasts.
         metadata = write_separate_audio(io.BytesIO(), audio_path, metadata, gaps, on_progress)
 

@@ -13,7 +13,6 @@ from vclcli.media.companions import find_sidecar_audio
 from vclcli.media.encoder import KEYFRAME_INTERVAL
 from vclcli.media.facts import AUDIO_SAMPLE_RATE, UnreadableVideoError, VideoMetadata
 from vclcli.media.gaps import Gaps
-from vclcli.media.source import SourceDecoder
 from vclcli.media.transcode import transcode
 
 # Shots, audio and subtitles are imported where they are needed, so that a decoder process starts quickly.
@@ -60,7 +59,7 @@ def write_entry(
     )
     file.write(unwritten)
     shots = [round(timestamps[frame], 3) for frame in detector.find_boundaries()] if detector else []
-    gaps = check_gaps_by_sound(gaps, decoder, audio_path, origins, on_progress)
+    gaps = decoder.check_gaps_by_sound(gaps, audio_path, origins, on_progress)
 
     if audio_path:
         metadata = write_separate_audio(file, audio_path, metadata, gaps, on_progress)
@@ -85,21 +84,6 @@ def write_entry(
         gaps=gaps,
     )
     write_entry_footer(file, offsets, timestamps, header)
-
-
-def check_gaps_by_sound(
-    gaps: Gaps,
-    decoder: SourceDecoder,
-    audio_path: Path | None,
-    origins: list[float],
-    on_progress: Callable[[], None],
-) -> Gaps:
-    """Returns the gaps without those through which the source's audio, or that of `audio_path`, goes on."""
-    if not gaps.spans or not (audio_path or decoder.has_audio):
-        return gaps
-    from vclcli.media.audible_pauses import drop_audible_pauses
-
-    return drop_audible_pauses(gaps, audio_path or decoder.path, [] if audio_path else origins, on_progress)
 
 
 def write_separate_audio(

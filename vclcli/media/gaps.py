@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain, pairwise
 from statistics import median_low
 
+from vclcli.media.facts import UnreadableVideoError
+
 Span = tuple[float, float]  # It holds a start and an end, in seconds.
 
 # A gap lasts longer than this, and longer than _MIN_GAP_INTERVALS of the frame intervals beside it. The
@@ -103,6 +105,29 @@ def find_gaps(times: Sequence[float], seconds: float) -> Gaps:
         if step > _MAX_PAUSE_SECONDS or not _is_among_pauses(bounds, start, end, interval):
             spans.append((round(start + min(interval, _MIN_GAP_SECONDS), 3), round(end, 3)))
     return Gaps(spans)
+
+
+def restrict_gaps(gaps: Gaps, span: Span, seconds: float) -> Gaps:
+    """Returns the gaps of a source that lasts `seconds`, with all time outside a stretch added to them.
+
+    Raises:
+        UnreadableVideoError: If that leaves no time.
+    """
+    start, end = max(0.0, span[0]), min(span[1], seconds)
+    if start >= seconds:
+        raise UnreadableVideoError(
+            f"it lasts {_format_seconds(seconds)}, so it has nothing at {_format_seconds(start)}; name an "
+            "earlier time"
+        )
+    if not gaps.split(start, end):
+        raise UnreadableVideoError(
+            f"it has no pictures from {_format_seconds(start)} to {_format_seconds(end)}; name another time"
+        )
+    return gaps.keep_only(start, end, seconds)
+
+
+def _format_seconds(seconds: float) -> str:
+    return f"{round(seconds, 3):.12g} s"
 
 
 def _is_among_pauses(times: Sequence[float], start: float, end: float, interval: float) -> bool:

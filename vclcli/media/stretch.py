@@ -13,7 +13,7 @@ import av
 from vclcli.media.audio import PcmArray, decode_audio
 from vclcli.media.companions import find_sidecar_audio
 from vclcli.media.facts import AUDIO_SAMPLE_RATE, UnreadableVideoError
-from vclcli.media.gaps import Gaps, Span
+from vclcli.media.gaps import Span, restrict_gaps
 from vclcli.media.normalize import FrameNormalizer
 from vclcli.media.packet_table import IrregularVideoError
 from vclcli.media.source import translate_read_errors
@@ -135,29 +135,6 @@ class Stretch:
         if not num_samples:
             raise UnreadableVideoError(f"no audio can be read from {self.audio_path.name}; replace that file")
         return round(num_samples / AUDIO_SAMPLE_RATE, 3)
-
-
-def restrict_gaps(gaps: Gaps, span: Span, seconds: float) -> Gaps:
-    """Returns the gaps of a source that lasts `seconds`, with all time outside a stretch added to them.
-
-    Raises:
-        UnreadableVideoError: If that leaves no time.
-    """
-    start, end = max(0.0, span[0]), min(span[1], seconds)
-    if start >= seconds:
-        raise UnreadableVideoError(
-            f"it lasts {_format_seconds(seconds)}, so it has nothing at {_format_seconds(start)}; name an "
-            "earlier time"
-        )
-    if not gaps.split(start, end):
-        raise UnreadableVideoError(
-            f"it has no pictures from {_format_seconds(start)} to {_format_seconds(end)}; name another time"
-        )
-    return gaps.keep_only(start, end, seconds)
-
-
-def _format_seconds(seconds: float) -> str:
-    return f"{round(seconds, 3):.12g} s"
 
 
 def _load_index(path: Path, frame_rate: float, on_progress: Callable[[], None]) -> SourceIndex:

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +17,7 @@ from vclcli.media.source import SourceDecoder
 
 if TYPE_CHECKING:
     from vclcli.media.packets import UInt8Array
+    from vclcli.media.stretch import Stretch
 
 # Decoding and encoding take turns after this many pixels. After every frame, each would evict the other from
 # the processor's caches.
@@ -70,12 +72,8 @@ def transcode(
     pictures = iter(reader)
     first = next(pictures)
     size = first.width, first.height
-    # A source that is small already decodes so quickly that encoding is most of the work.
-    encode_pictures = encode_quickly if min(reader.display_size) <= short_side else encode
-    batch_size = max(1, _BATCH_PIXELS // (first.width * first.height))
-    batched = _read_ahead(chain([first], pictures), batch_size, on_frame, on_progress)
-    for packet in encode_pictures(batched, size):
-        write(packet)
+    is_small = min(reader.display_size) <= short_side
+    _encode(chain([first], pictures), size, is_small, write, on_frame, on_progress)
     frame_times = source.timeline.finish()
     timestamps, seconds, origins = frame_times
     gaps = find_gaps(timestamps, seconds)
@@ -87,6 +85,51 @@ def transcode(
         gaps=gaps,
         decoder=source,
     )
+
+
+def transcode_stretch(
+    stretch: "Stretch",
+    short_side: int,
+    write: Callable[[bytes], None],
+    on_frame: "Callable[[UInt8Array], None] | None",
+    on_progress: Callable[[], None],
+) -> TranscodeResult:
+    """Does what `transcode` does for the frames of one stretch. All other time is in the result's gaps."""
+    normalizer = stretch.index.make_normalizer(short_side, on_progress)
+    timestamps = array("d")
+
+    def read() -> Iterator[av.VideoFrame]:
+        for picture in stretch.read_pictures(normalizer, kept_only=True):
+            timestamps.append(picture.time)
+            yield picture.frame
+
+    is_small = min(normalizer.display_size) <= short_side
+    _encode(read(), normalizer.output_size, is_small, write, on_frame, on_progress)
+    index = stretch.index
+    metadata = index.source.describe(index.frame_times, index.gaps, normalizer.display_size)
+    return TranscodeResult(
+        metadata=replace(metadata, seconds=stretch.source_seconds),
+        size=normalizer.output_size,
+        timestamps=timestamps,
+        origins=index.frame_times.origins,
+        gaps=stretch.gaps,
+        decoder=index.source,
+    )
+
+
+def _encode(
+    pictures: Iterator[av.VideoFrame],
+    size: tuple[int, int],
+    is_small: bool,
+    write: Callable[[bytes], None],
+    on_frame: "Callable[[UInt8Array], None] | None",
+    on_progress: Callable[[], None],
+) -> None:
+    # A source that is small already decodes so quickly that encoding is most of the work.
+    encode_pictures = encode_quickly if is_small else encode
+    batch_size = max(1, _BATCH_PIXELS // (size[0] * size[1]))
+    for packet in encode_pictures(_read_ahead(pictures, batch_size, on_frame, on_progress), size):
+        write(packet)
 
 
 def encode_frames(frames: "Iterable[UInt8Array]", width: int, height: int) -> Iterator[bytes]:

@@ -18,6 +18,7 @@ from vclcli.data.store.reader import StoredVideo
 from vclcli.data.store.samples import Sample
 from vclcli.data.store.segments import list_video_spans
 from vclcli.media.companions import is_photo
+from vclcli.media.gaps import Span
 from vclcli.support.errors import VclError, require
 from vclcli.support.reporting import ProgressCallback, format_truncated_list, log
 
@@ -81,6 +82,7 @@ class VideoDecoder:
         *,
         audio_path: Path | None = None,
         lossless_photos: bool = False,
+        within: Span | None = None,
         on_progress: ProgressCallback | None = None,
     ) -> Generator[DecodedVideo]:
         """Yields the videos in the order of `paths`, while the next few are decoded on all cores.
@@ -92,12 +94,15 @@ class VideoDecoder:
             settings: The settings of the store that the entries must match.
             audio_path: A file whose audio replaces that of every video.
             lossless_photos: Whether a still picture gets a sampled entry, whatever the settings are.
+            within: The start and the end of the only stretch to decode, in seconds. Times stay the source's,
+                and all other time is a gap. A video that has ended by the start fails.
             on_progress: The function that `progress_bar` yields.
 
         Raises:
             VclError: Not one video could be decoded.
         """
         found = _Sources(paths)
+        settings = replace(settings, within=within)
         keys, failures = compute_entry_keys(dict.fromkeys(found.sources, settings), root=None)
         photo_settings = replace(settings, sampled_frames=1) if lossless_photos else settings
         jobs = (
@@ -121,9 +126,9 @@ class VideoDecoder:
         with closing(iter_outcomes()) as outcomes:
             yield from found.skip_failures(outcomes)
 
-    def decode_one(self, path: Path, settings: StoreSettings) -> DecodedVideo:
+    def decode_one(self, path: Path, settings: StoreSettings, *, within: Span | None = None) -> DecodedVideo:
         """Decodes a file, or a folder that holds exactly one video."""
-        return _take_only_video(path, self.decode([path], settings))
+        return _take_only_video(path, self.decode([path], settings, within=within))
 
     def close(self) -> None:
         """Ends the processes. They start again if the decoder is used afterwards."""
@@ -137,7 +142,12 @@ class VideoDecoder:
 
 
 def decode_to_store(
-    paths: list[Path], store: Path, settings: StoreSettings, audio_path: Path | None = None
+    paths: list[Path],
+    store: Path,
+    settings: StoreSettings,
+    audio_path: Path | None = None,
+    *,
+    within: Span | None = None,
 ) -> list[DecodedVideo]:
     """Decodes videos into a temporary store, so that memory does not grow with their length.
 
@@ -148,8 +158,10 @@ def decode_to_store(
         store: A folder for the entries, which the caller deletes afterwards.
         settings: How the videos are stored.
         audio_path: A file whose audio replaces that of every video.
+        within: The only stretch to decode, as in `VideoDecoder.decode`.
     """
     found = _Sources(paths)
+    settings = replace(settings, within=within)
     ingested = ingest(dict.fromkeys(found.sources, settings), store, audio_path=audio_path)
     failures = [_Failure(source, cause) for source, cause in ingested.failures.items()]
     videos = [
@@ -160,9 +172,11 @@ def decode_to_store(
     return list(found.skip_failures([*failures, *videos]))
 
 
-def decode_one_to_store(path: Path, store: Path, settings: StoreSettings) -> DecodedVideo:
+def decode_one_to_store(
+    path: Path, store: Path, settings: StoreSettings, *, within: Span | None = None
+) -> DecodedVideo:
     """Decodes a file, or a folder that holds exactly one video, into a temporary store."""
-    return _take_only_video(path, iter(decode_to_store([path], store, settings)))
+    return _take_only_video(path, iter(decode_to_store([path], store, settings, within=within)))
 
 
 def _take_only_video(path: Path, videos: Iterator[DecodedVideo]) -> DecodedVideo:

@@ -17,7 +17,7 @@ from vclcli.data.store.entry_format import (
 from vclcli.data.store.segments import list_video_spans
 from vclcli.media.companions import find_sidecar_audio
 from vclcli.media.encoder import encode_losslessly
-from vclcli.media.gaps import find_gaps
+from vclcli.media.gaps import find_gaps, restrict_gaps
 from vclcli.media.packet_table import IrregularVideoError
 from vclcli.media.plain_sampler import PlainSampler
 from vclcli.media.quick_sampler import QuickSampler, open_quick_sampler
@@ -62,6 +62,8 @@ def _write(
     gaps = decoder.check_gaps_by_sound(gaps, audio_path, frame_times.origins, on_progress)
     if audio_path:  # The audio is not kept, but it says how long a still lasts.
         metadata = write_separate_audio(io.BytesIO(), audio_path, metadata, gaps, on_progress)
+    if settings.within:
+        gaps = restrict_gaps(gaps, settings.within, metadata.seconds)
 
     spans = settings.spans or list_video_spans(metadata.seconds, settings.segment, gaps)
     slots = divide_into_slots(spans or [(0.0, metadata.seconds)], settings.sampled_frames)

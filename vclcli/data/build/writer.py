@@ -13,9 +13,9 @@ from vclcli.media.companions import find_sidecar_audio
 from vclcli.media.encoder import KEYFRAME_INTERVAL
 from vclcli.media.facts import AUDIO_SAMPLE_RATE, UnreadableVideoError, VideoMetadata
 from vclcli.media.gaps import Gaps
-from vclcli.media.transcode import transcode
+from vclcli.media.transcode import transcode, transcode_stretch
 
-# Shots, audio and subtitles are imported where they are needed, so that a decoder process starts quickly.
+# Shots, stretches, audio and subtitles are imported where they are needed, so that a decoder starts quickly.
 
 _WRITE_BYTES = 2**18  # A file's own buffer holds only a few packets.
 
@@ -28,7 +28,7 @@ def write_entry(
     audio_path: Path | None = None,
     threads: int = 1,
 ) -> None:
-    """Decodes a source from front to back, and writes its entry.
+    """Decodes a source from front to back, or the stretch that the settings name, and writes its entry.
 
     Args:
         source: A video file, a picture or a folder of frames.
@@ -54,19 +54,32 @@ def write_entry(
             file.write(unwritten)
             unwritten.clear()
 
-    metadata, (width, height), timestamps, origins, gaps, decoder = transcode(
-        source, settings.size, settings.frame_rate, write_packet, detector, on_progress, threads
-    )
+    if settings.within:
+        from vclcli.media.stretch import Stretch
+
+        stretch = Stretch(source, settings.within, settings.frame_rate, on_progress, audio_path)
+        result = transcode_stretch(stretch, settings.size, write_packet, detector, on_progress)
+    else:
+        result = transcode(
+            source, settings.size, settings.frame_rate, write_packet, detector, on_progress, threads
+        )
+    metadata, (width, height), timestamps, origins, gaps, decoder = result
     file.write(unwritten)
     shots = [round(timestamps[frame], 3) for frame in detector.find_boundaries()] if detector else []
-    gaps = decoder.check_gaps_by_sound(gaps, audio_path, origins, on_progress)
 
-    if audio_path:
-        metadata = write_separate_audio(file, audio_path, metadata, gaps, on_progress)
-    elif decoder.has_audio:
-        seconds = _write_audio(file, source, origins, metadata.seconds, gaps, on_progress)
-        if not seconds and not metadata.warning:
-            metadata = replace(metadata, warning="its audio cannot be read; kept without it")
+    if settings.within:
+        # Audio that has ended before the stretch, or that starts after it, is no fault.
+        if stretch.has_audio:
+            audio_origins = [] if audio_path else origins
+            _write_audio(file, audio_path or source, audio_origins, stretch.end, gaps, on_progress)
+    else:
+        gaps = decoder.check_gaps_by_sound(gaps, audio_path, origins, on_progress)
+        if audio_path:
+            metadata = write_separate_audio(file, audio_path, metadata, gaps, on_progress)
+        elif decoder.has_audio:
+            seconds = _write_audio(file, source, origins, metadata.seconds, gaps, on_progress)
+            if not seconds and not metadata.warning:
+                metadata = replace(metadata, warning="its audio cannot be read; kept without it")
     num_audio_samples = (file.tell() - offsets[-1]) // AUDIO_SAMPLE_BYTES
     text_bytes = _write_subtitles(file, source, origins) if decoder.has_subtitles else 0
 

@@ -47,6 +47,8 @@ class StoreSettings:
             sampled: it holds only this many pictures of each sample, without loss.
         segment: How a sampled entry is cut into samples, as in `compute_cut_times`. Others ignore it.
         spans: The samples of a sampled entry, in place of those that `segment` gives. None overlaps another.
+        within: The only stretch of the source that is decoded, or None for all of it. The entry keeps the
+            source's times, and all other time is a gap. No prepared set has such entries.
     """
 
     size: int = 128
@@ -55,6 +57,7 @@ class StoreSettings:
     sampled_frames: int = 0
     segment: float | None = None
     spans: tuple[Span, ...] = ()
+    within: Span | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Returns the settings under the keys that files store them by."""
@@ -64,6 +67,8 @@ class StoreSettings:
             stored |= {"sampled_frames": self.sampled_frames, "segment": segment}
         if self.spans:
             stored["spans"] = self.spans
+        if self.within:
+            stored["within"] = self.within
         return stored
 
     @classmethod
@@ -76,6 +81,7 @@ class StoreSettings:
             sampled_frames=stored.get("sampled_frames", 0),
             segment=stored.get("segment"),
             spans=tuple((start, end) for start, end in stored.get("spans", ())),
+            within=(within[0], within[1]) if (within := stored.get("within")) else None,
         )
 
 
@@ -211,6 +217,8 @@ def _hash_settings(
     values: list[object] = [relative_path, settings.size, settings.shots, frame_rate, *revision]
     if settings.sampled_frames:
         values += [settings.sampled_frames, settings.to_json()["segment"], *settings.spans]
+    if settings.within:
+        values.append({"within": settings.within})
     return _hash_json(values)[:_SETTINGS_KEY_DIGITS]
 
 

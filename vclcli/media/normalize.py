@@ -108,11 +108,11 @@ class FrameNormalizer:
         steps = self._get_level_steps(frame) if may_hold_raw_levels(frame) else []
         if space.is_ordinary and space.matrix is Matrix.BT709 and is_yuv(frame):
             return [
-                _FilterChain([*self._list_filters(frame, "bt709", "yuv420p"), _BT709_TO_BT601], space.matrix)
+                FilterChain([*self._list_filters(frame, "bt709", "yuv420p"), _BT709_TO_BT601], space.matrix)
             ]
         if space.is_ordinary:
             if not self._is_in_stored_form(frame):
-                steps = [*steps, _FilterChain(self._list_filters(frame, "bt601", "yuv420p"), space.matrix)]
+                steps = [*steps, FilterChain(self._list_filters(frame, "bt601", "yuv420p"), space.matrix)]
             return steps
 
         from vclcli.media.colour import convert_to_sdr
@@ -126,9 +126,9 @@ class FrameNormalizer:
         ]
         return [
             *steps,
-            _FilterChain(self._list_filters(frame, "bt2020", "yuv444p16le"), matrix),
+            FilterChain(self._list_filters(frame, "bt2020", "yuv444p16le"), matrix),
             partial(convert_to_sdr, space=space),
-            _FilterChain(to_stored, matrix),
+            FilterChain(to_stored, matrix),
         ]
 
     def _is_in_stored_form(self, frame: av.VideoFrame) -> bool:
@@ -184,7 +184,7 @@ def _list_orientation_filters(orientation: Orientation) -> list[_Filter]:
     return [each for each, is_needed in zip(filters, orientation, strict=True) if is_needed]
 
 
-class _FilterChain:
+class FilterChain:
     """Runs frames of one kind through FFmpeg filters, which take YUV frames to have `matrix`."""
 
     def __init__(self, filters: list[_Filter], matrix: Matrix) -> None:

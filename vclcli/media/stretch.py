@@ -83,6 +83,12 @@ class Stretch:
         return self.gaps.to_picture_time(self.end)
 
     @property
+    def frame_numbers(self) -> range:
+        """The numbers of the frames that are on display, from 0."""
+        numbers = range(len(self.index.frame_times.times))
+        return numbers[self._find_shown(numbers)]
+
+    @property
     def has_audio(self) -> bool:
         """Whether the source has an audio track, which may be silent in the stretch."""
         return bool(self.audio_path) or self.index.source.has_audio

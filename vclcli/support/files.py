@@ -30,9 +30,13 @@ def as_path_list(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath]:
 
 def read_text(path: Path, max_bytes: int) -> str:
     """Reads a file of at most `max_bytes` that a person saved in UTF-8, UTF-16 (BOM) or Windows-1252."""
+    return decode_text(_read_bytes(path, max_bytes))
+
+
+def decode_text(raw: bytes) -> str:
+    """Decodes the bytes of such a text."""
     from bs4 import UnicodeDammit
 
-    raw = _read_bytes(path, max_bytes)
     if raw in _EMPTY_TEXTS:  # The library would report that it found no encoding.
         return ""
     return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""

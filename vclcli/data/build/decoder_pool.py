@@ -7,10 +7,10 @@ import weakref
 from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from vclcli.data.build.decoder_process import DecodeResult, DecoderProcess
-from vclcli.data.build.decoder_protocol import DecodeJob
+from vclcli.data.build.decoder_protocol import Job, JobT
 from vclcli.support.errors import require
 from vclcli.support.machine import available_cpu_count
 
@@ -37,7 +37,7 @@ class DecoderPool:
         self._workers_by_pid: dict[int, _Workers] = {}
         weakref.finalize(self, _stop_own_workers, self._workers_by_pid)
 
-    def run(self, jobs: Iterable[DecodeJob], *, in_order: bool) -> Generator[DecodeResult]:
+    def run(self, jobs: Iterable[JobT], *, in_order: bool) -> Generator[DecodeResult[JobT]]:
         """Yields the result of each job. Closing the generator abandons the jobs that are left.
 
         Only a few jobs run ahead of the caller, so memory does not grow with the number of jobs.
@@ -49,7 +49,7 @@ class DecoderPool:
         workers = self._get_workers()
         remaining = iter(jobs)
         abandoned = threading.Event()
-        pending: list[Future[DecodeResult]] = []
+        pending: list[Future[DecodeResult[JobT]]] = []
         try:
             while True:
                 room = self._num_workers * _JOBS_AHEAD_PER_WORKER - len(pending)
@@ -84,9 +84,9 @@ class DecoderPool:
 
 
 class _Task(NamedTuple):
-    job: DecodeJob
+    job: Job
     abandoned: threading.Event
-    future: Future[DecodeResult]
+    future: Future[DecodeResult[Any]]
 
 
 class _Workers:
@@ -105,7 +105,7 @@ class _Workers:
         self._busy: set[DecoderProcess] = set()
         self._stopped = False
 
-    def submit(self, job: DecodeJob, abandoned: threading.Event) -> Future[DecodeResult]:
+    def submit(self, job: JobT, abandoned: threading.Event) -> Future[DecodeResult[JobT]]:
         task = _Task(job, abandoned, Future())
         with self._lock:
             self._check_not_stopped()
@@ -133,7 +133,7 @@ class _Workers:
                     task.future.set_exception(error)
             del task  # An idle thread must not keep its last entry in memory.
 
-    def _run(self, job: DecodeJob, abandoned: threading.Event) -> DecodeResult:
+    def _run(self, job: JobT, abandoned: threading.Event) -> DecodeResult[JobT]:
         process = self._acquire()
         try:
             result = process.run(job, self._stall_timeout, abandoned)

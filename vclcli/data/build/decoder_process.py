@@ -8,9 +8,9 @@ import threading
 import time
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
-from vclcli.data.build.decoder_protocol import DecodeJob, Reply, read_replies
+from vclcli.data.build.decoder_protocol import DecodeJob, Job, JobT, Reply, read_replies
 from vclcli.media.facts import UnreadableVideoError
 from vclcli.support.errors import VclError
 
@@ -26,16 +26,16 @@ _ENVIRONMENT = {
 }
 
 
-class DecodeResult(NamedTuple):
+class DecodeResult(NamedTuple, Generic[JobT]):
     """How a job ended.
 
     Attributes:
         job: The job.
         error: Why the source could not be decoded, or None if it was.
-        content: The bytes of the entry, if the job named no file to write them to.
+        content: The bytes of the entry, if the job named no file to write them to, or another job's answer.
     """
 
-    job: DecodeJob
+    job: JobT
     error: UnreadableVideoError | None = None
     content: bytes = b""
 
@@ -55,7 +55,7 @@ class DecoderProcess:
         )
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def run(self, job: DecodeJob, stall_timeout: float, abandoned: threading.Event) -> DecodeResult:
+    def run(self, job: JobT, stall_timeout: float, abandoned: threading.Event) -> DecodeResult[JobT]:
         """Decodes one source. The process is stopped if it hangs, or if `abandoned` is set meanwhile.
 
         Raises:
@@ -63,6 +63,8 @@ class DecoderProcess:
         """
         self._send(job)
         reply = self._wait_for_outcome(stall_timeout, abandoned)
+        if reply.kind == "hung" and isinstance(job, DecodeJob):  # Only a store remembers such a failure.
+            reply = reply._replace(text=f"{reply.text}, or --retry")
         if reply.kind in ("died", "hung"):
             self.stop()
         if reply.kind == "fatal":
@@ -87,7 +89,7 @@ class DecoderProcess:
         with suppress(OSError):
             self._process.stdin.close()
 
-    def _send(self, job: DecodeJob) -> None:
+    def _send(self, job: Job) -> None:
         assert self._process.stdin
         line = job.to_line()
         # If the pipe is broken or closed, the process has died, and the listener reports that.
@@ -106,7 +108,7 @@ class DecoderProcess:
                 silent_seconds += min(time.monotonic() - began, 2 * _POLL_SECONDS)
                 timeout = stall_timeout if self._ready else max(stall_timeout, _MIN_START_TIMEOUT)
                 if silent_seconds > timeout:
-                    cause = f"the decoder gave no frame for {stall_timeout:g} s; re-encode it, or --retry"
+                    cause = f"the decoder gave no frame for {stall_timeout:g} s; re-encode it"
                     return Reply("hung", cause)
                 continue
             silent_seconds = 0.0

@@ -7,14 +7,15 @@ stdout as a line of JSON, followed by as many raw bytes as that line announces.
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple, TypeVar
 
 from vclcli.data.store.entry_format import StoreSettings
+from vclcli.media.gaps import Span
 
 ReplyKind = Literal[
     "ready",  # The process has started.
     "working",  # This is the heartbeat: frames are being decoded.
-    "done",  # The entry is complete.
+    "done",  # The job is complete.
     "unreadable",  # The source will never decode.
     "unavailable",  # The source failed, but might decode another time.
     "fatal",  # No source can succeed, as when the disk is full.
@@ -46,12 +47,12 @@ class DecodeJob(NamedTuple):
         """Serialises the job. Paths become absolute, since the parent may change its working directory."""
         paths = (self.source, self.destination, self.audio_path, self.earlier)
         names = [str(path.absolute()) if path else None for path in paths]
-        return json.dumps([*names, self.settings.to_json(), self.threads]).encode() + b"\n"
+        return _format_line("decode", *names, self.settings.to_json(), self.threads)
 
     @classmethod
-    def from_line(cls, line: str) -> "DecodeJob":
-        """Reads a job from what `to_line` returned."""
-        source, destination, audio_path, earlier, settings, threads = json.loads(line)
+    def from_fields(cls, fields: list[Any]) -> "DecodeJob":
+        """Reads a job from the values that `to_line` wrote."""
+        source, destination, audio_path, earlier, settings, threads = fields
         return cls(
             source=Path(source),
             settings=StoreSettings.from_json(settings),
@@ -60,6 +61,93 @@ class DecodeJob(NamedTuple):
             earlier=Path(earlier) if earlier else None,
             threads=threads,
         )
+
+
+class MeasureJob(NamedTuple):
+    """A request for a source's `Measurements`, which come back as JSON.
+
+    Attributes:
+        source: A video file, a picture or a folder of frames.
+        frame_rate: The frames per second to assume for a folder or a stack.
+        frames: The numbers of the frames whose times are wanted, from 0.
+    """
+
+    source: Path
+    frame_rate: float
+    frames: list[int]
+
+    def to_line(self) -> bytes:
+        """Serialises the job."""
+        return _format_line("measure", str(self.source.absolute()), self.frame_rate, self.frames)
+
+    @classmethod
+    def from_fields(cls, fields: list[Any]) -> "MeasureJob":
+        """Reads a job from the values that `to_line` wrote."""
+        source, frame_rate, frames = fields
+        return cls(Path(source), frame_rate, frames)
+
+
+class Measurements(NamedTuple):
+    """A source's length in seconds, its size as a player shows it, and the times of the wanted frames."""
+
+    seconds: float
+    width: int
+    height: int
+    frame_times: list[float]
+
+
+class ExcerptJob(NamedTuple):
+    """A request to write a stretch of a source as an MP4. The fields of its `Excerpt` come back as JSON.
+
+    Attributes:
+        source: A video file, a picture or a folder of frames.
+        span: The start and the end of the stretch, in seconds.
+        frame_rate: The frames per second to assume for a folder or a stack.
+        destination: The file to write.
+        canvas: For a part of a reel, the width and the height into which the pictures are fitted.
+        caption: For a part of a reel, a grey picture of that width, which goes below them.
+    """
+
+    source: Path
+    span: Span
+    frame_rate: float
+    destination: Path
+    canvas: tuple[int, int] | None = None
+    caption: Path | None = None
+
+    def to_line(self) -> bytes:
+        """Serialises the job."""
+        paths = (self.source, self.destination, self.caption)
+        names = [str(path.absolute()) if path else None for path in paths]
+        return _format_line("excerpt", *names, self.span, self.frame_rate, self.canvas)
+
+    @classmethod
+    def from_fields(cls, fields: list[Any]) -> "ExcerptJob":
+        """Reads a job from the values that `to_line` wrote."""
+        source, destination, caption, (start, end), frame_rate, canvas = fields
+        return cls(
+            source=Path(source),
+            span=(start, end),
+            frame_rate=frame_rate,
+            destination=Path(destination),
+            canvas=(canvas[0], canvas[1]) if canvas else None,
+            caption=Path(caption) if caption else None,
+        )
+
+
+Job = DecodeJob | MeasureJob | ExcerptJob
+JobT = TypeVar("JobT", bound=Job)
+_JOB_KINDS: dict[str, type[Job]] = {"decode": DecodeJob, "measure": MeasureJob, "excerpt": ExcerptJob}
+
+
+def _format_line(kind: str, *fields: object) -> bytes:
+    return json.dumps([kind, *fields]).encode() + b"\n"
+
+
+def parse_job(line: str) -> Job:
+    """Reads a job from what its `to_line` returned."""
+    kind, *fields = json.loads(line)
+    return _JOB_KINDS[kind].from_fields(fields)
 
 
 class Reply(NamedTuple):

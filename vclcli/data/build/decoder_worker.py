@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import IO
 
-from vclcli.data.build.decoder_protocol import DecodeJob, Reply, write_reply
+from vclcli.data.build.decoder_protocol import DecodeJob, Job, Reply, parse_job, write_reply
 from vclcli.data.build.outdated import is_outdated
 from vclcli.data.build.sampled_writer import write_sampled_entry
 from vclcli.data.build.writer import write_entry
@@ -61,9 +61,13 @@ def _decode(job: DecodeJob, on_progress: Callable[[], None]) -> bytes:
     return b""
 
 
-def _run_job(job: DecodeJob, on_progress: Callable[[], None]) -> Reply:
+def _run_job(job: Job, on_progress: Callable[[], None]) -> Reply:
     try:
-        return Reply("done", content=_decode(job, on_progress))
+        if isinstance(job, DecodeJob):
+            return Reply("done", content=_decode(job, on_progress))
+        from vclcli.data.build.cutting import run_cut_job  # It loads NumPy.
+
+        return Reply("done", content=run_cut_job(job, on_progress))
     except UnreadableVideoError as error:
         return Reply("unreadable" if error.permanent else "unavailable", str(error))
     except VclError as error:
@@ -80,7 +84,7 @@ def main() -> None:
     replies = _Replies()
     replies.send(Reply("ready"))  # PyAV is imported by now, so a broken install is not blamed on a video.
     while True:
-        job = DecodeJob.from_line(lines.get())
+        job = parse_job(lines.get())
         replies.send(_run_job(job, replies.send_heartbeat))
 
 

@@ -1,14 +1,15 @@
 """Turns the source that a user named into a listing of videos. This is the package's entry point."""
 
 import os
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from vclcli.data.build.layouts.folders import infer_folder_annotations
 from vclcli.data.build.layouts.letter_case import merge_label_cases
 from vclcli.data.build.layouts.listed import apply_list_rows
-from vclcli.data.build.layouts.listing import SourceVideo, VideoListing
+from vclcli.data.build.layouts.listing import ListRow, SourceVideo, VideoListing
 from vclcli.data.build.layouts.lists.context import ListContext
 from vclcli.data.build.layouts.lists.read import LIST_SUFFIXES
 from vclcli.data.build.layouts.match import PathMatcher
@@ -41,7 +42,7 @@ def find_videos(
     """
     for path in (source, splits):
         if isinstance(path, Path):
-            _check_input(path)
+            check_input(path)
     if isinstance(source, Path) and source.is_file() and get_suffix(source.name) in LIST_SUFFIXES:
         if splits:
             raise UsageError(f"{source}: this is a list already. With --splits, name the folder of videos.")
@@ -139,7 +140,8 @@ def find_common_parent(paths: list[Path]) -> Path:
     return Path(os.path.commonpath([str(path.parent) for path in paths] or ["/"]))
 
 
-def _check_input(path: Path) -> None:
+def check_input(path: Path) -> None:
+    """Refuses a source that is not there, or that is a spreadsheet."""
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder. Check the path.")
     if get_suffix(path.name) in _SPREADSHEET_SUFFIXES and path.is_file():
@@ -168,17 +170,27 @@ def _locate(name: str, list_file: Path, offline: Set[Path]) -> Path | None:
     return None
 
 
-def _find_listed_videos(
-    source: Path, number: int | None, context: ListContext, offline: Set[Path]
-) -> VideoListing:
-    """Finds the videos of a source that is itself a list."""
+def read_and_locate(
+    source: Path,
+    read: Callable[[ListContext], list[ListRow]],
+    context: ListContext,
+    offline: Set[Path] = frozenset(),
+) -> tuple[list[ListRow], list[Path | None]]:
+    """Returns the rows of a list, and the video that each one names, or None if that is missing.
+
+    Args:
+        source: The list. Its videos are looked for from its folder, and from the current one.
+        read: Returns its rows, given the context with what is known about the videos.
+        context: What the user said about the columns.
+        offline: Videos that cannot be reached at present, and that count as being there.
+    """
     beside = [path for path in source.parent.iterdir() if get_suffix(path.name) in VIDEO_SUFFIXES]
     stems = {path.stem for path in beside}
 
     def exists(name: str) -> bool:
         return name in stems or _locate(name, source, offline) is not None
 
-    rows = read_splits(source, number, replace(context, exists=exists, only_video=_get_only_video(beside)))
+    rows = read(replace(context, exists=exists, only_video=_get_only_video(beside)))
     row_paths = [_locate(row.name, source, offline) for row in rows]
     if not all(row_paths):
         # A name that is no exact path is matched loosely, first with files that are there.
@@ -186,6 +198,14 @@ def _find_listed_videos(
         for candidates in (scan_folder(source.parent).videos, offline_inside):
             matcher = PathMatcher(source.parent, candidates)
             row_paths = [path or matcher.find(row) for row, path in zip(rows, row_paths, strict=True)]
+    return rows, row_paths
+
+
+def _find_listed_videos(
+    source: Path, number: int | None, context: ListContext, offline: Set[Path]
+) -> VideoListing:
+    """Finds the videos of a source that is itself a list."""
+    rows, row_paths = read_and_locate(source, partial(read_splits, source, number), context, offline)
     paths = list(dict.fromkeys(path for path in row_paths if path))
     listing = VideoListing(_annotate_from_folders(ScanResult(paths), find_common_parent(paths)))
 

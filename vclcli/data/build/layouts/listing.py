@@ -57,6 +57,7 @@ class ListRow:
         alias: Another name to try if no file has `name`, or an empty string.
         is_from_tool: Whether a tool or a data set wrote it. If it has no label, then the video has none.
         is_youtube_id: Whether `name` is a YouTube id, as in Kinetics.
+        extras: Its cells in those of the context's `extra_columns` that the list has.
     """
 
     name: str
@@ -65,6 +66,7 @@ class ListRow:
     alias: str = ""
     is_from_tool: bool = False
     is_youtube_id: bool = False
+    extras: dict[str, str] | None = None
 
 
 @dataclass(slots=True)

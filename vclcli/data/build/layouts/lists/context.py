@@ -19,6 +19,8 @@ class ListContext:
         wants_labels: Whether the set takes labels. If not, it does not matter which column holds them.
         exists: Returns whether a name is that of a video.
         only_video: The name of the source's video if it has just one, and else an empty string.
+        extra_columns: The headings of further columns, in lower case, whose cells each row is to keep.
+        on_bad_row: If it is given, it takes the error of a faulty row, and the other rows are still read.
     """
 
     choices: ColumnChoices = field(default_factory=ColumnChoices)
@@ -26,6 +28,8 @@ class ListContext:
     wants_labels: bool = True
     exists: Callable[[str], bool] = lambda _: False
     only_video: str = ""
+    extra_columns: tuple[str, ...] = ()
+    on_bad_row: Callable[[VclError], None] | None = None
 
     @classmethod
     def from_flags(cls, column: Sequence[str], labels: bool) -> "ListContext":
@@ -37,6 +41,12 @@ class ListContext:
                 others = tuple(other for other in choices.named if other != choice)
                 return cls(replace(choices, named=others), float(choice.column), labels)
         return cls(choices, None, labels)
+
+    def reject_row(self, error: VclError) -> None:
+        """Raises the error of a faulty row, unless such rows are to be skipped."""
+        if self.on_bad_row is None:
+            raise error
+        self.on_bad_row(error)
 
     def find_described_video(self, path: Path) -> str:
         """Returns the name of the video that a file of annotations is about, when its rows name none."""

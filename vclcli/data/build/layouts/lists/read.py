@@ -36,13 +36,16 @@ LIST_SUFFIXES = TEXT_SUFFIXES | {".json", ".jsonl", ".eaf"}
 MAX_LINE_LENGTH = 2**20  # Label Studio writes all the regions of a video into one cell.
 
 
-def read_video_list(path: Path, context: ListContext) -> list[ListRow]:
-    """Returns the rows of a list, which is a table, lines of paths, JSON or a file of ELAN."""
-    content = _load(path, context)
+def read_video_list(path: Path, context: ListContext, lines: Sequence[str] | None = None) -> list[ListRow]:
+    """Returns the rows of a list, which is a table, lines of paths, JSON or a file of ELAN.
+
+    `lines` are those of a table that has been read already, as a pipe can be only once.
+    """
+    content = _load(path, context, lines)
     if not isinstance(content, Table):
         return build_elan_rows(path, content, context)
     if not content.header:
-        return require_ranges(build_headerless_rows(content))
+        return require_ranges(build_headerless_rows(content), context)
     return _read_placed_rows(content, context)
 
 
@@ -58,13 +61,16 @@ def is_about_own_videos(path: Path, context: ListContext) -> bool:
     return False
 
 
-def _load(path: Path, context: ListContext) -> Table | list[TierAnnotation]:
+def _load(
+    path: Path, context: ListContext, lines: Sequence[str] | None = None
+) -> Table | list[TierAnnotation]:
     suffix = get_suffix(path.name)
     if suffix == ".eaf":
         return read_eaf(path)
     if suffix == ".json":
         return _load_json(path, read_json(path, MAX_LIST_BYTES), context)
-    lines = read_lines(path, LIST_VOCABULARY)
+    if lines is None:
+        lines = read_lines(path, LIST_VOCABULARY)
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE_LENGTH:
             raise VclError(
@@ -129,6 +135,9 @@ def _load_json(path: Path, content: Any, context: ListContext) -> Table:
 def _read_placed_rows(table: Table, context: ListContext) -> list[ListRow]:
     if table.format_name == BORIS:  # Its other columns are the study's own variables.
         return accept_tool_rows(read_boris(table, context))
+    for column in table.unplaced:
+        if (key := parse_heading(column.heading).key) in context.extra_columns:
+            table.place(key, column)
     place_by_content(table, context)
     if table.format_name == LABEL_STUDIO:
         label_studio.place_tags(table, context)
@@ -136,7 +145,7 @@ def _read_placed_rows(table: Table, context: ListContext) -> list[ListRow]:
     if table.format_name == LABEL_STUDIO or label_studio.holds_json(table):
         return label_studio.read_label_studio(table, context)
     if not table.format_name:
-        return require_ranges(build_rows(table, context))
+        return require_ranges(build_rows(table, context), context)
 
     rows = (
         datasets.read_charades(table, context)

@@ -15,6 +15,7 @@ from vclcli.support.tables import Table
 from vclcli.support.times import parse_time
 
 _GROUPED_BY_POINTS = re.compile(r"0|[1-9][0-9]{0,2}(\.[0-9]{3})*")
+_STRICT = ListContext()
 
 # Takes a row as its columns give it, and its index in the table. It returns the rows that this stands for.
 Expand = Callable[[ListRow, int], Iterable[ListRow]]
@@ -42,12 +43,14 @@ def build_rows(table: Table, context: ListContext, expand: Expand = lambda row, 
                 require_whole_name([name, cells.get("label", "")])
             annotations = parse_annotations(cells, units)
             row = ListRow(name, annotations, table.locate(index), is_youtube_id=name_column == "youtube_id")
+            if context.extra_columns:
+                row.extras = {name: cells[name] for name in context.extra_columns if name in cells}
             for part in expand(row, index):
                 if part.annotations.time_unit == "frame":
                     _convert_frames(part.annotations, context.frame_rate or _parse_rate(cells.get("fps", "")))
                 rows.append(part)
         except ValueError as error:
-            raise table.error(index, str(error)) from error
+            context.reject_row(table.error(index, str(error)))
     return rows
 
 
@@ -96,17 +99,15 @@ def require_whole_name(cells: list[str]) -> None:
         )
 
 
-def require_ranges(rows: list[ListRow]) -> list[ListRow]:
+def require_ranges(rows: list[ListRow], context: ListContext = _STRICT) -> list[ListRow]:
     """Returns the rows of a list that a person typed, and refuses one whose time range is empty."""
     for row in rows:
         if _has_empty_range(row):
             start, end = row.annotations.start or 0, row.annotations.end
             unit = "frames" if row.annotations.time_unit == "frame" else "s"
-            raise VclError(
-                f"{row.location}: the end ({end:g} {unit}) is not after the start ({start:g} {unit}). "
-                "Correct the times."
-            )
-    return rows
+            problem = f"the end ({end:g} {unit}) is not after the start ({start:g} {unit})"
+            context.reject_row(VclError(f"{row.location}: {problem}. Correct the times."))
+    return [row for row in rows if not _has_empty_range(row)]
 
 
 def accept_tool_rows(rows: list[ListRow]) -> list[ListRow]:

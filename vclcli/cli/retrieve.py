@@ -8,7 +8,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.footage_options import FootageOption, WhereOption
+from vclcli.cli.footage_options import AtOption, FootageOption, WhereOption
 from vclcli.cli.options import (
     CheckpointOption,
     DeviceOption,
@@ -62,6 +62,26 @@ def retrieve(
             help="Search for videos that match the audio in these files. The model must know audio.",
         ),
     ] = None,
+    at: AtOption = None,
+    like: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE[@START-END]...",
+            help="Search for more like these examples together, as in --like cam1.mp4@1:20-1:26. They also "
+            "refine --query, --text and --audio.",
+        ),
+    ] = None,
+    unlike: Annotated[
+        list[str] | None,
+        Option(metavar="FILE[@START-END]...", help="Move the search away from these examples."),
+    ] = None,
+    per_video: Annotated[
+        int | None, Option(metavar="N", help="List at most N matches from one file.", show_default="no limit")
+    ] = None,
+    min_score: Annotated[
+        float | None,
+        Option(metavar="SCORE", help="List only matches whose similarity is at least this, from -1 to 1."),
+    ] = None,
     where: WhereOption = None,
     exact: Annotated[
         bool,
@@ -83,11 +103,11 @@ def retrieve(
 ) -> None:
     """Measure a model's retrieval recall, or search by video, photo, text or audio.
 
-    With --query, --text or --audio, it lists the nearest samples of a prepared set or a folder.
+    With --query, --like, --text or --audio, it lists the nearest videos and moments of a set or a folder.
 
     Otherwise it measures recall at k (R@k) on the test videos: by class, and between modalities.
     """
-    if query or text or audio:
+    if query or text or audio or like or unlike:
         require(len(k or []) <= 1, "To search, give one --k: the number of neighbours to list.")
         matches = vclcli.search(
             expand_stdin_paths(query or []),
@@ -95,7 +115,12 @@ def retrieve(
             checkpoint,
             text=text or (),
             audio=expand_stdin_paths(audio or []),
+            at=at,
+            like=like or (),
+            unlike=unlike or (),
             k=k[0] if k else 5,
+            per_video=per_video,
+            min_score=min_score,
             where=where or (),
             exact=exact,
             html=html,
@@ -104,7 +129,9 @@ def retrieve(
             device=device,
             overwrite=overwrite,
         )
-        if not matches:
+        if not matches and min_score is not None:
+            log.warning("No match has a similarity of %s or more. Lower --min-score.", min_score)
+        elif not matches:
             log.warning("%s nothing but the query itself.", "--where leaves" if where else "The data holds")
         if json:
             for match in matches:
@@ -113,7 +140,11 @@ def retrieve(
             _print_matches(matches)
             _report_devices([match.device for match in matches])
     else:
-        require(not where, "--where filters a search, not recall. Give it with --query, --text or --audio.")
+        for flag, value in {"where": where, "at": at, "per-video": per_video, "min-score": min_score}.items():
+            require(
+                value in (None, []),
+                f"--{flag} narrows a search, not recall. Give it with --query, --text or --audio.",
+            )
         result = vclcli.retrieve(
             data,
             checkpoint,

@@ -12,6 +12,7 @@ from vclcli.data.store.samples import Sample
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.media.audio import decode_audio
 from vclcli.media.facts import AUDIO_SAMPLE_RATE, UnreadableVideoError
+from vclcli.media.gaps import Gaps, Span
 from vclcli.methods.cross_modal import CrossModalNetworks, Modality
 from vclcli.support.errors import VclError
 from vclcli.support.reporting import log
@@ -34,28 +35,30 @@ def read_sample_windows(sample: Sample, window_seconds: float, max_windows: int)
         )
 
 
-def read_file_windows(path: Path, window_seconds: float) -> tuple[Waveforms, float]:
-    """Reads half-overlapping windows of an audio or video file.
+def read_file_windows(path: Path, window_seconds: float, within: Span | None) -> tuple[Waveforms, Span]:
+    """Reads half-overlapping windows of an audio or video file, or of one stretch of it.
 
     Returns:
-        The windows, and the length in seconds of the audio that they cover.
+        The windows, and the start and the end of the audio that they cover.
     """
+    start, end = within or (0.0, math.inf)
+    before = Gaps([(0.0, start)] if start else [])
     try:
-        blocks = list(decode_audio(path, max_seconds=MAX_QUERY_SECONDS))
+        blocks = list(decode_audio(path, max_seconds=min(end, start + MAX_QUERY_SECONDS), gaps=before))
     except UnreadableVideoError as error:
         raise VclError(f"{path}: no audio can be read from it. Name an audio file, or a video.") from error
     no_audio = np.zeros((0, 1), np.int16)
     waveform = np.concatenate([no_audio, *blocks])[:, 0].astype(np.float32) / _INT16_SCALE
     seconds = len(waveform) / AUDIO_SAMPLE_RATE
     if seconds >= MAX_QUERY_SECONDS:
-        log.info("%s: its first %d seconds are used.", path, MAX_QUERY_SECONDS)
+        log.info("%s: only %d seconds of it are used.", path, MAX_QUERY_SECONDS)
 
     window_length = round(window_seconds * AUDIO_SAMPLE_RATE)
     padded = np.pad(waveform, (0, max(0, window_length - len(waveform))))
     all_windows = np.lib.stride_tricks.sliding_window_view(padded, window_length)
     count = 2 * len(all_windows) // window_length + 2
     starts = np.linspace(0, len(all_windows) - 1, count).astype(int)
-    return all_windows[starts], round(seconds, 3)
+    return all_windows[starts], (start, round(start + seconds, 3))
 
 
 @torch.inference_mode()

@@ -126,6 +126,7 @@ class Embedder:
         observer: EmbeddingObserver | None = None,
         *,
         keeps_order: bool = True,
+        max_clips: int | None = None,
     ) -> list[Vectors]:
         """Embeds each sample as the mean direction of its evenly spread, centre-cropped clips.
 
@@ -135,6 +136,7 @@ class Embedder:
             observer: A function that may save the vectors that are finished.
             keeps_order: Whether the recipe's `time_order` applies. It does not in a space that is shared
                 with text or audio.
+            max_clips: The largest number of clips of a sample, in place of the recipe's `test_clips`.
 
         Returns:
             For each encoder, unit vectors of shape (N, D).
@@ -145,13 +147,14 @@ class Embedder:
                 self._fast_copies.get(each) if isinstance(each, nn.Module) else each for each in functions
             ]
         time_order = self._settings.time_order if keeps_order else 0
-        sums = self._sum_directions(functions, samples, self._dtype, time_order, observer)
+        sum_directions = partial(
+            self._sum_directions, functions, time_order, max_clips or self._settings.test_clips
+        )
+        sums = sum_directions(samples, self._dtype, observer)
         # A model that was trained in bfloat16 or float32 may have activations beyond float16's range.
         overflowed = np.flatnonzero(np.any([~np.isfinite(total).all(axis=1) for total in sums], axis=0))
         if self._dtype == torch.float16 and len(overflowed) > 0:
-            again = self._sum_directions(
-                functions, [samples[row] for row in overflowed.tolist()], torch.float32, time_order
-            )
+            again = sum_directions([samples[row] for row in overflowed.tolist()], torch.float32)
             for total, rows in zip(sums, again, strict=True):
                 total[overflowed] = rows
         for total, (path, _) in zip(sums, encoders, strict=True):
@@ -162,9 +165,10 @@ class Embedder:
     def _sum_directions(
         self,
         encoders: Sequence[EmbeddingFunction],
+        time_order: float,
+        max_clips: int,
         samples: Sequence[Sample],
         dtype: torch.dtype,
-        time_order: float,
         observer: EmbeddingObserver | None = None,
     ) -> list[Vectors]:
         """Returns, for each encoder, the sum (N, D) of the unit vectors of each sample's clips."""
@@ -172,8 +176,8 @@ class Embedder:
         sums = [SampleSums(len(samples), num_terms * encoder.width) for encoder in encoders]
         order = None
         if time_order:
-            order = ClipOrder(self.eval_clips.count_clips(samples, self._settings.test_clips), time_order)
-        batches = self.eval_clips.iter_batches(samples, self._settings.test_clips, "Embedding")
+            order = ClipOrder(self.eval_clips.count_clips(samples, max_clips), time_order)
+        batches = self.eval_clips.iter_batches(samples, max_clips, "Embedding")
         encode = partial(self._encode, encoders, dtype)
         still_frames = StillFrames(self._min_change, samples) if self._min_change else None
         with translate_oom_errors(EVAL_OOM_HINT), closing(batches):

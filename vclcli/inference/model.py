@@ -36,6 +36,7 @@ from vclcli.inference.network import VideoNetwork, register_crop_hook
 from vclcli.inference.restore import restore_networks
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.inference.text_tower import TextTower
+from vclcli.media.gaps import Span
 from vclcli.media.packets import UInt8Array
 from vclcli.methods.classify import ClassifierNetworks
 from vclcli.methods.cross_modal import CrossModalNetworks, Modality
@@ -260,10 +261,15 @@ class VideoModel:
         is_whole_vector = self._image_stream is None and not self.settings.time_order
         return "video" if space == "text" and self.description.text_source and is_whole_vector else space
 
-    def get_dimensions(self, space: Modality = "video") -> int:
-        """Returns the length of the vectors in a space."""
-        is_own_space = self.resolve_space(space) == "video"
-        return self.dimensions if is_own_space else self._get_embedding_function(space).width
+    @property
+    def clip_seconds(self) -> float:
+        """The length of the clips that the encoder reads."""
+        return (self.settings.frames + self.encoder.view.extra_frames) / self.settings.fps
+
+    def get_dimensions(self, space: Modality = "video", of_windows: bool = False) -> int:
+        """Returns the length of the vectors in a space: those of samples, or those of windows."""
+        has_order = self.resolve_space(space) == "video" and not of_windows
+        return self.dimensions if has_order else self._get_embedding_function(space).width
 
     def digest(self, space: Modality = "video") -> str:
         """Returns a digest of the recipe keys and weights that shape videos' vectors in a space."""
@@ -274,20 +280,27 @@ class VideoModel:
         return compute_digest(self.settings, layers)
 
     def embed_samples(
-        self, samples: Sequence[Sample], space: Modality = "video", observer: EmbeddingObserver | None = None
+        self,
+        samples: Sequence[Sample],
+        space: Modality = "video",
+        observer: EmbeddingObserver | None = None,
+        as_windows: bool = False,
     ) -> Vectors:
-        """Returns a unit vector for each sample (N, D). The work is shared among the processes."""
+        """Returns a unit vector for each sample (N, D). The work is shared among the processes.
+
+        With `as_windows`, that is the vector of the sample's middle clip, without the terms of `time_order`.
+        """
         self.require(space)
         if distributed.world_size() > 1:
             parts = distributed.scatter_gather(
-                _embed_part, samples, self._to_saved(), self.device.type, space, observer
+                _embed_part, samples, self._to_saved(), self.device.type, space, observer, as_windows
             )
             return np.concatenate(parts)
         if len(samples) > _MAX_QUERY_SAMPLES:
             tune_for_throughput(self.device)
-            return self._embed_here(samples, space, observer)
+            return self._embed_here(samples, space, observer, as_windows)
         with pause_kernel_search():  # cuDNN would search again in each new thread of a server.
-            return self._embed_here(samples, space, observer)
+            return self._embed_here(samples, space, observer, as_windows)
 
     def classify_samples(self, samples: Sequence[Sample]) -> FloatArray:
         """Returns each sample's class probabilities (N, classes). The work is shared among the processes."""
@@ -327,15 +340,15 @@ class VideoModel:
                 return self.text_tower.embed(sentences)
             return text.embed_sentences(self._get_cross_modal_networks("text"), sentences, other)
 
-    def embed_audio_file(self, path: Path) -> tuple[Vectors, float]:
-        """Returns a file's audio as a unit vector (D,) in the space shared with video, and its seconds."""
+    def embed_audio_file(self, path: Path, within: Span | None = None) -> tuple[Vectors, Span]:
+        """Returns a file's audio as a unit vector (D,) in the space shared with video, and its times."""
         networks = self._get_cross_modal_networks("audio")
-        windows, seconds = audio.read_file_windows(path, networks.audio_seconds)
+        windows, times = audio.read_file_windows(path, networks.audio_seconds, within)
         with self._lock:
             vector = audio.embed_windows(networks, windows, "video", self.device)
         if not vector.any():
             raise VclError(f"{path}: it is silent, or has no audio. Name a file in which something is heard.")
-        return vector, seconds
+        return vector, times
 
     def embed_sample_audio(self, samples: Sequence[Sample], other: Modality = "video") -> Vectors:
         """Returns the samples' audio as unit vectors (N, D) in the space that audio shares with `other`.
@@ -393,11 +406,21 @@ class VideoModel:
         return ProjectedEncoder(self._get_cross_modal_networks(space), space, self.device)
 
     def _embed_here(
-        self, samples: Sequence[Sample], space: Modality, observer: EmbeddingObserver | None = None
+        self,
+        samples: Sequence[Sample],
+        space: Modality,
+        observer: EmbeddingObserver | None = None,
+        as_windows: bool = False,
     ) -> Vectors:
         with self._evaluating():
             encoders = [(self.path, self._get_embedding_function(space))]
-            (vectors,) = self.embedder.embed(encoders, samples, observer, keeps_order=space == "video")
+            (vectors,) = self.embedder.embed(
+                encoders,
+                samples,
+                observer,
+                keeps_order=space == "video" and not as_windows,
+                max_clips=1 if as_windows else None,
+            )
         return vectors
 
     def _classify_here(self, samples: Sequence[Sample]) -> FloatArray:
@@ -424,10 +447,11 @@ def _embed_part(
     device_type: str,
     space: Modality,
     observer: EmbeddingObserver | None,
+    as_windows: bool,
 ) -> Vectors:
     model = VideoModel(saved, choose_device(device_type), space)
     tune_for_throughput(model.device)
-    return model._embed_here(samples, space, observer)
+    return model._embed_here(samples, space, observer, as_windows)
 
 
 def _classify_part(samples: Sequence[Sample], saved: SavedModel, device_type: str) -> FloatArray:

@@ -105,6 +105,10 @@ class Samples(Sequence[Sample]):
     def __add__(self, other: "Samples") -> "Samples":
         return Samples(np.concatenate(pair) for pair in zip(self._columns, other._columns, strict=True))
 
+    def with_times(self, starts: NDArray[np.float64], ends: NDArray[np.float64]) -> "Samples":
+        """Returns other stretches of the same videos, given their starts and ends (N,) in seconds."""
+        return Samples([*self._columns[:2], starts, ends, *self._columns[4:]])
+
     def select_videos(self, rows: Iterable[int]) -> "Samples":
         """Returns the samples of the videos in these manifest rows."""
         return self[np.isin(self.video_indices, list(rows))]

@@ -1,51 +1,28 @@
-"""Keeps track of what a searcher can find: a prepared set, with the videos added and removed since."""
+"""Holds all that a searcher can find: a prepared set, with the videos added and removed since."""
 
-import os
 import threading
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, cached_property, partial
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from vclcli.data.loading.sampling import FloatArray, spread_evenly
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Sample
+from vclcli.data.store.segments import LONG_VIDEO_SECONDS
 from vclcli.inference.model import VideoModel
-from vclcli.inference.search.gallery import Gallery
-from vclcli.inference.search.index import EmbeddingIndex
-from vclcli.inference.search.knn import Ids, Vectors, join_devices
-from vclcli.inference.search.where import Where
+from vclcli.inference.search.division import Division, EmbeddedSpans, SetLayout
+from vclcli.inference.search.holdings import Holdings, Item, locate
+from vclcli.inference.search.knn import Ids, Vectors
+from vclcli.inference.search.moments import pool_spans
+from vclcli.inference.search.ranking import Limits, Probe, Ranker
+from vclcli.inference.search.where import Mask, Where
 from vclcli.methods.cross_modal import Modality
-from vclcli.support.errors import require
-from vclcli.support.reporting import format_truncated_list
+from vclcli.support.errors import UsageError, require
+from vclcli.support.reporting import format_time_range, format_truncated_list
 
-# A query's own file is left out of its results, so a search asks for more neighbours than it needs. It asks
-# again for this many times as many, if that file filled too many of the places.
-_EXTRA_NEIGHBOURS = 16
-_RETRY_FACTOR = 4
-
-
-class Item(NamedTuple):
-    """A sample that can be found.
-
-    Attributes:
-        path: The path of its video.
-        start: Its start in the video, in seconds.
-        end: Its end in the video, in seconds.
-        label: The video's label, if it has one.
-        split: The video's split, if it is in the prepared set.
-        sample: The stored sample. It is None for an added video, whose frames are not kept.
-    """
-
-    path: str
-    start: float
-    end: float
-    label: str = ""
-    split: str = ""
-    sample: Sample | None = None
+_TOLERANCE_SECONDS = 0.06  # A printed time is rounded to a tenth of a second.
 
 
 class Hit(NamedTuple):
@@ -56,192 +33,193 @@ class Hit(NamedTuple):
 
 
 class EmbeddedVideo(NamedTuple):
-    """A video to add: one item for each of its segments, and their vectors (S, D) in every space."""
+    """A video to add, divided in both ways."""
 
     path: Path
-    items: list[Item]
-    vectors: dict[Modality, Vectors]
+    samples: EmbeddedSpans
+    windows: EmbeddedSpans
+
+
+class StoredStretch(NamedTuple):
+    """A stretch of a video that the catalogue holds. `is_sample` tells whether it is one whole sample."""
+
+    rows: list[int]
+    start: float
+    end: float
+    is_sample: bool
 
 
 class Catalogue:
-    """The searchable samples, with a gallery for each space that has been searched. It is thread-safe.
-
-    A sample has the same id in every gallery. The samples of the prepared set have their rows as ids, and
-    added samples take the ids after those. Additions and removals are never written to disk.
-    """
+    """The searchable videos, as samples and as windows. It is thread-safe, and writes no change to disk."""
 
     def __init__(self, model: VideoModel, data: PreparedData, *, exact: bool) -> None:
         self.data = data
+        self.layout = SetLayout(model, data)
         self._model = model
         self._exact = exact
-        self._samples = data.samples()
-        self._lock = threading.Lock()  # FAISS allows no update during a search, nor two searches on a GPU.
-        self._galleries: dict[Modality, Gallery] = {}
-        self._is_removed = np.zeros(len(self._samples), bool)
-        self._added_videos: dict[str, tuple[Ids, EmbeddedVideo]] = {}
-        self._added_items: dict[int, Item] = {}
-        self._next_id = len(self._samples)
-        self._size = len(self._samples)
-        self._selections: dict[Where, Ids] = {}  # It holds at most the latest filter's ids.
+        self._lock = threading.RLock()  # FAISS allows no update during a search, nor two searches on a GPU.
+        self._holdings = Holdings(self.layout)
+        self._samples = Division(self.layout, of_windows=False, exact=exact)
+        self._windows = Division(self.layout, of_windows=True, exact=exact)
+        self._selections: dict[tuple[Where, bool], tuple[Mask, Mask]] = {}  # It holds the latest filter's.
 
     def __len__(self) -> int:
         with self._lock:
-            return self._size
+            return len(self._samples.live_ids)
 
     def search(
-        self, space: Modality, queries: Vectors, own_files: Sequence[str], k: int, where: Where
+        self, space: Modality, probes: Sequence[Probe], limits: Limits, *, for_parts: bool = False
     ) -> tuple[list[list[Hit]], str]:
-        """Returns up to `k` hits for each query, best first, and the devices that searched.
+        """Returns the hits of each probe, best first, and the devices that searched.
 
         Args:
-            space: The space that the queries are in. Its gallery is built on first use.
-            queries: Unit vectors (Q, D).
-            own_files: For each query, the real path of a file that it must not find, or an empty string.
-            k: The number of hits wanted for each query.
-            where: The filter that a hit must pass.
+            space: The space that the probes are in. Its gallery is built on first use.
+            probes: The queries.
+            limits: What the hits must meet.
+            for_parts: Whether the queries are parts of videos, which are sought inside short videos too.
         """
-        results: list[list[Hit]] = [[] for _ in queries]
-        devices = []
-        real_path = cache(os.path.realpath)
         with self._lock:
-            selected = self._select(where) if where else None
-            size = self._size if selected is None else len(selected)
-            gallery = self._open_gallery(space)
-            search = gallery.search if selected is None else partial(gallery.search_among, ids=selected)
-            pending = list(range(len(queries))) if size > 0 else []
-            num_neighbours = k + _EXTRA_NEIGHBOURS
-            while pending:
-                scores, ids, device = search(queries[pending], num_neighbours)
-                devices.append(device)
-                for query, query_scores, query_ids in zip(
-                    pending, scores.tolist(), ids.tolist(), strict=True
-                ):
-                    hits = results[query] = []
-                    for score, sample_id in zip(query_scores, query_ids, strict=True):
-                        item = self._get_item(sample_id)
-                        if real_path(item.path) != own_files[query]:
-                            hits.append(Hit(item, score))
-                        if len(hits) == k:
-                            break
-                if num_neighbours >= size:
-                    break
-                pending = [query for query in pending if len(results[query]) < k]
-                num_neighbours *= _RETRY_FACTOR
-        return results, join_devices(devices)
+            division = self._choose_division(for_parts)
+            passing_rows, is_allowed = self._select(limits.where, division) if limits.where else (None, None)
+            ranker = Ranker(
+                division=division,
+                gallery=division.open_gallery(space),
+                step=self.layout.step if division.of_windows else None,
+                time_order=division.get_time_order(space),
+                exact=self._exact,
+                is_allowed=is_allowed,
+                get_path=self._holdings.get_path,
+            )
+            results, device = ranker.rank(probes, limits)
+            return [
+                [
+                    Hit(self._describe(division, first, stop, passing_rows), score)
+                    for first, stop, score in own
+                ]
+                for own in results
+            ], device
+
+    def find_stretch(self, path: Path | str, span: tuple[float, float] | None) -> StoredStretch | None:
+        """Looks up a stretch of the video at an absolute path, or all of it, if it is held."""
+        with self._lock:
+            rows = self._holdings.find_rows(path)
+            spans = self._samples.spans
+            ids = self._samples.find_ids(rows)
+            if len(ids) == 0:
+                return None
+            starts, ends = spans.starts[ids], spans.ends[ids]
+            start, end = span or (0.0, float(ends.max()))
+            end = min(end, float(ends.max()))
+            if not ((starts < (start + end) / 2) & ((start + end) / 2 <= ends)).any() or start >= end:
+                return None
+            errors = np.maximum(abs(starts - start), abs(ends - end))
+            return StoredStretch(rows, start, end, bool(errors.min() < _TOLERANCE_SECONDS))
+
+    def embed_stretch(self, stretch: StoredStretch, space: Modality, *, for_parts: bool) -> Vectors:
+        """Returns a stretch's unit vector (D,), from the stored vectors that `search` would read."""
+        with self._lock:
+            division = self._choose_division(for_parts)
+            ids = division.find_ids(stretch.rows)
+            require(len(ids) > 0, "An example was removed from the searcher during the search. Search again.")
+            ids = division.locate(ids, stretch.start, stretch.end)
+            fetch = division.open_gallery(space).fetch
+            vector: Vectors = pool_spans(
+                fetch, ids[:1], np.array([len(ids)]), division.get_time_order(space)
+            )[0]
+            return vector
+
+    def embed_stored(self, path: Path | str, start: float, end: float) -> Vectors:
+        """Returns the unit vector (D,) of a stretch of a held video, to go with those of `list_stretches`."""
+        stretch = self.find_stretch(path, (start, end))
+        if stretch is None:
+            raise UsageError(f"{path}: the set does not hold {format_time_range(start, end)} of it.")
+        return self.embed_stretch(stretch, "video", for_parts=False)
+
+    def find_sample(self, path: Path | str, start: float, end: float) -> Sample | None:
+        """Returns the stored frames of a stretch, or None if they are not in the prepared set."""
+        with self._lock:
+            stretch = self.find_stretch(path, (start, end))
+            if stretch is None:
+                return None
+            row = self._holdings.find_main_row(stretch.rows[0], stretch.start, stretch.end, None)
+            return self._holdings.describe(row, stretch.start, stretch.end).sample
+
+    def list_stretches(
+        self, seconds: float, max_count: int | None = None
+    ) -> tuple[Ids, FloatArray, FloatArray, Vectors]:
+        """Tiles the prepared set with stretches: short clips whole, and long recordings in parts.
+
+        Args:
+            seconds: About how long a part of a recording is.
+            max_count: The largest number of stretches to return. They are then spread over the set.
+
+        Returns:
+            Their manifest rows (N,), their starts and ends in seconds (N,), and their unit vectors (N, D).
+        """
+        with self._lock:
+            division = self._choose_division(for_parts=False)
+            spans = division.spans
+            firsts = division.live_ids[spans.rows[division.live_ids] < len(self.data.paths)]
+            counts = np.ones_like(firsts)
+            if division.of_windows:
+                take_firsts, take_stops = spans.find_take_bounds(firsts)
+                is_short = spans.ends[take_stops - 1] - spans.starts[take_firsts] <= LONG_VIDEO_SECONDS
+                lengths = np.where(
+                    is_short, take_stops - take_firsts, max(1, round(seconds / self.layout.step))
+                )
+                begins = (firsts - take_firsts) % lengths == 0
+                firsts, counts = firsts[begins], np.minimum(lengths, take_stops - firsts)[begins]
+            kept = spread_evenly(min(max_count or len(firsts), len(firsts)), len(firsts))
+            firsts, counts = firsts[kept], counts[kept]
+            rows, starts, ends = spans.rows[firsts], spans.starts[firsts], spans.ends[firsts + counts - 1]
+            if division.of_windows:
+                stretches = zip(rows.tolist(), starts.tolist(), ends.tolist(), strict=True)
+                rows = np.array([self._holdings.find_main_row(*stretch, None) for stretch in stretches])
+            fetch = division.open_gallery("video").fetch
+            return rows, starts, ends, pool_spans(fetch, firsts, counts, division.get_time_order("video"))
 
     def add(self, videos: Sequence[EmbeddedVideo]) -> None:
         """Adds videos. Each replaces any video that has its path."""
-        by_location = {_locate(video.path): video for video in videos}
+        videos = list({locate(video.path): video for video in videos}.values())
         with self._lock:
-            self._remove(list(by_location))
-            for location, video in by_location.items():
-                ids = np.arange(self._next_id, self._next_id + len(video.items), dtype=np.int64)
-                self._next_id += len(ids)
-                self._size += len(ids)
-                self._added_videos[location] = (ids, video)
-                self._added_items.update(zip(ids.tolist(), video.items, strict=True))
-            for space, gallery in self._galleries.items():
-                self._add_to_gallery(gallery, space, list(by_location))
+            self._remove([video.path for video in videos])
+            by_row = {self._holdings.add(video.path): video for video in videos}
+            self._samples.add({row: video.samples for row, video in by_row.items()})
+            self._windows.add({row: video.windows for row, video in by_row.items()})
 
     def remove(self, paths: Sequence[Path]) -> None:
         """Removes the videos at these absolute paths. If any is unknown, it raises and removes none."""
-        by_location = {_locate(path): path for path in paths}
         with self._lock:
-            unknown = [path for location, path in by_location.items() if not self._holds(location)]
+            unknown = [path for path in paths if not self._holdings.find_rows(path)]
             require(
                 not unknown,
                 f"{format_truncated_list(unknown)}: the searcher holds no such video, so nothing was "
                 "removed. Give each video's path as a match shows it.",
             )
-            self._remove(list(by_location))
+            self._remove(paths)
 
-    def _select(self, where: Where) -> Ids:
-        """Returns the ids of the samples that pass a filter."""
-        if where not in self._selections:
-            data, added = self.data, list(self._added_videos.values())
-            blanks = [""] * len(added)
-            paths = data.paths + [str(video.path) for _, video in added]
-            passes = where.select(paths, data.labels + blanks, data.splits + blanks, data.source)
-            set_ids = np.flatnonzero(passes[self._samples.video_indices] & ~self._is_removed)
-            added_ids = [ids for ids, _ in compress(added, passes[len(data.paths) :])]
-            self._selections = {where: np.concatenate([set_ids, *added_ids])}
-        return self._selections[where]
-
-    def _open_gallery(self, space: Modality) -> Gallery:
-        space = self._model.resolve_space(space)
-        if space not in self._galleries:
-            index = EmbeddingIndex(self._model, self.data, space, self._samples)
-            gallery = index.build_gallery(exact=self._exact)
-            if self._is_removed.any():
-                gallery.remove(np.flatnonzero(self._is_removed))
-            self._add_to_gallery(gallery, space, list(self._added_videos))
-            self._galleries[space] = gallery
-        return self._galleries[space]
-
-    def _add_to_gallery(self, gallery: Gallery, space: Modality, locations: list[str]) -> None:
-        added = [self._added_videos[location] for location in locations]
-        if added:
-            vectors = np.concatenate([video.vectors[space] for _, video in added])
-            gallery.add(vectors, np.concatenate([ids for ids, _ in added]))
-
-    def _holds(self, location: str) -> bool:
-        return location in self._added_videos or len(self._find_set_ids(location)) > 0
-
-    def _remove(self, locations: list[str]) -> None:
+    def _remove(self, paths: Sequence[Path]) -> None:
         self._selections.clear()
-        removed: list[int] = []
-        for location in locations:
-            set_ids = self._find_set_ids(location)
-            self._is_removed[set_ids] = True
-            removed += set_ids
-            if location in self._added_videos:
-                added_ids, _ = self._added_videos.pop(location)
-                for sample_id in added_ids.tolist():
-                    del self._added_items[sample_id]
-                    removed.append(sample_id)
-        if removed:
-            self._size -= len(removed)
-            for gallery in self._galleries.values():
-                gallery.remove(np.array(removed, np.int64))
+        rows = [row for path in paths for row in self._holdings.remove(path)]
+        for division in (self._samples, self._windows):
+            division.remove(rows)
 
-    def _find_set_ids(self, location: str) -> list[int]:
-        """Returns the ids of the prepared set's samples from one file, except those that were removed."""
-        ids = []
-        for row in self._rows_by_name.get(os.path.basename(location), []):
-            if _locate(self.data.paths[row]) == location:
-                # The samples are in the order of the manifest, so those of one row are consecutive.
-                first, last = self._samples.video_indices.searchsorted([row, row + 1])
-                ids += [sample_id for sample_id in range(first, last) if not self._is_removed[sample_id]]
-        return ids
+    def _choose_division(self, for_parts: bool) -> Division:
+        layout = self.layout
+        uses_windows = layout.prefers_windows or (for_parts and layout.can_use_windows)
+        return self._windows if uses_windows else self._samples
 
-    @cached_property
-    def _rows_by_name(self) -> dict[str, list[int]]:
-        """The manifest rows by file name, which spares resolving the links in every path of a large set."""
-        rows = defaultdict(list)
-        for row, path in enumerate(self.data.paths):
-            rows[os.path.basename(path)].append(row)
-        return rows
+    def _select(self, where: Where, division: Division) -> tuple[Mask, Mask]:
+        """Returns masks of the rows and of the spans that pass a filter."""
+        key = (where, division.of_windows)
+        if key not in self._selections:
+            passing_rows = self._holdings.select(where)
+            self._selections = {key: (passing_rows, division.select(passing_rows))}
+        return self._selections[key]
 
-    def _get_item(self, sample_id: int) -> Item:
-        if sample_id in self._added_items:
-            return self._added_items[sample_id]
-        return build_item(self.data, self._samples[sample_id])
-
-
-def build_item(data: PreparedData, sample: Sample) -> Item:
-    """Describes a sample of a prepared set."""
-    row = sample.video_index
-    return Item(
-        path=data.paths[row],
-        start=sample.start,
-        end=sample.end,
-        label=data.labels[row],
-        split=data.splits[row],
-        sample=sample,
-    )
-
-
-def _locate(path: Path | str) -> str:
-    """Resolves links in a file's folder but not in its name, since two links to a file are two videos."""
-    folder, name = os.path.split(path)
-    return os.path.join(os.path.realpath(folder), name)
+    def _describe(self, division: Division, first: int, stop: int, passing_rows: Mask | None) -> Item:
+        spans = division.spans
+        row, start, end = int(spans.rows[first]), float(spans.starts[first]), float(spans.ends[stop - 1])
+        if division.of_windows:
+            row = self._holdings.find_main_row(row, start, end, passing_rows)
+        return self._holdings.describe(row, start, end)

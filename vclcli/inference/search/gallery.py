@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from vclcli.inference.search.flat import build_flat_index
+from vclcli.inference.search.flat import build_flat_index, view_flat_index
 from vclcli.inference.search.ivf import is_ivf
 from vclcli.inference.search.knn import Ids, Neighbours, Vectors, can_use_faiss
 from vclcli.inference.search.mirror import GpuMirror
@@ -19,6 +19,9 @@ class Gallery(Protocol):
 
     def search_among(self, queries: Vectors, k: int, ids: Ids) -> Neighbours:
         """Returns min(k, M) neighbours of each query (Q, D) among these ids (M,), all of which it holds."""
+
+    def fetch(self, ids: Ids) -> Vectors:
+        """Returns the vectors (M, D) that it holds under these ids. A compressed index has rounded them."""
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
         """Adds vectors (M, D) under ascending ids (M,), which are above all that it has ever held."""
@@ -54,6 +57,15 @@ class FaissGallery:
         bitmap = np.packbits(is_selected, bitorder="little")
         selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
         return self._search_on_cpu(queries, min(k, len(ids)), selector, len(ids) / self._index.ntotal)
+
+    def fetch(self, ids: Ids) -> Vectors:
+        if not is_ivf(self._index):
+            vectors, held_ids = view_flat_index(self._index)
+            return vectors[held_ids.searchsorted(ids)]
+        if self._index.direct_map.no():  # Of FAISS's maps from ids, only the hash table allows removals.
+            self._index.set_direct_map_type(self._index.direct_map.Hashtable)
+        decoded: Vectors = self._index.reconstruct_batch(ids)
+        return decoded
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
         self._index.add_with_ids(vectors, ids)
@@ -103,6 +115,9 @@ class ArrayGallery:
     def search_among(self, queries: Vectors, k: int, ids: Ids) -> Neighbours:
         selected = np.isin(self._ids, ids)
         return ArrayGallery(self._vectors[selected], self._ids[selected]).search(queries, k)
+
+    def fetch(self, ids: Ids) -> Vectors:
+        return self._vectors[self._ids.searchsorted(ids)]
 
     def add(self, vectors: Vectors, ids: Ids) -> None:
         self._vectors = np.concatenate([self._vectors, vectors])

@@ -52,16 +52,26 @@ class EmbeddingIndex:
         data: The prepared set.
         space: The embedding space.
         samples: The result of `data.samples()`, if the caller has it already.
+        of_windows: Whether `samples` are windows in their place, which have an index of their own.
     """
 
     def __init__(
-        self, model: VideoModel, data: PreparedData, space: Modality = "video", samples: Samples | None = None
+        self,
+        model: VideoModel,
+        data: PreparedData,
+        space: Modality = "video",
+        samples: Samples | None = None,
+        *,
+        of_windows: bool = False,
     ) -> None:
         self.samples = data.samples() if samples is None else samples
         self._model = model
         self._space = space = model.resolve_space(space)
         self._digest = model.digest(space)
         self._path = _choose_index_path(model, data, space, self._digest)
+        self._of_windows = of_windows
+        if of_windows:
+            self._path = self._path.with_stem(f"{self._path.stem}-windows")
         remove_stale_partials(self._path.parent)
 
         # What is upgraded stays in memory as well, so that it serves even where it cannot be saved.
@@ -78,10 +88,11 @@ class EmbeddingIndex:
         vectors, is_known = self._cache
         missing = np.flatnonzero(~is_known)
         if len(missing) > 0:
-            log.info("Indexing %s.", pluralize(len(missing), "sample"))
+            log.info("Indexing %s.", pluralize(len(missing), "window" if self._of_windows else "sample"))
             for rows in _split_between_videos(missing, self.samples.video_indices[missing]):
                 journal = JournalWriter(self._path, self._digest)
-                self._store(rows, self._model.embed_samples(self.samples[rows], self._space, journal))
+                new = self._model.embed_samples(self.samples[rows], self._space, journal, self._of_windows)
+                self._store(rows, new)
         return vectors
 
     def add(self, samples: Samples, vectors: Vectors) -> None:
@@ -113,7 +124,7 @@ class EmbeddingIndex:
             stored = _concatenate(parts)
             rows = _find_keys(self._keys, stored.keys)
             return stored.vectors[rows], rows >= 0
-        shape = (len(self.samples), self._model.get_dimensions(self._space))
+        shape = (len(self.samples), self._model.get_dimensions(self._space, self._of_windows))
         return np.zeros(shape, np.float32), np.zeros(len(self.samples), bool)
 
     def _store(self, rows: Ids, new_vectors: Vectors) -> None:

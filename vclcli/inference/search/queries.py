@@ -15,22 +15,26 @@ from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Sample
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.knn import Vectors
+from vclcli.inference.search.ranking import Excluded
 from vclcli.media.companions import is_photo
+from vclcli.media.gaps import Span
 from vclcli.methods.cross_modal import Modality
 from vclcli.methods.networks import Ability
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath, absolute_path, as_path_list
 from vclcli.support.reporting import progress_bar
+from vclcli.support.times import TimeRange, parse_time_range
 
 # Decoded videos are embedded and let go once they take this much memory, however many more there are.
 _MAX_BATCH_BYTES = 128 * 2**20
 
 
 class QueryInputs(NamedTuple):
-    """The queries as the user gave them, and the embedding space in which they are searched."""
+    """The queries as the user gave them, their embedding space, and the stretch of each that counts."""
 
     space: Modality
     values: list[str]
+    at: Span | None = None
 
     @property
     def ability(self) -> Ability:
@@ -47,18 +51,21 @@ class Query(NamedTuple):
         start: Its start in the file, in seconds.
         end: Its end in the file, in seconds. It is 0 for a sentence and for a photo.
         sample: The decoded frames of a video or a photo.
-        own_file: The real path of a video, which the search must not find.
+        excluded: The video, or its stretch, which the search must not find.
     """
 
     name: str
     start: float = 0.0
     end: float = 0.0
     sample: Sample | None = None
-    own_file: str = ""
+    excluded: Excluded | None = None
 
 
 def parse_queries(
-    videos: StrPath | Sequence[StrPath], text: str | Sequence[str], audio: StrPath | Sequence[StrPath]
+    videos: StrPath | Sequence[StrPath],
+    text: str | Sequence[str],
+    audio: StrPath | Sequence[StrPath],
+    at: TimeRange | None = None,
 ) -> QueryInputs:
     """Checks that the queries are all of one kind, and returns them as a list."""
     video_paths = [os.fspath(path) for path in as_path_list(videos)]
@@ -67,11 +74,18 @@ def parse_queries(
     kinds_given = [values for values in (video_paths, audio_paths, sentences) if values]
     require(len(kinds_given) <= 1, "Give only one of --query, --text and --audio.")
     require(all(sentence.strip() for sentence in sentences), "--text is empty. Say what to look for.")
+    span = None if at is None else parse_time_range(at)
+    require(
+        not span or bool(video_paths or audio_paths), "--at picks a stretch of --query or --audio. Name one."
+    )
     if sentences:
         return QueryInputs("text", sentences)
     if audio_paths:
-        return QueryInputs("audio", audio_paths)
-    return QueryInputs("video", [name for path in video_paths for name in _list_photos(path) or [path]])
+        return QueryInputs("audio", audio_paths, span)
+    names = [name for path in video_paths for name in _list_photos(path) or [path]]
+    inputs = QueryInputs("video", names, span)
+    require(not span or inputs.ability != "image", "--at picks a stretch of a video, and a photo has none.")
+    return inputs
 
 
 def _list_photos(name: str) -> list[str]:
@@ -96,24 +110,26 @@ def embed_queries(
     elif inputs.space == "audio":
         queries, vectors = [], []
         for name in inputs.values:
-            vector, seconds = model.embed_audio_file(absolute_path(name))
-            queries.append(Query(name, end=seconds))
+            vector, (start, end) = model.embed_audio_file(absolute_path(name), inputs.at)
+            queries.append(Query(name, start, end))
             vectors.append(vector)
         yield queries, np.stack(vectors)
     else:
-        settings = choose_query_settings(data, model, segment=None)
-        yield from _embed_video_queries(inputs.values, model, decoder, settings)
+        settings = choose_query_settings(data, model, segment=0 if inputs.at else None)
+        yield from _embed_video_queries(inputs, model, decoder, settings)
 
 
 def decode_in_batches(
-    decoder: VideoDecoder, paths: Sequence[StrPath], settings: StoreSettings
+    decoder: VideoDecoder, paths: Sequence[StrPath], settings: StoreSettings, within: Span | None = None
 ) -> Generator[list[DecodedVideo]]:
     """Decodes files and folders on all cores, and yields the videos in batches of bounded size."""
     batch: list[DecodedVideo] = []
     batch_bytes = 0
     with progress_bar("Decoding") as show_progress:
         sources = [absolute_path(path) for path in paths]
-        videos = decoder.decode(sources, settings, lossless_photos=True, on_progress=show_progress)
+        videos = decoder.decode(
+            sources, settings, within=within, lossless_photos=True, on_progress=show_progress
+        )
         with closing(videos):
             for video in videos:
                 batch.append(video)
@@ -127,17 +143,18 @@ def decode_in_batches(
 
 
 def _embed_video_queries(
-    names: list[str], model: VideoModel, decoder: VideoDecoder, settings: StoreSettings
+    inputs: QueryInputs, model: VideoModel, decoder: VideoDecoder, settings: StoreSettings
 ) -> Generator[tuple[list[Query], Vectors]]:
-    given_names = {absolute_path(name): name for name in names}
-    with closing(decode_in_batches(decoder, names, settings)) as batches:
+    given_names = {absolute_path(name): name for name in inputs.values}
+    with closing(decode_in_batches(decoder, inputs.values, settings, inputs.at)) as batches:
         for videos in batches:
             queries, samples = [], []
             for number, video in enumerate(videos):
                 name = given_names.get(video.path, str(video.path))
                 own_file = os.path.realpath(video.path)
-                for sample in video.samples(number):
+                for sample in video.samples(number, segment=0 if inputs.at else None):
                     end = 0.0 if is_photo(video.path) else sample.end
-                    queries.append(Query(name, sample.start, end, sample=sample, own_file=own_file))
+                    excluded = Excluded(own_file, *inputs.at) if inputs.at else Excluded(own_file)
+                    queries.append(Query(name, sample.start, end, sample, excluded))
                     samples.append(sample)
             yield queries, model.embed_samples(samples)

@@ -13,7 +13,7 @@ from vclcli.support.files import write_text
 from vclcli.support.reporting import escape_control_chars
 
 _THUMBNAIL_FPS = 8
-_THUMBNAIL_SECONDS = 2.0
+_MAX_THUMBNAIL_FRAMES = 24
 _SAMPLED_FPS = 2
 
 
@@ -34,16 +34,16 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
 def encode_thumbnail(sample: Sample, short_side: int = 120) -> str:
     """Returns a looping WebP of a sample, in base64. `short_side` is in pixels.
 
-    It plays the middle two seconds, or steps through the few pictures of a sampled entry.
+    It plays the whole sample, faster if that takes over three seconds, or steps through the few pictures of a
+    sampled entry.
     """
-    seconds = min(_THUMBNAIL_SECONDS, sample.end - sample.start)
-    start = (sample.start + sample.end - seconds) / 2
-    num_frames = max(1, int(seconds * _THUMBNAIL_FPS))
-    times, fps = start + np.arange(num_frames) / _THUMBNAIL_FPS, _THUMBNAIL_FPS
+    seconds = sample.end - sample.start
+    num_frames = min(_MAX_THUMBNAIL_FRAMES, max(1, int(seconds * _THUMBNAIL_FPS)))
+    times, fps = sample.start + (np.arange(num_frames) + 0.5) * seconds / num_frames, _THUMBNAIL_FPS
     with sample.open() as video:
         if video.header.is_sampled:
-            first, stop = video.timestamps.searchsorted([sample.start, sample.end])
-            times, fps = video.timestamps[first : max(stop, first + 1)], _SAMPLED_FPS
+            shown = np.unique((video.timestamps.searchsorted(times, side="right") - 1).clip(0))
+            times, fps = video.timestamps[shown], _SAMPLED_FPS
         frames = video.read_frames(times, short_side)
     images = [Image.fromarray(frame) for frame in frames.transpose(0, 2, 3, 1)]
 

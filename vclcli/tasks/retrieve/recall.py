@@ -19,7 +19,8 @@ from vclcli.inference.evaluation.recall import (
 )
 from vclcli.inference.evaluation.video_vectors import whitens_itself
 from vclcli.inference.loading import open_model
-from vclcli.inference.search.catalogue import Hit, build_item
+from vclcli.inference.search.catalogue import Hit
+from vclcli.inference.search.holdings import build_item
 from vclcli.inference.search.knn import Vectors, check_k_values, join_devices
 from vclcli.support.errors import require, translate_os_errors
 from vclcli.support.files import StrPath

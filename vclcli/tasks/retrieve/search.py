@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from vclcli.inference.loading import open_model
-from vclcli.inference.search.knn import check_k_values
+from vclcli.inference.search.examples import Example
 from vclcli.inference.search.queries import parse_queries
-from vclcli.inference.search.searcher import Match, Searcher, iter_answers
+from vclcli.inference.search.ranking import Limits
+from vclcli.inference.search.searcher import Match, Request, Searcher, iter_answers
 from vclcli.inference.search.where import Where
 from vclcli.support.errors import translate_os_errors
 from vclcli.support.files import StrPath
 from vclcli.support.outputs import check_output_files, resolve_output_file
 from vclcli.support.reporting import pluralize
+from vclcli.support.times import TimeRange
 from vclcli.tasks.plots.neighbours_page import NeighboursPage
 
 _MAX_PAGE_QUERIES = 200
@@ -26,7 +28,12 @@ def search(
     *,
     text: str | Sequence[str] = (),
     audio: StrPath | Sequence[StrPath] = (),
+    at: TimeRange | None = None,
+    like: Example | Sequence[Example] = (),
+    unlike: Example | Sequence[Example] = (),
     k: int = 5,
+    per_video: int | None = None,
+    min_score: float | None = None,
     where: str | Sequence[str] = (),
     exact: bool = False,
     html: StrPath | None = None,
@@ -35,10 +42,11 @@ def search(
     device: str = "auto",
     overwrite: bool = False,
 ) -> list[Match]:
-    """Finds the samples of a set of videos that are nearest to each video, photo, sentence or audio file.
+    """Finds the videos and moments of a set that are nearest to each video, photo, sentence or audio file.
 
-    Give only one of `queries`, `text` and `audio`. A video never finds its own file. Each call loads the
-    model and the index, so use a `Searcher` to search many times.
+    Give only one of `queries`, `text` and `audio`, or `like` alone. A video never finds its own file, and a
+    stretch never finds itself. Each call loads the model and the index, so use a `Searcher` to search many
+    times.
 
     Args:
         queries: One or more videos or photos, or folders of them. A photo needs an image model.
@@ -48,7 +56,13 @@ def search(
             queries.
         text: One or more sentences, for a model that has learned from text.
         audio: One or more audio or video files to take audio from, for a model that has learned from audio.
+        at: The stretch of each video or audio file that is the query, as `"1:20-1:26"` or `(80, 86)`.
+        like: Examples of what is wanted, which join each query. An example is a video, a photo, or a stretch
+            such as `"cam.mp4@1:20-1:26"` or `("cam.mp4", 80, 86)`.
+        unlike: Examples of what is not wanted.
         k: The number of matches for each query.
+        per_video: The largest number of matches that a query may have in one file.
+        min_score: The lowest score of a match, from -1 to 1.
         where: One or more conditions such as `"label=dog"` or `"path!=2024/*"`, which a match must meet. The
             fields are `path`, `label` and `split`.
         exact: Whether to compare a query with every sample, even in a set of over 100,000 samples. Such a set
@@ -62,11 +76,11 @@ def search(
     Returns:
         The matches of the first query, best first, then those of the second, and so on.
     """
-    check_k_values([k])
+    limits = Limits(k, Where.parse(where), per_video, min_score)
     page_path = resolve_output_file(html, ".html", ".htm")
     check_output_files([page_path], overwrite=overwrite)
-    inputs = parse_queries(queries, text, audio)
-    video_filter = Where.parse(where)
+    inputs = parse_queries(queries, text, audio, at)
+    request = Request.parse(inputs, like, unlike)
     model = open_model(checkpoint, ability=inputs.ability, weights=weights, settings=settings, device=device)
 
     matches = []
@@ -74,7 +88,7 @@ def search(
     num_queries = 0
     with (
         Searcher(model, data, exact=exact) as searcher,
-        closing(iter_answers(searcher, inputs, k, video_filter)) as answers,
+        closing(iter_answers(searcher, request, limits)) as answers,
     ):
         for answer in answers:
             matches += answer.to_matches()

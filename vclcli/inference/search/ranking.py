@@ -1,0 +1,177 @@
+"""Turns the nearest neighbours of queries into ranked moments, within the limits of a search."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from vclcli.data.loading.sampling import spread_evenly
+from vclcli.inference.search.division import Division
+from vclcli.inference.search.gallery import Gallery
+from vclcli.inference.search.knn import Ids, Vectors, check_k_values, join_devices, l2_normalize
+from vclcli.inference.search.moments import Moment, Stretches, iter_moments
+from vclcli.inference.search.where import Mask, Where
+from vclcli.support.errors import require
+
+# Some neighbours are left out, so a search asks for more than it needs, and for more again if need be.
+_EXTRA_NEIGHBOURS = 16
+_RETRY_FACTOR = 4
+_MIN_NEAR_WINDOWS = 1000
+_NEAR_WINDOWS_PER_HIT = 20
+_NUM_TYPICAL_STRETCHES = 128
+_DEFAULT_SECONDS = 3.0  # This is the length of the moments that a sentence or a photo looks for.
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the hits of each query must meet. The fields are the arguments of `Searcher.query`."""
+
+    k: int
+    where: Where
+    per_video: int | None = None
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        check_k_values([self.k])
+        require(self.per_video is None or self.per_video >= 1, "--per-video must be 1 or more.")
+        require(
+            self.min_score is None or -1 <= self.min_score <= 1,
+            "--min-score is a cosine similarity, so it must be from -1 to 1.",
+        )
+
+
+class Excluded(NamedTuple):
+    """A stretch that no hit may overlap. `file` is a real path."""
+
+    file: str
+    start: float = 0.0
+    end: float = math.inf
+
+
+class Probe(NamedTuple):
+    """A query as the ranking sees it.
+
+    Attributes:
+        vectors: The unit vectors (M, D) of its parts: the query itself, and any examples.
+        weights: The weight of each part (M,), which is negative for what is not wanted.
+        seconds: The length of the moments to look for, or 0 if the query has none.
+        excluded: What it must not find.
+    """
+
+    vectors: Vectors
+    weights: Vectors
+    seconds: float
+    excluded: Sequence[Excluded]
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """Ranks the moments of one division in one space.
+
+    Attributes:
+        division: The spans.
+        gallery: Their vectors.
+        step: The length of a window in seconds, or None if the spans are samples.
+        time_order: The weight of the order of the windows in a moment's vector.
+        exact: Whether to score every stretch, and not only those round the nearest windows.
+        is_allowed: A mask of the spans that pass the filter, or None if there is none.
+        get_path: Returns the path of a row's video.
+    """
+
+    division: Division
+    gallery: Gallery
+    step: float | None
+    time_order: float
+    exact: bool
+    is_allowed: Mask | None
+    get_path: Callable[[int], str]
+
+    def rank(self, probes: Sequence[Probe], limits: Limits) -> tuple[list[list[Moment]], str]:
+        """Returns the moments of each probe, best first, and the devices that searched."""
+        results: list[list[Moment]] = [[] for _ in probes]
+        search, size = self.gallery.search, len(self.division.live_ids)
+        if self.is_allowed is not None:
+            allowed = np.flatnonzero(self.is_allowed)
+            search, size = partial(self.gallery.search_among, ids=allowed), len(allowed)
+        if size == 0:
+            return results, ""
+
+        queries = np.stack([self._combine(probe) for probe in probes])
+        # A window is compared with the first term of a query, which is the mean of its clips.
+        width = self.gallery.fetch(self.division.live_ids[:1]).shape[1]
+        means = l2_normalize(queries[:, :width]) if self.time_order else queries
+        num_neighbours = limits.k + _EXTRA_NEIGHBOURS
+        if self.step:
+            num_neighbours = size if self.exact else max(_MIN_NEAR_WINDOWS, _NEAR_WINDOWS_PER_HIT * limits.k)
+        devices = []
+        real_path = cache(os.path.realpath)
+        pending = list(range(len(probes)))
+        while pending:
+            scores, ids, device = search(means[pending], num_neighbours)
+            devices.append(device)
+            unfinished = []
+            for index, own_scores, own_ids in zip(pending, scores, ids, strict=True):
+                moments = self._iter_moments(probes[index], queries[index], own_ids, own_scores)
+                results[index], is_finished = self._select(moments, probes[index], limits, real_path)
+                if not is_finished and num_neighbours < size:
+                    unfinished.append(index)
+            pending = unfinished
+            num_neighbours *= _RETRY_FACTOR
+        return results, join_devices(devices)
+
+    def _list_stretches(self, probe: Probe) -> Stretches:
+        length = max(1, round((probe.seconds or _DEFAULT_SECONDS) / self.step)) if self.step else 1
+        return Stretches(self.division.spans, self.gallery.fetch, length, self.time_order)
+
+    def _embed_typical(self, stretches: Stretches) -> Vectors:
+        """Returns the vectors of some stretches that are spread over everything."""
+        live_ids = self.division.live_ids
+        ids = live_ids[spread_evenly(min(_NUM_TYPICAL_STRETCHES, len(live_ids)), len(live_ids))]
+        return stretches.embed(stretches.fit(ids, ids))
+
+    def _combine(self, probe: Probe) -> Vectors:
+        """Returns the weighted sum of a probe's parts (Rocchio's relevance feedback), as a unit vector."""
+        if len(probe.vectors) == 1:
+            only: Vectors = probe.vectors[0]
+            return only
+        # A sentence's scores lie far closer together than a video's, and would count for nothing beside them.
+        spreads = (self._embed_typical(self._list_stretches(probe)) @ probe.vectors.T).std(axis=0)
+        weights = probe.weights / spreads if spreads.all() else probe.weights
+        combined: Vectors = l2_normalize(weights[None] @ probe.vectors)[0]
+        return combined
+
+    def _iter_moments(self, probe: Probe, query: Vectors, ids: Ids, scores: Vectors) -> Iterator[Moment]:
+        if not self.division.has_neighbours and not self.step:
+            found = zip(ids.tolist(), scores.tolist(), strict=True)
+            return (Moment(span, span + 1, score) for span, score in found)
+        stretches = self._list_stretches(probe)
+        typical = float(np.median(self._embed_typical(stretches) @ query))
+        return iter_moments(replace(stretches, is_allowed=self.is_allowed), query, ids, typical)
+
+    def _select(
+        self, moments: Iterator[Moment], probe: Probe, limits: Limits, real_path: Callable[[str], str]
+    ) -> tuple[list[Moment], bool]:
+        """Returns the moments that meet the limits, and whether no further one could be among them."""
+        spans = self.division.spans
+        selected: list[Moment] = []
+        counts: Counter[str] = Counter()
+        for moment in moments:
+            if limits.min_score is not None and round(moment.score, 4) < limits.min_score:
+                return selected, True
+            path = self.get_path(int(spans.rows[moment.first]))
+            start, end = spans.starts[moment.first], spans.ends[moment.stop - 1]
+            if counts[path] == limits.per_video or any(
+                each.start < end and start < each.end and real_path(path) == each.file
+                for each in probe.excluded
+            ):
+                continue
+            counts[path] += 1
+            selected.append(moment)
+            if len(selected) == limits.k:
+                return selected, True
+        return selected, False

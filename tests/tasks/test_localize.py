@@ -11,6 +11,7 @@ from PIL import Image
 
 import vclcli
 from tests.kit import videos
+from tests.kit.clips import play
 from tests.kit.commands import TINY
 from tests.kit.sounds import PITCHES, AudioStream, find_audible_range, silence, tone, write_wav
 from tests.kit.stored import load_run_weights, read_manifest_rows
@@ -60,6 +61,28 @@ def test_the_peak_follows_the_sound_and_silence_has_no_source(vcl, lvs, turns):
     weaker = [line for line, row in zip(lines, rows, strict=True) if row["score"] < best["score"] - 1e-3]
     assert len(weaker) >= 6
     assert all(line.endswith("no source") for line in weaker)
+
+
+def test_a_stretch_keeps_the_times_of_the_video(vcl, lvs, turns, monkeypatch):
+    monkeypatch.setattr(heatmap_overlay, "SHORT_SIDE", 48)
+    rows = vcl("localize", turns, "--checkpoint", lvs, "--at", "3.2-0:05", "--out", ".", "--json").rows
+    assert [(row["time"], row["x"] is None) for row in rows] == [
+        (3.2, True),
+        (3.7, True),
+        (4.2, False),
+        (4.7, False),
+    ]
+    assert rows[-1]["x"] > 0.5
+    played = play("turns-localized.mp4")
+    assert (len(played.pictures), played.seconds) == (45, 1.8)
+    assert played.find_audible_range() == pytest.approx((0.8, 1.8), abs=0.03)
+
+
+def test_a_stretch_is_scored_only_if_it_has_the_annotated_frame(vcl, lvs, turns):
+    Path("boxes.json").write_text(json.dumps([{"file": "turns", "bbox": [[0.5, 0, 1, 1]]}]))
+    command = ("localize", turns, "--checkpoint", lvs, "--truth", "boxes.json", "--json", "--at")
+    assert vcl(*command, "4.5-6").json["ciou"] == 100
+    vcl(*command, "0-2").assert_fails(2, "the annotated frame is not in that stretch")
 
 
 def test_rows_and_the_overlay_skip_a_jump_of_the_clock(lvs, tmp_path, monkeypatch):

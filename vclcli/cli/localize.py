@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
+from vclcli.cli.footage_options import AtOption
 from vclcli.cli.options import CheckpointOption, DeviceOption, JsonOption, OverwriteOption, expand_stdin_paths
 from vclcli.support.errors import require
 from vclcli.support.reporting import pluralize
@@ -31,6 +32,7 @@ def localize(
         Path | None,
         Option(help="Write each video into this folder as NAME-localized.mp4, with the heatmap drawn on it."),
     ] = None,
+    at: AtOption = None,
     audio: Annotated[
         Path | None, Option(help="Use this file's audio for a picture, or in place of a video's own.")
     ] = None,
@@ -55,7 +57,7 @@ def localize(
 
     on_row: Callable[[SoundSource], None]
     if truth:
-        score = vclcli.score_localization(paths, truth, checkpoint, device=device)
+        score = vclcli.score_localization(paths, truth, checkpoint, at=at, device=device)
         if json:
             output.print_json(score)
         else:
@@ -73,6 +75,7 @@ def localize(
         paths,
         checkpoint,
         out,
+        at=at,
         audio=audio,
         rate=rate,
         min_score=min_score,

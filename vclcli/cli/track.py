@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
+from vclcli.cli.footage_options import AtOption
 from vclcli.cli.options import ColumnOption, DeviceOption, JsonOption, OverwriteOption, parse_overrides
 from vclcli.support.reporting import log, pluralize
 
@@ -46,6 +47,7 @@ def track(
         Path | None,
         Option(help="The video, or folder of frames, that the 2D boxes are from.", rich_help_panel=_INPUTS),
     ] = None,
+    at: AtOption = None,
     truth: Annotated[
         Path | None,
         Option(help="Score the tracks against these ground-truth tracks.", rich_help_panel=_INPUTS),
@@ -100,7 +102,7 @@ def track(
     frame_rate: Annotated[
         float | None,
         Option(
-            help="The frames per second, for rows that have a time in place of a frame.",
+            help="The frames per second, for --at and for rows that have a time in place of a frame.",
             show_default="the video's",
             rich_help_panel=_INPUTS,
         ),
@@ -215,6 +217,7 @@ def track(
         detections,
         out,
         video=video,
+        at=at,
         truth=truth,
         calib=calib,
         oxts=oxts,

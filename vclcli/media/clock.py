@@ -40,6 +40,14 @@ class FrameTimes(NamedTuple):
     origins: list[float]
 
 
+def compute_tolerance(frame_rate: float) -> float:
+    """Returns the seconds for which a frame must be on display in a stretch to count as one of its frames.
+
+    Times are reported in whole milliseconds, so an end that is rounded must not take in another frame.
+    """
+    return min(0.001, 0.25 / frame_rate)
+
+
 def is_stalled(step: float, interval: float) -> bool:
     """Returns whether the clock stood still, given its step and the nominal frame interval in seconds."""
     # The ticks are added in the order of decoding, so with B-frames the clock also steps back.

@@ -5,13 +5,17 @@ from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median_low
 
+import av
+
 from vclcli.media.clock import has_stall, is_stalled
 from vclcli.media.container import demux_timed_packets, open_container
 from vclcli.media.facts import UnreadableVideoError
+from vclcli.media.gaps import Span
 from vclcli.media.packets import UInt8Array
 from vclcli.media.pictures import PictureReader
 from vclcli.media.source import SourceDecoder
 from vclcli.media.streams import select_video_stream
+from vclcli.media.stretch import Stretch
 from vclcli.support.errors import VclError
 from vclcli.support.reporting import log
 
@@ -29,34 +33,58 @@ class FrameReader:
         fps: The source's frames per second. It is known from the first frame on.
     """
 
-    def __init__(self, path: Path, short_side: int) -> None:
+    def __init__(self, path: Path, short_side: int, stretch: Stretch | None = None) -> None:
+        """Sets up the reader. Given a stretch of the source, it reads only the frames of that."""
         self.path = path
         self.display_size = (0, 0)
         self.fps = _IMAGE_FOLDER_FPS
         self._short_side = short_side
+        self._stretch = stretch
 
     def __iter__(self) -> Iterator[UInt8Array]:
-        decoder = SourceDecoder(self.path, _IMAGE_FOLDER_FPS, keep_all_frames=True)
-        pictures = PictureReader(decoder, self._short_side)
-        warned = False
         try:
-            for index, picture in enumerate(pictures):
-                if decoder.num_decode_errors and not warned:
-                    self._warn_of_damage(decoder.has_clock)
-                    warned = True
-                if index == 0:
-                    self.display_size = pictures.display_size
-                    if decoder.has_clock:
-                        self.fps = _correct_frame_rate(self.path, decoder.timeline.fps)
+            for picture in self._read_stretch(self._stretch) if self._stretch else self._read_all():
                 yield picture.to_ndarray(format="rgb24").astype("uint8", copy=False)
         except UnreadableVideoError as error:
             raise VclError(f"{self.path}: {error}.") from error
+
+    def _read_all(self) -> Iterator[av.VideoFrame]:
+        decoder = SourceDecoder(self.path, _IMAGE_FOLDER_FPS, keep_all_frames=True)
+        pictures = PictureReader(decoder, self._short_side)
+        warned = False
+        for index, picture in enumerate(pictures):
+            if decoder.num_decode_errors and not warned:
+                self._warn_of_damage(decoder.has_clock)
+                warned = True
+            if index == 0:
+                self._describe(decoder, pictures.display_size)
+            yield picture
+
+    def _read_stretch(self, stretch: Stretch) -> Iterator[av.VideoFrame]:
+        normalizer = stretch.index.make_normalizer(self._short_side, lambda: None)
+        self._describe(stretch.index.source, normalizer.display_size)
+        if stretch.index.source.num_decode_errors:
+            self._warn_of_damage(stretch.index.source.has_clock)
+        return (picture.frame for picture in stretch.read_pictures(normalizer))
+
+    def _describe(self, decoder: SourceDecoder, display_size: tuple[int, int]) -> None:
+        self.display_size = display_size
+        if decoder.has_clock:
+            self.fps = _correct_frame_rate(self.path, decoder.timeline.fps)
 
     def _warn_of_damage(self, has_clock: bool) -> None:
         if has_clock:
             log.warning("%s: it is damaged, so later frames may not match their numbers.", self.path)
         else:
             log.warning("%s: it has a damaged image. A neighbour stands in if it cannot be read.", self.path)
+
+
+def open_stretch(path: Path, span: Span, frame_rate: float | None) -> Stretch:
+    """Returns a stretch of a source. `frame_rate` is that of a folder or a stack, if it is known."""
+    try:
+        return Stretch(path, span, frame_rate or _IMAGE_FOLDER_FPS)
+    except UnreadableVideoError as error:
+        raise VclError(f"{path}: {error}.") from error
 
 
 def _correct_frame_rate(path: Path, nominal_rate: float) -> float:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import av
 
 from vclcli.media.audio import PcmArray, decode_audio
+from vclcli.media.clock import compute_tolerance
 from vclcli.media.companions import find_sidecar_audio
 from vclcli.media.facts import AUDIO_SAMPLE_RATE, UnreadableVideoError
 from vclcli.media.gaps import Span, restrict_gaps
@@ -19,8 +20,6 @@ from vclcli.media.packet_table import IrregularVideoError
 from vclcli.media.source import translate_read_errors
 from vclcli.media.source_index import SourceIndex
 
-# Times are reported in whole milliseconds, so a frame that is shown for less than that is not in a stretch.
-_TOLERANCE_SECONDS = 0.001
 _MAX_CACHED_INDEXES = 8  # That of an hour of video takes 8 MB.
 
 _cached_indexes: dict[tuple[object, ...], SourceIndex] = {}  # The one that was used last comes last.
@@ -75,7 +74,7 @@ class Stretch:
         self.gaps = restrict_gaps(self.index.gaps, span, self.source_seconds)
         parts = self.gaps.split(0.0, self.source_seconds)
         self.start, self.end = parts[0][0], parts[-1][1]
-        self._tolerance = min(_TOLERANCE_SECONDS, 0.25 / self.index.source.timeline.fps)
+        self._tolerance = compute_tolerance(self.index.source.timeline.fps)
 
     @property
     def picture_seconds(self) -> float:

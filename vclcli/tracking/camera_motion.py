@@ -20,7 +20,7 @@ _MAX_STILL_SHIFT = 0.1  # A shift up to this size is noise.
 def estimate_camera_motion(frame_source: FrameSource, detections: BoxTable) -> FloatArray:
     """Returns the shifts (T, 2) that take each frame's boxes to the first frame's coordinates.
 
-    Zoom and roll are not estimated.
+    Zoom and roll are not estimated. The frames before a stretch have no shift.
     """
     cv2 = import_opencv()
     poses = []
@@ -42,8 +42,8 @@ def estimate_camera_motion(frame_source: FrameSource, detections: BoxTable) -> F
                 grey, _MAX_CORNERS, _CORNER_QUALITY, _CORNER_SPACING, mask=background
             )
             previous_grey = grey
-            show(frame / detections.num_frames, f"frame {frame + 1:,}")
-    return np.array(poses) if poses else np.zeros((1, 2))
+            show(frame_source.measure_progress(frame, detections), f"frame {frame + 1:,}")
+    return np.vstack([np.zeros((frame_source.first_frame, 2)), poses or [pose]])
 
 
 def _estimate_shift(flow: FloatArray) -> FloatArray:

@@ -8,6 +8,7 @@ import torch
 from vclcli.core.backbones.hf_families import import_transformers
 from vclcli.media.frames import FrameReader
 from vclcli.media.packets import UInt8Array
+from vclcli.media.stretch import Stretch
 from vclcli.support.errors import VclError, first_line
 from vclcli.support.files import absolute_path
 from vclcli.support.reporting import log, progress_bar
@@ -46,13 +47,13 @@ class Detector:
         self._model.to(self._device).eval()
 
     @torch.inference_mode()
-    def detect(self, path: Path) -> BoxTable:
-        """Returns the detections in a video or a folder of frames, in the video's own pixels."""
-        reader = FrameReader(path, _SHORT_SIDE)
+    def detect(self, path: Path, stretch: Stretch | None = None) -> BoxTable:
+        """Returns the detections in a video or a folder of frames, or in a stretch of it, in its pixels."""
+        reader = FrameReader(path, _SHORT_SIDE, stretch)
         size = probe_video(path).pixel_size
         tables = [make_empty_table(is_3d=False)]
         with progress_bar("Detecting") as show:
-            for frame, image in enumerate(reader):
+            for frame, image in enumerate(reader, stretch.frame_numbers.start if stretch else 0):
                 tables.append(self._detect_in_frame(frame, image, size))
                 show(0, f"frame {frame + 1:,}")
         return concat_and_sort(tables)

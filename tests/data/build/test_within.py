@@ -1,14 +1,19 @@
 """Decoding one stretch gives what a whole decode has at those times."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.kit import stored, videos
 from tests.kit.sounds import AudioStream, find_audible_range, silence, tone, write_wav
 from vclcli.data.build.loose import VideoDecoder, decode_one_to_store
+from vclcli.data.build.sampled_writer import write_sampled_entry
+from vclcli.data.store.entries import MemoryEntry
 from vclcli.data.store.entry_format import StoreSettings
+from vclcli.data.store.reader import StoredVideo
 from vclcli.support.errors import VclError
 
 SETTINGS = StoreSettings(48)
@@ -73,3 +78,13 @@ def test_other_audio_is_read_at_the_same_times(decoder, source, tmp_path):
 def test_a_store_keeps_each_stretch_apart(source, tmp_path):
     for span in [(1, 2), (3, 4)]:
         assert list_spans(decode_one_to_store(source, tmp_path, SETTINGS, within=span)) == [span]
+
+
+def test_a_sampled_stretch_of_a_folder_reads_no_other_images(tmp_path):
+    for number, frame in enumerate(videos.make_numbered_frames(60)):
+        Image.fromarray(frame).save(tmp_path / f"{number}.png")
+    file, steps = io.BytesIO(), []
+    settings = replace(SETTINGS, sampled_frames=2, within=(1, 1.4))
+    write_sampled_entry(tmp_path, file, settings, lambda: steps.append(1))
+    entry = StoredVideo(MemoryEntry("a.vcl", file.getvalue()))
+    assert (videos.read_frame_numbers(entry.read_frames(entry.timestamps, 48)), len(steps)) == ([27, 32], 2)

@@ -4,6 +4,7 @@ import io
 from array import array
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +19,7 @@ from vclcli.data.store.segments import list_video_spans
 from vclcli.media.companions import find_sidecar_audio
 from vclcli.media.encoder import encode_losslessly
 from vclcli.media.gaps import find_gaps, restrict_gaps
+from vclcli.media.indexed_sampler import IndexedSampler
 from vclcli.media.packet_table import IrregularVideoError
 from vclcli.media.plain_sampler import PlainSampler
 from vclcli.media.quick_sampler import QuickSampler, open_quick_sampler
@@ -38,22 +40,26 @@ def write_sampled_entry(
         on_progress: A function that is called for each packet or frame, from any thread.
         threads: The number of threads that may decode a video. The entry is the same for any number.
     """
-    try:
-        with open_quick_sampler(source, settings.size, on_progress, threads) as sampler:
-            _write(sampler, file, settings, on_progress)
-    except IrregularVideoError:
-        file.seek(0)
-        file.truncate()
-        plain_sampler = PlainSampler(source, settings.frame_rate, settings.size, on_progress)
-        _write(plain_sampler, file, settings, on_progress)
+    with (
+        suppress(IrregularVideoError),
+        open_quick_sampler(source, settings.size, on_progress, threads) as sampler,
+    ):
+        return _write(sampler, file, settings, on_progress)
+    arguments = (source, settings.frame_rate, settings.size, on_progress)
+    if settings.within:
+        with suppress(IrregularVideoError):
+            return _write(IndexedSampler(*arguments), file, settings, on_progress)
+    return _write(PlainSampler(*arguments), file, settings, on_progress)
 
 
 def _write(
-    sampler: QuickSampler | PlainSampler,
+    sampler: QuickSampler | IndexedSampler | PlainSampler,
     file: IO[bytes],
     settings: StoreSettings,
     on_progress: Callable[[], None],
 ) -> None:
+    file.seek(0)  # Another sampler may have given up half-way.
+    file.truncate()
     decoder, normalizer = sampler.source, sampler.normalizer
     frame_times = decoder.timeline.select_kept(sampler.frame_times)
     gaps = find_gaps(frame_times.times, frame_times.seconds)

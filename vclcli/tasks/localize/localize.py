@@ -19,6 +19,7 @@ from vclcli.support.errors import UsageError, require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, as_path_list
 from vclcli.support.reporting import format_duration, log, progress_bar
 from vclcli.support.temporary import temporary_folder
+from vclcli.support.times import TimeRange, parse_time_range
 from vclcli.tasks.localize.overlay_paths import choose_overlay_paths, is_overlay
 from vclcli.tasks.plots import heatmap_overlay
 
@@ -54,6 +55,7 @@ def localize(
     checkpoint: StrPath | None = None,
     out: StrPath | None = None,
     *,
+    at: TimeRange | None = None,
     audio: StrPath | None = None,
     rate: float = 2.0,
     min_score: float = -1.0,
@@ -70,6 +72,8 @@ def localize(
         checkpoint: A run that has learned to localize, such as one of the recipe `lvs`. By default it is the
             workspace's newest such run.
         out: A folder into which each video is written as `NAME-localized.mp4`, with the heatmap drawn on it.
+        at: The only stretch of each video to decode, localize and draw, as text such as `"1:20-1:26"` or as a
+            pair of seconds. The rows keep the video's times.
         audio: A file whose audio goes with a picture, or replaces the videos' own.
         rate: The number of frames to localize for each second of video, from 0.001 to 60.
         min_score: The cosine similarity, from -1 to 1, below which a frame is said to have no source.
@@ -83,6 +87,7 @@ def localize(
     """
     require(0.001 <= rate <= 60, "--rate must be from 0.001 to 60 frames a second.")
     require(-1 <= min_score <= 1, "--min-score must be from -1 to 1.")
+    within = None if at is None else parse_time_range(at)
     given_names = {absolute_path(path): os.fspath(path) for path in as_path_list(videos)}
     paths = list(given_names)
     audio_path = absolute_path(audio) if audio else None
@@ -96,7 +101,7 @@ def localize(
 
     rows: list[SoundSource] = []
     with temporary_folder() as store:
-        decoded = decode_to_store(paths, store, StoreSettings(short_side), audio_path)
+        decoded = decode_to_store(paths, store, StoreSettings(short_side), audio_path, within=within)
         # Earlier overlays that merely lie in a named folder are no input.
         decoded = [
             video for video in decoded if video.path in given_names or not is_overlay(video.path, folder)
@@ -108,7 +113,8 @@ def localize(
 
         for video in decoded:
             if not video.header.sound_samples:
-                log.warning("%s: it has no audio, so there is no source.", audio_path or video.path)
+                where = " in that stretch" if within else ""
+                log.warning("%s: it has no audio%s, so there is no source.", audio_path or video.path, where)
             name = given_names.get(video.path, str(video.path))
             heatmaps = _localize_video(model, video, name, rate, min_score, on_row=each or rows.append)
             overlay_path = overlay_paths.get(video.path)

@@ -23,10 +23,12 @@ from vclcli.inference.evaluation.sound_source_boxes import EVAL_SIZE, GroundTrut
 from vclcli.inference.evaluation.split import EvaluationSplit
 from vclcli.inference.loading import open_model
 from vclcli.inference.model import VideoModel
-from vclcli.support.errors import VclError, translate_os_errors
+from vclcli.media.gaps import Span
+from vclcli.support.errors import VclError, require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, as_path_list
-from vclcli.support.reporting import format_truncated_list, log, progress_bar
+from vclcli.support.reporting import format_truncated_list, log, pluralize, progress_bar
 from vclcli.support.temporary import temporary_folder
+from vclcli.support.times import TimeRange, parse_time_range
 
 _ANNOTATED_SECOND = 5.0  # VGG-SS annotates the middle frame of its 10-second clips.
 
@@ -99,6 +101,7 @@ def score_localization(
     truth: StrPath,
     checkpoint: StrPath | None = None,
     *,
+    at: TimeRange | None = None,
     device: str = "auto",
 ) -> LocalizationScore:
     """Scores sound localization against annotated boxes, by cIoU and AUC.
@@ -109,11 +112,14 @@ def score_localization(
         videos: Video files, or folders to search for them. Those whose names are in `truth` are scored.
         truth: VGG-SS's JSON file, or a folder of XML files from Flickr-SoundNet or in Pascal VOC's format.
         checkpoint: A run that has learned to localize. By default it is the workspace's newest such run.
+        at: The only stretch of each video that the model gets, as in `localize`. A video whose annotated
+            frame lies outside it is not scored.
         device: The device to run on, such as `cpu` or `cuda`. With `auto`, a GPU is used if there is one.
 
     Returns:
         The model's scores, beside those of two baselines that ignore the audio.
     """
+    within = None if at is None else parse_time_range(at)
     boxes = read_ground_truth(absolute_path(truth))
     paths = [absolute_path(path) for path in as_path_list(videos)]
     model = open_model(checkpoint, ability="localization", device=device)
@@ -125,7 +131,9 @@ def score_localization(
         )
 
     with temporary_folder() as store:
-        decoded = decode_to_store(annotated_paths, store, StoreSettings(model.settings.size))
+        decoded = decode_to_store(annotated_paths, store, StoreSettings(model.settings.size), within=within)
+        if within:
+            decoded = _select_with_scored_frame(decoded, within)
         identities = [(video.compute_content_hash(), video.key) for video in decoded]
         ious = _compute_ious(model, decoded, boxes)
 
@@ -188,10 +196,24 @@ def _compute_ious(
 
 def _choose_scored_time(video: DecodedVideo) -> float:
     header = video.header
-    is_still = header.frames == 1
-    if is_still or header.source.seconds <= _ANNOTATED_SECOND:
+    if header.source.frames == 1:  # A still shows the annotated picture at any time.
         return header.gaps.to_source_time(header.picture_seconds / 2)
-    return _ANNOTATED_SECOND
+    return header.source.seconds / 2 if header.source.seconds <= _ANNOTATED_SECOND else _ANNOTATED_SECOND
+
+
+def _select_with_scored_frame(videos: list[DecodedVideo], within: Span) -> list[DecodedVideo]:
+    """Returns the videos whose annotated frame lies in a stretch. Their boxes say nothing about any other."""
+    start, end = within
+    selected = [video for video in videos if start <= _choose_scored_time(video) < end]
+    require(
+        bool(selected),
+        f"--at: the annotated frame is not in that stretch. It is at {_ANNOTATED_SECOND:g} s, or in the "
+        "middle of a shorter video.",
+    )
+    if len(selected) < len(videos):
+        count = pluralize(len(videos) - len(selected), "video")
+        log.warning("Not scored, since the annotated frame is not in that stretch: %s.", count)
+    return selected
 
 
 def _summarize(ious: list[_VideoIous]) -> LocalizationSubsetScore:

@@ -46,7 +46,7 @@ def draw_tracks(path: Path, tracks: BoxTable, inputs: SequenceInputs) -> None:
         frame_rate = _LIDAR_FRAME_RATE
     elif inputs.frame_source:
         frame_rate = inputs.frame_source.frame_rate
-    all_frames = _show_progress(chain([first_frame], frames), inputs.detections.num_frames)
+    all_frames = _show_progress(chain([first_frame], frames), len(inputs.frames))
     write_mp4(path, all_frames, max(1, round(frame_rate)))
 
 
@@ -79,7 +79,7 @@ def _draw_over_frames(tracks: BoxTable, inputs: SequenceInputs) -> Iterator[UInt
     if inputs.frame_source:
         backgrounds = inputs.frame_source.read(_FRAME_SHORT_SIDE, inputs.detections, all_frames=True)
     else:
-        backgrounds = _iter_blank_frames(inputs.detections)
+        backgrounds = _iter_blank_frames(inputs.detections, inputs.frames)
     trails = _Trails(tracks, inputs.sequence)
     for frame, pixels, scale in backgrounds:
         image = Image.fromarray(pixels)
@@ -96,20 +96,20 @@ def _draw_over_frames(tracks: BoxTable, inputs: SequenceInputs) -> Iterator[UInt
         yield np.asarray(image)
 
 
-def _iter_blank_frames(detections: BoxTable) -> Iterator[tuple[int, UInt8Array, FloatArray]]:
+def _iter_blank_frames(detections: BoxTable, frames: range) -> Iterator[tuple[int, UInt8Array, FloatArray]]:
     """Yields what `FrameSource.read` would, for a blank canvas that holds all detections."""
     extent = detections.box2d[:, 2:].max(axis=0).clip(1e-6)
     scale = _CANVAS_SIZE / extent.max()
     width, height = ((extent * scale).clip(_MIN_CANVAS_SIZE) // 2 * 2).astype(
         int
     )  # The codec needs even sizes.
-    for frame in range(detections.num_frames):
+    for frame in frames:
         yield frame, np.full((height, width, 3), _BACKGROUND_COLOUR, np.uint8), np.full(4, scale)
 
 
 def _draw_from_above(tracks: BoxTable, inputs: SequenceInputs) -> Iterator[UInt8Array]:
     trails = _Trails(tracks, inputs.sequence)
-    for frame in range(inputs.detections.num_frames):
+    for frame in inputs.frames:
         image = _draw_scan(inputs.read_scan(frame))
         pen = ImageDraw.Draw(image)
         _draw_camera_and_rings(pen)

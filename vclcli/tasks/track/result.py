@@ -16,7 +16,7 @@ class TrackedSequence:
 
     Attributes:
         name: The sequence's name, from its file or folder.
-        frames: The number of frames up to the last detection.
+        frames: The number of frames up to the last detection, from the start of the video or the stretch.
         detections: The number of detections that were read, of the chosen classes.
         tracks: The number of tracks.
         out: The file of its tracks.
@@ -80,7 +80,7 @@ def build_result(outputs: list[SequenceOutput], run: Path | None) -> TrackingRes
     sequences = [
         TrackedSequence(
             name=output.inputs.name,
-            frames=output.inputs.detections.num_frames,
+            frames=len(output.inputs.frames),
             detections=len(output.inputs.detections),
             tracks=len(set(output.tracks.ids.tolist())),
             out=output.result_path,

@@ -12,6 +12,7 @@ from vclcli.support.files import StrPath, absolute_path, as_path_list
 from vclcli.support.outputs import check_output_files
 from vclcli.support.reporting import log, progress_bar
 from vclcli.support.tables import ColumnChoices
+from vclcli.support.times import TimeRange, parse_time_range
 from vclcli.tasks.track.detection import LazyDetector
 from vclcli.tasks.track.outputs import RESULT_SUFFIXES, resolve_output_paths, write_result
 from vclcli.tasks.track.result import SequenceOutput, TrackingResult, build_result
@@ -37,6 +38,7 @@ def track(
     out: StrPath | None = None,
     *,
     video: StrPath | None = None,
+    at: TimeRange | None = None,
     truth: StrPath | None = None,
     calib: StrPath | None = None,
     oxts: StrPath | None = None,
@@ -77,6 +79,8 @@ def track(
             result format of MOTChallenge or KITTI, and `.jsonl` gives JSON rows. By default it is a new
             folder in the workspace.
         video: The video, or the folder of frames, that the 2D detections are from.
+        at: The only stretch to detect, track, score and draw, as text such as `"1:20-1:26"` or as a pair of
+            seconds. Frames keep their numbers. Without a video, it needs the frame rate.
         truth: Ground-truth tracks to score against. They never affect the tracks.
         calib: KITTI's calibration file.
         oxts: KITTI's ego-motion (OXTS) file. It needs `calib`.
@@ -90,8 +94,8 @@ def track(
         truth_column: The same for the columns of `truth`.
         frame_size: The width and the height of the picture that the boxes refer to, as a pair or as
             `1920x1080`. Boxes in fractions need it if there is no video.
-        frame_rate: The frames per second, for rows that have a time in place of a frame. By default it is
-            the video's.
+        frame_rate: The frames per second, for `at` and for rows that have a time in place of a frame. By
+            default it is the video's.
         detector: For a video, the detector's name on Hugging Face or its folder. By default it is
             `facebook/detr-resnet-50`.
         preset: `vcl`, or a baseline: `sort` or `bytetrack` in 2D, `ab3dmot` in 3D, or `mahalanobis` in both.
@@ -136,7 +140,10 @@ def track(
     source = absolute_path(detections)
     detection_reader, truth_reader = _make_readers(column, truth_column, companions.truth)
     size = parse_frame_size(frame_size) if frame_size else None
-    options = ReadOptions(detection_reader, truth_reader, scores, _as_names(classes), size, frame_rate)
+    within = None if at is None else parse_time_range(at)
+    options = ReadOptions(
+        detection_reader, truth_reader, scores, _as_names(classes), size, frame_rate, within
+    )
     list_sequences = partial(find_sequences, source, reader=detection_reader, has_detector=bool(detector))
     locations = list_sequences(_as_names(only))
     if locations[0].detection_files:

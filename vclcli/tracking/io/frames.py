@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from vclcli.support.errors import VclError
 from vclcli.tracking.box_table import BoxTable
 from vclcli.tracking.boxes import FloatArray
 from vclcli.tracking.io.footage import Size, probe_video
+
+if TYPE_CHECKING:
+    from vclcli.media.stretch import Stretch
 
 _MAX_MISSING_VIDEO_FRAMES = 2  # Decoders disagree about a video's last frames. A folder must have them all.
 _MAX_OUTSIDE_FRACTION = 0.05
@@ -25,11 +29,22 @@ class FrameSource:
         path: The video or the folder.
         box_size: The size of the picture that the boxes refer to. By default it is the video's own.
         frame_rate: The frames per second. Unless it is given, it is 0 until a frame has been read.
+        stretch: The only stretch of it that is read, or None for all of it.
     """
 
     path: Path
     box_size: Size | None = None
     frame_rate: float = 0.0
+    stretch: "Stretch | None" = None
+
+    @property
+    def first_frame(self) -> int:
+        """The number of the first frame that is read, from 0."""
+        return self.stretch.frame_numbers.start if self.stretch else 0
+
+    def measure_progress(self, frame: int, boxes: BoxTable) -> float:
+        """Returns the fraction of the frames up to the last box that lie before a frame."""
+        return (frame - self.first_frame) / (boxes.num_frames - self.first_frame)
 
     def read(
         self, short_side: int, boxes: BoxTable, *, all_frames: bool = False
@@ -39,7 +54,7 @@ class FrameSource:
         Args:
             short_side: Larger frames are scaled down until their short side has this many pixels.
             boxes: The sequence's detections.
-            all_frames: Reads to the end of the video, and not only to the last box.
+            all_frames: Reads to the end of the video or the stretch, and not only to the last box.
 
         Yields:
             The frame's number from 0, its RGB image (H, W, 3), and the factors (4,) that take a box to the
@@ -48,14 +63,15 @@ class FrameSource:
         from vclcli.media.frames import FrameReader
 
         size = self._choose_size(boxes)
-        reader = FrameReader(self.path, short_side)
-        num_read = 0
-        for frame, image in enumerate(islice(reader, None if all_frames else boxes.num_frames)):
+        reader = FrameReader(self.path, short_side, self.stretch)
+        first = frame = self.first_frame
+        for frame, image in enumerate(
+            islice(reader, None if all_frames else boxes.num_frames - first), first
+        ):
             self.frame_rate = self.frame_rate or reader.fps
             height, width = image.shape[:2]
-            num_read += 1
             yield frame, image, np.tile(np.divide((width, height), size), 2)
-        self._check_length(boxes, num_read)
+        self.check_length(boxes, frame + 1)
 
     def _choose_size(self, boxes: BoxTable) -> Size:
         """Returns the size that the boxes refer to.
@@ -77,7 +93,8 @@ class FrameSource:
             "size that they were found in, or give that size as --frame-size."
         )
 
-    def _check_length(self, boxes: BoxTable, num_read: int) -> None:
+    def check_length(self, boxes: BoxTable, num_read: int) -> None:
+        """Refuses boxes that reach beyond the video's `num_read` frames."""
         max_missing = _MAX_MISSING_VIDEO_FRAMES if self.path.is_file() else 0
         if boxes.num_frames - num_read > max_missing:
             raise VclError(

@@ -1,12 +1,15 @@
 """Reads all the files of one sequence, and checks that they fit together."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from vclcli.support.errors import VclError, require
+from vclcli.media.clock import compute_tolerance
+from vclcli.media.gaps import Span
+from vclcli.support.errors import UsageError, VclError, require
 from vclcli.support.reporting import format_truncated_list, log
 from vclcli.tracking.box_table import BoxTable, concat_and_sort
 from vclcli.tracking.boxes import BoolArray, FloatArray
@@ -38,6 +41,7 @@ class SequenceInputs:
         lidar: The folder of lidar scans.
         calibration: KITTI's calibration.
         ground_truth: The true tracks, which are used for scoring alone.
+        first_frame: The frame at which the tracked stretch starts, from 0.
     """
 
     name: str
@@ -46,6 +50,12 @@ class SequenceInputs:
     lidar: Path | None = None
     calibration: kitti.Calibration | None = None
     ground_truth: GroundTruth | None = None
+    first_frame: int = 0
+
+    @property
+    def frames(self) -> range:
+        """The frames from the first up to that of the last detection."""
+        return range(self.first_frame, self.detections.num_frames)
 
     @property
     def detections(self) -> BoxTable:
@@ -70,6 +80,7 @@ class ReadOptions:
         classes: The classes to keep, in any letter case. If it is empty, all are kept.
         frame_size: The size of the picture that the boxes refer to.
         frame_rate: The frames per second, for rows that have a time.
+        within: The start and the end of the only stretch to track, in seconds.
     """
 
     detection_reader: BoxReader = field(default_factory=BoxReader)
@@ -78,13 +89,14 @@ class ReadOptions:
     classes: Sequence[str] = ()
     frame_size: Size | None = None
     frame_rate: float | None = None
+    within: Span | None = None
 
 
 def read_sequence_inputs(
     location: SequenceLocation,
     companions: CompanionPaths,
     options: ReadOptions | None = None,
-    detect: Callable[[Path], BoxTable] | None = None,
+    detect: Callable[[FrameSource], BoxTable] | None = None,
 ) -> SequenceInputs:
     """Reads one sequence.
 
@@ -120,15 +132,20 @@ def read_sequence_inputs(
         if truth:
             truth = truth._replace(boxes=_shift_frames(truth.boxes, truth.numbering, zero_based))
 
+    frame_source = FrameSource(video, footage.stated_size, footage.stated_rate or 0) if video else None
+    frames = _limit_to_stretch(options.within, frame_source, footage, origin) if options.within else None
     if not files:
         assert detect
-        assert video
-        detections = detect(video)
+        assert frame_source
+        detections = detect(frame_source)
     elif tables:
         detections = concat_and_sort(tables)
     else:  # Empty detections are of the ground truth's kind.
         detections = truth.boxes[:0] if truth else files[0].boxes
 
+    if frames is not None:
+        detections = _select_frames(detections, frames, frame_source)
+        truth = _select_true_frames(truth, frames, companions.truth) if truth else None
     detections = _select_classes(detections, classes, origin)
     if truth and classes and not truth.boxes.is_3d:
         truth = _select_true_classes(truth, classes, companions.truth)
@@ -140,11 +157,46 @@ def read_sequence_inputs(
     return SequenceInputs(
         name=location.name,
         sequence=DetectionSequence(detections, poses, calibration.projection if calibration else None),
-        frame_source=FrameSource(video, footage.stated_size, footage.stated_rate or 0) if video else None,
+        frame_source=frame_source,
         lidar=companions.lidar,
         calibration=calibration,
         ground_truth=truth,
+        first_frame=frames.start if frames else 0,
     )
+
+
+def _limit_to_stretch(
+    span: Span, frame_source: FrameSource | None, footage: Footage, origin: Path | None
+) -> range:
+    """Returns the frames that are on display in a stretch, and makes any video read only those."""
+    if frame_source:
+        from vclcli.media.frames import open_stretch
+
+        frame_source.stretch = open_stretch(frame_source.path, span, footage.stated_rate)
+        return frame_source.stretch.frame_numbers
+    if not footage.stated_rate:
+        raise UsageError(f"{origin}: --at is in seconds, and it counts frames. Add --video, or --frame-rate.")
+    start, end = (seconds * footage.stated_rate for seconds in span)
+    tolerance = compute_tolerance(footage.stated_rate) * footage.stated_rate
+    first = math.floor(start + tolerance)
+    return range(first, max(first + 1, math.ceil(end - tolerance)))
+
+
+def _select_frames(detections: BoxTable, frames: range, frame_source: FrameSource | None) -> BoxTable:
+    if frame_source and frame_source.stretch:  # Afterwards, nothing would show that the video is too short.
+        frame_source.check_length(detections, len(frame_source.stretch.index.frame_times.times))
+    return detections[_is_in_frames(detections, frames)]
+
+
+def _select_true_frames(truth: GroundTruth, frames: range, path: Path | None) -> GroundTruth:
+    is_selected = _is_in_frames(truth.boxes, frames)
+    if not is_selected.any():
+        log.warning("%s: it has no box in that stretch, so the scores say nothing.", path)
+    return truth.select(is_selected)
+
+
+def _is_in_frames(boxes: BoxTable, frames: range) -> BoolArray:
+    return (boxes.frames >= frames.start) & (boxes.frames < frames.stop)
 
 
 def _find_footage(location: SequenceLocation, companions: CompanionPaths, options: ReadOptions) -> Footage:

@@ -84,7 +84,7 @@ class ImageCropStore(CropStore):
                     if (box[2:] - box[:2]).min() >= 1:
                         self.values[row] = image.resize((size, size), Image.Resampling.BILINEAR, tuple(box))
                         self.has_crop[row] = True
-                show(frame / detections.num_frames, f"frame {frame + 1:,}")
+                show(frame_source.measure_progress(frame, detections), f"frame {frame + 1:,}")
 
     @staticmethod
     def to_input(

@@ -61,13 +61,32 @@ def test_seeking_gives_exactly_the_frames_on_display(tmp_path, name, options):
         assert played.seconds == pytest.approx((stop - first) / 25)
 
 
-def test_only_the_frames_from_the_last_keyframe_on_are_decoded(tmp_path):
-    source = videos.write_video(tmp_path / "a.mp4", videos.make_numbered_frames(300), **GOPS)
+@pytest.mark.parametrize("name", ["regular.mp4", "out of order.avi", "without times.h264"])
+def test_only_the_frames_from_the_last_keyframe_on_are_decoded(tmp_path, name):
+    source = videos.write_video(tmp_path / name, videos.make_numbered_frames(300), **GOPS)
     steps = []
-    stretch = Stretch(source, (10.2, 10.4), 25, lambda: steps.append(1))
+    stretch = Stretch(source, (10.6, 10.8), 25, lambda: steps.append(1))
     steps.clear()
-    assert len(list(stretch.read_pictures(stretch.index.make_normalizer(48, lambda: None)))) == 5
-    assert len(steps) == 10
+    pictures = stretch.read_pictures(stretch.index.make_normalizer(48, lambda: None))
+    pixels = np.stack([picture.frame.to_ndarray(format="rgb24") for picture in pictures])
+    assert (videos.read_frame_numbers(pixels), len(steps)) == (
+        [number % 64 for number in range(265, 270)],
+        10,
+    )
+
+
+def test_keyframes_that_cannot_be_decoded_alone_are_reached_from_the_start(tmp_path):
+    """The second recording's keyframes need parameter sets that only its first one has."""
+    parts = [
+        videos.write_video(
+            tmp_path / "part.h264", videos.make_numbered_frames(30, width), **GOPS
+        ).read_bytes()
+        for width in (64, 96)
+    ]
+    units = parts[1].split(b"\0\0\1")
+    later_units = [unit for unit in units[3:] if unit[0] & 0x1F not in (7, 8)]
+    (tmp_path / "a.h264").write_bytes(parts[0] + b"\0\0\1".join([*units[:3], *later_units]))
+    assert excerpt(tmp_path / "a.h264", 2.08, 2.2).numbers == [22, 23, 24]
 
 
 def test_frames_keep_their_times_where_the_ends_fall_between_them(tmp_path):

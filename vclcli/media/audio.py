@@ -186,7 +186,7 @@ def _decode_after(path: Path, origin: float, time: float) -> Generator[av.AudioF
                 break
             frames = _decode_frames(container)
             first = next(frames, None)
-            if first and first.pts is not None and first.time <= origin + time - _WARM_UP_SECONDS:
+            if first and first.time is not None and first.time <= origin + time - _WARM_UP_SECONDS:
                 yield from chain([first], frames)
                 return
     yield from _decode_all(path)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -59,10 +60,17 @@ class SourceDecoder:
         has_subtitles: Whether the file has a subtitle stream.
         num_decode_errors: The number of packets, frames and images that were damaged.
         declared_seconds: The duration that the file's header gives, or 0.
+        last_key_packet: The number of the latest packet that was marked as a keyframe.
     """
 
     def __init__(
-        self, path: Path, frame_rate: float, *, keep_all_frames: bool = False, short_side: int | None = None
+        self,
+        path: Path,
+        frame_rate: float,
+        *,
+        keep_all_frames: bool = False,
+        short_side: int | None = None,
+        first_packet: int = 0,
     ) -> None:
         """Sets up the decoder, without opening the source yet.
 
@@ -72,10 +80,13 @@ class SourceDecoder:
             keep_all_frames: Whether to also yield the frames that the timeline drops.
             short_side: The short side to which the frames will be scaled. Given that, the decoder may skip
                 work that would not show.
+            first_packet: The number of the packet at which to start decoding a video. The attributes then
+                describe only the rest of it.
         """
         self.path = path
         self._keep_all_frames = keep_all_frames
         self._short_side = short_side
+        self._first_packet = first_packet
         self.timeline = Timeline(frame_rate)
         self.pixel_aspect = Fraction(1)
         self.codec = ""
@@ -84,6 +95,7 @@ class SourceDecoder:
         self.has_subtitles = False
         self.num_decode_errors = 0
         self.declared_seconds = 0.0
+        self.last_key_packet = 0
         self._num_corrupt_packets = 0
         self._num_lost_images = 0
 
@@ -221,7 +233,9 @@ class SourceDecoder:
     ) -> Iterator["av.Packet[av.VideoStream] | None"]:
         """Yields the stream's packets up to the first read error, and then None to flush the decoder."""
         try:
-            for packet in container.demux(stream):
+            for number, packet in islice(enumerate(container.demux(stream)), self._first_packet, None):
+                if packet.is_keyframe:
+                    self.last_key_packet = number
                 if packet.is_corrupt:
                     self._num_corrupt_packets += 1
                     self.num_decode_errors += 1

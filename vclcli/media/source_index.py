@@ -1,7 +1,7 @@
 """Learns the time of each of a source's frames, and reads any of them without decoding the rest.
 
 The packets of a regular video give its times, and a seek reaches its frames. Any other video is decoded once
-for its times, and again as far as the frames that are wanted.
+for its times, and after that only from the keyframe before the frames that are wanted.
 """
 
 from bisect import bisect_left
@@ -20,6 +20,7 @@ from vclcli.media.gaps import find_gaps
 from vclcli.media.normalize import FrameNormalizer
 from vclcli.media.packet_table import IrregularVideoError, PacketTable, iter_packets, read_packet_table
 from vclcli.media.pictures import decode_all_frames, translate_conversion_errors
+from vclcli.media.replay import Replay
 from vclcli.media.source import NO_FRAMES, SourceDecoder, holds_images, translate_read_errors
 from vclcli.media.streams import select_video_stream
 
@@ -53,26 +54,30 @@ class SourceIndex:
         self._path = path
         self._frame_rate = frame_rate
         self._table: PacketTable | None = None
+        self._replay: Replay | None = None
+        self._normalizers: dict[int, FrameNormalizer] = {}
         with translate_read_errors():
             if holds_images(path):
                 self.source = self._count_images()
             elif trust_packets and (source := self._read_packets(on_progress)):
                 self.source = source
             else:
-                self.source = self._open()
-                for _ in self.source:
-                    on_progress()
+                self._replay = Replay(path, on_progress)
+                self.source = self._replay.source
             self.frame_times = self.source.timeline.compute_all_times()
             times, seconds, origins = self.source.timeline.select_kept(self.frame_times)
             self.gaps = self.source.check_gaps_by_sound(find_gaps(times, seconds), None, origins, on_progress)
 
     def make_normalizer(self, short_side: int, on_progress: Callable[[], None]) -> FrameNormalizer:
         """Returns the normalizer that a reader of the whole source would have."""
-        source = self._open()
-        first = next(iter(source))
-        return FrameNormalizer(
-            first, source.pixel_aspect, short_side, lambda: decode_all_frames(source, on_progress)
-        )
+        # Its copies share what it has measured of deep grey, which takes a whole read.
+        if short_side not in self._normalizers:
+            source = self._open()
+            first = next(iter(source))
+            self._normalizers[short_side] = FrameNormalizer(
+                first, source.pixel_aspect, short_side, lambda: decode_all_frames(source, on_progress)
+            )
+        return self._normalizers[short_side].copy()
 
     def read(
         self, numbers: Sequence[int], normalizer: FrameNormalizer, on_progress: Callable[[], None]
@@ -128,12 +133,12 @@ class SourceIndex:
 
     def _decode(self, numbers: Sequence[int]) -> Generator[_NumberedFrame]:
         """Yields the wanted frames, and maybe others before and among them."""
-        if not self.source.has_clock:
-            yield from self._read_images(numbers)
-        elif self._table is None:
-            yield from enumerate(self._open())
-        else:
+        if self._table:
             yield from self._decode_regular(self._table, numbers[0])
+        elif self._replay:
+            yield from self._replay.decode_from(numbers[0])
+        else:
+            yield from self._read_images(numbers)
 
     def _read_images(self, numbers: Sequence[int]) -> Iterator[_NumberedFrame]:
         with self._open().open_images() as readers:

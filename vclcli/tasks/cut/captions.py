@@ -1,6 +1,6 @@
 """Chooses the size of a reel, and draws the band that says where each of its moments is from."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def choose_canvas(clips: Iterable[tuple[Size, float]], *, captions: bool) -> Siz
 
     It is at most full HD, and small footage is enlarged until a caption is legible.
     """
-    seconds_by_size: dict[Size, float] = Counter()
+    seconds_by_size: dict[Size, float] = defaultdict(float)
     for size, seconds in clips:
         seconds_by_size[size] += seconds
     width, height = max(seconds_by_size, key=seconds_by_size.__getitem__)

@@ -139,7 +139,7 @@ def _read_moments(
 def _report(problems: Sequence[str], *, any_cut: bool) -> None:
     """Warns of what was skipped. If nothing was cut, the last problem is the error."""
     if not any_cut and not problems:
-        raise VclError("There are no moments to cut. Check that the search or the list gives any.")
+        raise VclError("The input has no moments to cut. Check that the search or the list gives any.")
     warnings = problems if any_cut else problems[:-1]
     for problem in warnings[:_MAX_WARNINGS]:
         log.warning("Skipped %s", problem)

@@ -67,9 +67,11 @@ class MomentReader:
     def read_text(self, path: Path, text: str, columns: Sequence[str]) -> list[Moment]:
         """Returns the moments of a file or a pipe, given its text and the values of `--column`."""
         if "\0" in text:
-            raise VclError(f"{path}: it is not a list of moments. To cut a video, add --at START-END.")
+            raise VclError(
+                f"{path}: it is not a text file. Save a list as CSV in UTF-8, or cut a video with --at."
+            )
         if not text.strip():
-            return []
+            raise VclError(f"{path}: it is empty, so there are no moments to cut. Check what wrote it.")
         values = [] if columns else list(_parse_json_values(text))
         if not any(isinstance(value, dict) and value.keys() >= _ROW_FIELDS for _, value in values):
             return self._read_list(path, list(io.StringIO(text, newline="")), columns)

@@ -1,6 +1,7 @@
 """Names clips by their source, their times and their label, in a way that suits any file system and shell."""
 
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -47,7 +48,9 @@ def _make_safe(text: str, max_bytes: int) -> str:
         char if char == "_" or unicodedata.category(char)[0] in "LMN" else "-"
         for char in unicodedata.normalize("NFC", text)
     )
-    return re.sub("-+", "-", "".join(kept)).encode()[:max_bytes].decode(errors="ignore").strip("-")
+    encoding = sys.getfilesystemencoding()
+    raw = re.sub("-+", "-", "".join(kept)).encode(encoding, "ignore")
+    return raw[:max_bytes].decode(encoding, "ignore").strip("-")
 
 
 def _format_time(seconds: float) -> str:

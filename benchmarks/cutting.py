@@ -6,7 +6,7 @@ The hour is 16 generated seconds of 640x360 H.264 and AAC, whose packets are rep
 import argparse
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import av
@@ -42,7 +42,7 @@ def write_hour(folder: Path) -> Path:
         for offset in range(0, HOUR_SECONDS, LOOP_SECONDS):
             with av.open(folder / "loop.mp4") as loop:
                 for packet in loop.demux():
-                    if packet.size and packet.pts >= 0:
+                    if packet.pts is not None and packet.dts is not None and packet.pts >= 0:
                         ticks = round(offset / packet.time_base)
                         packet.pts, packet.dts = packet.pts + ticks, packet.dts + ticks
                         packet.stream = streams[packet.stream.index]
@@ -62,7 +62,7 @@ def cut_plainly(source: Path, out: Path, *, seek: bool) -> None:
         for frame in container.decode():
             if frame.time >= END + 1:
                 break
-            if START <= frame.time < END:
+            if frame.pts is not None and frame.time_base and START <= frame.time < END:
                 frame.pts -= round(START / frame.time_base)
                 clip.mux((video if isinstance(frame, av.VideoFrame) else audio).encode(frame))
         clip.mux([*video.encode(None), *audio.encode(None)])
@@ -73,7 +73,7 @@ def main() -> bool:
     argparse.ArgumentParser(description=__doc__).parse_args()
     with benchmark_folder() as folder:
         hour, out = write_hour(folder), folder / "clip.mp4"
-        cuts = {
+        cuts: dict[str, Callable[[], object]] = {
             "PyAV from the start": lambda: cut_plainly(hour, out, seek=False),
             "PyAV with a seek": lambda: cut_plainly(hour, out, seek=True),
             "vcl's first cut": lambda: write_excerpt(hour, START, END, out),

@@ -174,6 +174,21 @@ def test_folders_and_stacks_are_read_only_there(tmp_path, no_whole_reads):
     assert excerpt(tmp_path / "frames", 0.8, 0.92).numbers == [19, 21, 22]
 
 
+def test_deep_grey_has_the_levels_of_the_whole_stack_even_after_a_call_that_gave_up(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.arange(0, 1100, 100, np.uint16)[:, None, None] + np.zeros((16, 16), np.uint16)
+    )
+    steps = iter(range(3))
+
+    def give_up_soon():
+        if next(steps, None) is None:
+            raise VclError("Too slow.")
+
+    with pytest.raises(VclError, match="Too slow"):
+        excerpt(tmp_path / "a.tif", 0.2, 0.24, on_progress=give_up_soon)
+    assert excerpt(tmp_path / "a.tif", 0.2, 0.24).pictures.mean() == pytest.approx(128, abs=3)
+
+
 def test_a_still_lasts_as_long_as_its_audio(tmp_path):
     Image.fromarray(videos.make_quadrant_frame()).save(tmp_path / "a.png")
     write_wav(tmp_path / "a.wav", np.concatenate([silence(2), tone(440, 1)]))

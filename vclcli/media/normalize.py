@@ -82,9 +82,10 @@ class FrameNormalizer:
         """Takes note of the next frame's orientation, which later frames may inherit."""
         self._orientation = read_orientation(frame, self._orientation)
 
-    def copy(self) -> Self:
-        """Returns a normalizer with the same size and orientation, for use in another thread."""
+    def copy(self, decode_again: Callable[[], Iterable[av.VideoFrame]] | None = None) -> Self:
+        """Returns a normalizer with the same size and orientation, for use in another thread or call."""
         other = copy(self)
+        other._decode_again = decode_again or self._decode_again
         other._steps, other._steps_input = [], ()
         return other
 

@@ -7,6 +7,7 @@ for its times, and after that only from the keyframe before the frames that are 
 from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -70,14 +71,14 @@ class SourceIndex:
 
     def make_normalizer(self, short_side: int, on_progress: Callable[[], None]) -> FrameNormalizer:
         """Returns the normalizer that a reader of the whole source would have."""
-        # Its copies share what it has measured of deep grey, which takes a whole read.
+        decode_again = partial(decode_all_frames, self.source, on_progress)
+        # Its copies share what any of them has measured of deep grey, which takes a whole read.
         if short_side not in self._normalizers:
-            source = self._open()
-            first = next(iter(source))
+            first = next(iter(self._open()))
             self._normalizers[short_side] = FrameNormalizer(
-                first, source.pixel_aspect, short_side, lambda: decode_all_frames(source, on_progress)
+                first, self.source.pixel_aspect, short_side, decode_again
             )
-        return self._normalizers[short_side].copy()
+        return self._normalizers[short_side].copy(decode_again)
 
     def read(
         self, numbers: Sequence[int], normalizer: FrameNormalizer, on_progress: Callable[[], None]

@@ -1,156 +1,201 @@
-"""Decides whether two videos show the same footage, by aligning their signatures in time.
+"""Decides whether two videos show the same footage, by aligning their signatures in space and in time.
 
 Appearance is not enough, because a fixed camera gives the same background all day. The same things must also
-move at the same times, so the frame differences of the two videos are cross-correlated at every time shift.
+move at the same times. Nor is that enough, because one push-up is much like the next: the small accidents of
+the motion must agree as well.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vclcli.inference.search.knn import Vectors
-from vclcli.media.packets import UInt8Array
-from vclcli.tasks.dedupe.signature import SIGNATURE_FPS, SIGNATURE_SIZE, compute_frame_descriptors
+from vclcli.inference.search.knn import Vectors, l2_normalize
+from vclcli.media.gaps import Span
+from vclcli.tasks.dedupe.extent import Extent, follow_match
+from vclcli.tasks.dedupe.geometry import (
+    COMPARED_SIZE,
+    INNER,
+    SAME_PICTURE,
+    Geometry,
+    keep_edges,
+    refine_geometry,
+    search_geometry,
+)
+from vclcli.tasks.dedupe.timing import (
+    GAP_STEPS,
+    WINDOW_STEPS,
+    FramePairs,
+    Line,
+    Videos,
+    compute_motion,
+    pair_frames,
+    search_line,
+)
 
-MIN_APPEARANCE_SIMILARITY = 0.9
-_MIN_STILL_SIMILARITY = 0.998  # Videos without motion are compared by appearance alone, and strictly.
+# Most candidates are wrong, and the cheap early steps drop those that score below these.
+_MIN_PICTURE_CORRELATION = 0.35
+_MIN_LINE_CORRELATION = 0.5
 
-_DIFFERENCE_GAP = 4  # A difference is taken between frames that are this far apart.
-_NOISE_NORM = 0.5 * SIGNATURE_SIZE  # Re-encoding alone can cause a difference of this norm.
-_MIN_MOTION_ENERGY = 0.5
+_NUM_FRAMES = 13
+_SEARCH_STEPS = 20  # Geometry is searched within this many steps of a candidate, whose speed is rough.
+_REFINEMENT_STEPS = 40
+_EDGE_WEIGHT = 1.5
+_SLACK_SECONDS = 0.025
 
-# An overlap must cover this fraction of the shorter video, or else this many frames.
-_MIN_OVERLAP_FRACTION = 0.5
-_SUFFICIENT_OVERLAP_FRAMES = 10 * SIGNATURE_FPS
-_OVERLAP_BONUS = 0.02  # Among shifts that score about equally, this favours the longest overlap.
+# The shared footage must cover this fraction of the shorter video, or else this many seconds.
+_MIN_SHARED_FRACTION = 0.5
+_SUFFICIENT_SECONDS = 10.0
+_WHOLE_FRACTION = 0.95
 
-# These tell a copy from another repetition of a periodic motion.
-_MIN_RUNNER_UP_FRAMES = SIGNATURE_FPS // 2
+# The details must correlate this well. A coincidence is likelier if the motion repeats, so that another shift
+# scores about as well, and if only a part of each video is shared. Either raises the bar by a step.
+_MIN_DETAIL = 0.76
+_DETAIL_STEP = 0.08
 _MIN_RELATIVE_MARGIN = 0.5
-_EXACT_SCORE = 0.95
-_FULL_OVERLAP_FRACTION = 0.97
-_FULL_OVERLAP_SCORE = 0.85
+_MIN_SECONDS_TO_SEE_REPEATS = 3.0
+_DETAIL_NOISE = 5.0  # A pattern of motion is noise below this variance, summed over a window's frames.
 
-_COLUMNS_PER_FFT = 32
+_MIN_STILL_SIMILARITY = 0.998  # Videos without motion are compared by appearance alone, and strictly.
+_MIN_CROPPED_STILL_SIMILARITY = 0.995  # Pictures of different scales never agree quite as well.
+_MIN_CROPPED_AREA = 0.2
+_BLANK_CONTRAST = 2.0  # A frame with less contrast than this many grey levels counts as blank.
+_TINY = 1e-6
 
 
 class Alignment(NamedTuple):
-    """The best overlap of two videos.
+    """Footage that two videos share.
 
     Attributes:
-        score: The correlation of their motion, which is 1 if it is the same and near 0 if it is unrelated.
-        first_start: The start of the overlap in the first video, in seconds.
-        second_start: The start of the overlap in the second video, in seconds.
-        seconds: The length of the overlap.
+        geometry: The map between their pictures.
+        line: The map between their times.
+        span: The footage's start and end in the first video.
+        score: The correlation of their motion, which is 1 if it is the same. It is 0 if the likeness proved
+            to be a coincidence.
+        time: A time of the first video, around which they match.
     """
 
+    geometry: Geometry
+    line: Line
+    span: Span
     score: float
-    first_start: float
-    second_start: float
-    seconds: float
+    time: float
+
+    @property
+    def second_span(self) -> Span:
+        """The footage's start and end in the second video."""
+        return max(0.0, self.line.to_second(self.span[0])), self.line.to_second(self.span[1])
+
+    @property
+    def seconds(self) -> float:
+        """The footage's length in the first video."""
+        return self.span[1] - self.span[0]
 
 
-def align_signatures(first: UInt8Array, second: UInt8Array) -> Alignment:
-    """Returns the best overlap of two signatures (T, D) that covers half the shorter one, or 10 seconds."""
-    first_motion = _compute_frame_differences(first)
-    second_motion = _compute_frame_differences(second)
-    first_energy = np.square(first_motion).sum(axis=1)
-    second_energy = np.square(second_motion).sum(axis=1)
-    shorter = min(len(first_motion), len(second_motion))
-    if shorter == 0 or max(first_energy.max(), second_energy.max()) <= _MIN_MOTION_ENERGY:
-        return _align_stills(first, second)
+def align(videos: Videos, guess: Line, time: float) -> Alignment | None:
+    """Checks a guess at how two videos line up, around a time of the first. It returns None for no match."""
+    first, second = videos
+    if (first.is_still and second.is_still) or min(len(first.times), len(second.times)) <= GAP_STEPS:
+        return _align_stills(videos)
 
-    # A shift is the frame of `first` at which `second` begins.
-    shifts = np.arange(1 - len(second_motion), len(first_motion))
-    first_starts = shifts.clip(0)
-    second_starts = (-shifts).clip(0)
-    overlaps = np.minimum(len(first_motion) - first_starts, len(second_motion) - second_starts)
-    first_totals = _sum_windows(first_energy, first_starts, overlaps)
-    second_totals = _sum_windows(second_energy, second_starts, overlaps)
-    norms = np.sqrt(first_totals * second_totals).clip(_MIN_MOTION_ENERGY)
-    scores = _cross_correlate(first_motion, second_motion)[shifts] / norms
+    frames = _read_frames(videos, guess, time, _SEARCH_STEPS)
+    geometry, correlation = search_geometry(*map(_draw_motion_and_edges, frames))
+    if correlation < _MIN_PICTURE_CORRELATION:
+        return None
+    geometry = refine_geometry(geometry, *frames, _draw_motion_and_edges)
+    line, correlation, runner_up = search_line(videos, geometry, guess, time)
+    if correlation < _MIN_LINE_CORRELATION:
+        return None
+    time = float(np.clip(time, *videos.find_overlap(line)))
+    geometry = _refine_around(videos, geometry, line, time)
 
-    min_overlap = min(_MIN_OVERLAP_FRACTION * shorter, _SUFFICIENT_OVERLAP_FRAMES)
-    eligible_scores = np.where(overlaps >= min_overlap, scores, -1)
-    best = int(np.argmax(eligible_scores + _OVERLAP_BONUS * overlaps / shorter))
-    score = min(1.0, float(eligible_scores[best]))
+    extent = follow_match(videos, geometry, line, time)
+    # The guess may have come from a stretch in which too little happens to tell a copy from a coincidence.
+    if abs(extent.liveliest - time) > WINDOW_STEPS * videos.step:
+        time = extent.liveliest
+        geometry = _refine_around(videos, geometry, extent.line, time)
+        _, correlation, runner_up = search_line(videos, geometry, extent.line, time)
+    repeats = correlation - runner_up < _MIN_RELATIVE_MARGIN * (1 - runner_up)
+    score = min(1.0, extent.score) if _is_copy(videos, geometry, extent, time, repeats=repeats) else 0.0
+    return Alignment(geometry, extent.line, extent.span, score, float(np.clip(time, *extent.span)))
 
-    is_distant = np.abs(shifts - shifts[best]) > 2 * _DIFFERENCE_GAP
-    runner_up = scores[is_distant & (overlaps >= _MIN_RUNNER_UP_FRAMES)].max(initial=0)
 
-    first_start = int(first_starts[best])
-    second_start = int(second_starts[best])
-    length = int(overlaps[best]) + _DIFFERENCE_GAP
-    similarity = _compare_appearance(first[first_start:][:length], second[second_start:][:length])
-    if similarity < MIN_APPEARANCE_SIMILARITY or _is_repetition(score, runner_up, overlaps[best] / shorter):
-        score = 0.0
-    return Alignment(
-        score=score,
-        first_start=first_start / SIGNATURE_FPS,
-        second_start=second_start / SIGNATURE_FPS,
-        seconds=length / SIGNATURE_FPS,
+def pair_matching_frames(
+    videos: Videos, geometry: Geometry, line: Line, span: Span, time: float
+) -> FramePairs:
+    """Returns the frames that show the same instants, in a window around a time of a shared span."""
+    return pair_frames(videos, geometry, line, videos.place_window(time, span), _SLACK_SECONDS)
+
+
+def _refine_around(videos: Videos, geometry: Geometry, line: Line, time: float) -> Geometry:
+    return refine_geometry(
+        geometry, *_read_frames(videos, line, time, _REFINEMENT_STEPS), _draw_motion_and_edges
     )
 
 
-def _align_stills(first: UInt8Array, second: UInt8Array) -> Alignment:
-    first_mean = compute_frame_descriptors(first).mean(axis=0)
-    second_mean = compute_frame_descriptors(second).mean(axis=0)
-    similarity = float(first_mean @ second_mean)
-    return Alignment(
-        score=similarity if similarity >= _MIN_STILL_SIMILARITY else 0.0,
-        first_start=0.0,
-        second_start=0.0,
-        seconds=min(len(first), len(second)) / SIGNATURE_FPS,
+def _read_frames(videos: Videos, line: Line, time: float, steps: int) -> tuple[Vectors, Vectors]:
+    """Returns corresponding frames (T, SIZE, SIZE) of each video, within some steps of a time."""
+    reach = steps * videos.step
+    times = np.linspace(*np.clip([time - reach, time + reach], *videos.find_overlap(line)), _NUM_FRAMES)
+    return videos.first.read(times), videos.second.read(line.to_second(times))
+
+
+def _draw_motion_and_edges(frames: Vectors) -> Vectors:
+    """Returns the pictures by which two videos are laid over each other, given frames (T, N, N) of one."""
+    edges = _EDGE_WEIGHT * l2_normalize(keep_edges(frames[::GAP_STEPS]).reshape(-1, frames[0].size))
+    return np.concatenate([compute_motion(frames[:-1], frames[1:]), edges]).reshape(-1, *frames.shape[1:])
+
+
+def _is_copy(videos: Videos, geometry: Geometry, extent: Extent, time: float, *, repeats: bool) -> bool:
+    seconds = extent.span[1] - extent.span[0]
+    second_seconds = seconds * extent.line.slope
+    fraction = max(seconds / videos.first.seconds, second_seconds / videos.second.seconds)
+    if (
+        fraction < _MIN_SHARED_FRACTION
+        and max(seconds, second_seconds) < _SUFFICIENT_SECONDS - videos.interval
+    ):
+        return False
+    detail = _correlate_details(pair_matching_frames(videos, geometry, extent.line, extent.span, time))
+    is_partial = fraction < _WHOLE_FRACTION
+    may_repeat = repeats or (is_partial and seconds < _MIN_SECONDS_TO_SEE_REPEATS)
+    return detail >= _MIN_DETAIL + _DETAIL_STEP * (may_repeat + is_partial)
+
+
+def _correlate_details(pairs: FramePairs) -> float:
+    """Returns the correlation of two videos after whitening them in time.
+
+    A few principal components hold most of any motion, and two repetitions of it share those. Whitening gives
+    every component above the noise the same weight, and only a copy shares the many small ones.
+    """
+    if len(pairs.first) < 2:
+        return 0.0
+    first, second = (
+        (each - each.mean(axis=0)).reshape(len(each), -1) for each in (pairs.first, pairs.second)
     )
+    gain = np.sqrt((np.linalg.norm(first) + _TINY) / (np.linalg.norm(second) + _TINY))
+    first, second = first / (gain * COMPARED_SIZE), second * (gain / COMPARED_SIZE)
+    variances, components = np.linalg.eigh((first @ first.T + second @ second.T) / 2)
+    variances = variances.clip(0)
+    covariances = np.vecdot(components.T @ first, components.T @ second)
+    weights = variances / (variances + _DETAIL_NOISE) ** 2
+    return float(weights @ covariances / (weights @ variances + _TINY))
 
 
-def _compare_appearance(first: UInt8Array, second: UInt8Array) -> float:
-    """Returns the mean cosine similarity between the corresponding frames of two signatures (T, D)."""
-    products = compute_frame_descriptors(first) * compute_frame_descriptors(second)
-    return float(products.sum(axis=1).mean())
-
-
-def _is_repetition(score: float, runner_up: float, overlap_fraction: float) -> bool:
-    """Checks whether a match is only periodic motion, in the way that one push-up matches the next.
-
-    If another shift scores about as well as the best, a copy must be either nearly exact or complete.
-    """
-    stands_out = score - runner_up >= _MIN_RELATIVE_MARGIN * (1 - runner_up)
-    is_exact = score >= _EXACT_SCORE
-    is_complete = overlap_fraction >= _FULL_OVERLAP_FRACTION and score >= _FULL_OVERLAP_SCORE
-    return not (stands_out or is_exact or is_complete)
-
-
-def _compute_frame_differences(signature: UInt8Array) -> Vectors:
-    """Returns the differences (T - gap, D) between frames.
-
-    Each is scaled to a norm near 1, so that one cut cannot outweigh all other motion. Noise stays near 0.
-    """
-    differences = signature[_DIFFERENCE_GAP:].astype(np.float32) - signature[:-_DIFFERENCE_GAP]
-    differences /= np.hypot(np.linalg.norm(differences, axis=1, keepdims=True), _NOISE_NORM)
-    return differences
-
-
-def _sum_windows(
-    values: NDArray[np.float32], starts: NDArray[np.int64], lengths: NDArray[np.int64]
-) -> NDArray[np.float64]:
-    """Returns the sum of `values[start : start + length]` for each start and length."""
-    cumulative = np.concatenate([[0], np.cumsum(values, dtype=float)])
-    sums: NDArray[np.float64] = cumulative[starts + lengths] - cumulative[starts]
-    return sums
-
-
-def _cross_correlate(first: Vectors, second: Vectors) -> NDArray[np.float64]:
-    """Returns an array whose item `s` is the sum over `t` of `first[t + s] @ second[t]`.
-
-    Negative shifts are indexed from the end. The FFT takes a few columns at a time, to bound its memory.
-    """
-    size = 2 ** (len(first) + len(second)).bit_length()
-    spectrum = np.zeros(size // 2 + 1, complex)
-    for start in range(0, first.shape[1], _COLUMNS_PER_FFT):
-        columns = slice(start, start + _COLUMNS_PER_FFT)
-        first_spectrum = np.fft.rfft(first[:, columns].T, size)
-        second_spectrum = np.fft.rfft(second[:, columns].T, size)
-        spectrum += (first_spectrum * second_spectrum.conj()).sum(axis=0)
-    return np.fft.irfft(spectrum, size)
+def _align_stills(videos: Videos) -> Alignment | None:
+    first, second = (
+        each.read(np.linspace(0, each.seconds, _NUM_FRAMES)).mean(axis=0, keepdims=True) for each in videos
+    )
+    rough, _ = search_geometry(keep_edges(first), keep_edges(second))
+    rough = refine_geometry(rough, first, second, keep_edges)
+    for geometry in (SAME_PICTURE, refine_geometry(rough, first, second, lambda each: each - each.mean())):
+        pictures = np.concatenate(geometry.crop(first, second))[INNER].reshape(2, -1)
+        # The constant last element makes all blank pictures alike.
+        blank = _BLANK_CONTRAST * COMPARED_SIZE
+        vectors = np.pad(
+            pictures - pictures.mean(axis=1, keepdims=True), ((0, 0), (0, 1)), constant_values=blank
+        )
+        similarity = float(np.vecdot(*l2_normalize(vectors)))
+        is_cropped = abs(abs(geometry.x.scale * geometry.y.scale) - 1) > _MIN_CROPPED_AREA
+        if similarity >= (_MIN_CROPPED_STILL_SIMILARITY if is_cropped else _MIN_STILL_SIMILARITY):
+            line = Line(1.0, 0.0)
+            return Alignment(geometry, line, videos.find_overlap(line), min(1.0, similarity), 0.0)
+    return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import time
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
@@ -82,6 +83,8 @@ class Excerpts:
     @translate_os_errors
     def _write(self, stretch: Stretch, path: Path) -> int:
         """Writes an excerpt, and returns its size in bytes."""
+        if not os.path.exists(stretch.path):
+            raise VclError(f"{stretch.path}: the source is not there, so it cannot be played. Put it back.")
         deadline = time.monotonic() + _MAX_ENCODING_SECONDS
 
         def check_progress() -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from vclcli.inference.search.knn import Vectors, l2_normalize
 
+_KERNEL_WIDTH = 3.0
 _RIDGE_PENALTY = 0.3
 _VARIANCE_FLOOR = 1e-3  # This is a fraction of the mean variance.
 _MIN_DOUBT = 1e-3
@@ -34,8 +35,8 @@ def choose_by_herding(candidates: Vectors, seen: Vectors, names: Sequence[str], 
     candidates, seen = np.split(l2_normalize((every - every.mean(axis=0)) / scale), [len(candidates)])
 
     doubt = _measure_doubt(candidates, seen, np.array(names, str))
-    kernel = np.exp(candidates @ candidates.T - 1)
-    coverage = np.exp(candidates @ seen.T - 1).max(axis=1, initial=0)
+    kernel = _compute_kernel(candidates, candidates)
+    coverage = _compute_kernel(candidates, seen).max(axis=1, initial=0)
     chosen: list[int] = []
     for _ in range(min(count, len(candidates))):
         gains = np.maximum(kernel, coverage) @ doubt
@@ -45,14 +46,26 @@ def choose_by_herding(candidates: Vectors, seen: Vectors, names: Sequence[str], 
     return chosen
 
 
+def _compute_kernel(first: Vectors, second: Vectors) -> Vectors:
+    """Returns a Gaussian of the distances (N, M) between unit vectors (N, D) and (M, D)."""
+    kernel: Vectors = np.exp((first @ second.T - 1) / _KERNEL_WIDTH)
+    return kernel
+
+
 def _measure_doubt(candidates: Vectors, seen: Vectors, names: np.ndarray) -> Vectors:
-    """Returns one less the lead of each candidate's best class (N,), in a ridge regression on the labels."""
+    """Returns one less the lead of each candidate's best class (N,), in a ridge regression on the labels.
+
+    It is divided by the root of that class's labels, so that the classes fill up evenly.
+    """
     labelled = seen[names != ""]
-    classes, targets = np.unique(names[names != ""], return_inverse=True)
+    classes, targets, sizes = np.unique(names[names != ""], return_inverse=True, return_counts=True)
     if len(classes) < 2:
         return np.ones(len(candidates), np.float32)
     gram = labelled @ labelled.T + _RIDGE_PENALTY * np.eye(len(labelled), dtype=np.float32)
     weights = labelled.T @ np.linalg.solve(gram, np.eye(len(classes), dtype=np.float32)[targets])
-    scores = np.sort(candidates @ weights, axis=1)
-    doubt: Vectors = (1 - scores[:, -1] + scores[:, -2]).clip(_MIN_DOUBT, 1)
+    scores = candidates @ weights
+    second, best = np.sort(scores, axis=1)[:, -2:].T
+    doubt: Vectors = (1 - best + second).clip(_MIN_DOUBT, 1) / np.sqrt(
+        sizes[scores.argmax(axis=1)], dtype=np.float32
+    )
     return doubt

@@ -122,7 +122,9 @@ class LabelFile:
     def _apply(self, sheet: _Sheet, add: list[Label], remove: set[Label]) -> list[_Row]:
         """Returns the rows after a change. A row that gets another label keeps its place and its notes."""
         # `prepare` refuses a video whose rows are in two splits, so new rows follow those that are there.
-        splits = {row.label.stretch.path: row.split for row in sheet.rows if row.label}
+        splits = {
+            row.label.stretch.path: row.split for row in sheet.rows if row.label and row.split != "unused"
+        }
         pending: dict[Stretch, list[Label]] = {}
         for label in add:
             pending.setdefault(label.stretch, []).append(label)
@@ -133,8 +135,8 @@ class LabelFile:
                     rows.append(_relabel(sheet.table, row, labels.pop(0)))
             elif row.label not in remove:
                 rows.append(row)
-        for path_labels in pending.values():
-            for label in path_labels:
+        for labels in pending.values():
+            for label in labels:
                 path = label.stretch.path
                 rows.append(
                     _build_row(sheet.table, label, splits.get(path, self._recordings.get(path).split))

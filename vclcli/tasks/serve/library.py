@@ -16,14 +16,14 @@ from vclcli.inference.model import VideoModel
 from vclcli.inference.search.searcher import Match, Searcher, get_catalogue
 from vclcli.media.companions import is_photo
 from vclcli.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, get_suffix
-from vclcli.support.errors import UsageError, VclError, require
+from vclcli.support.errors import UsageError, VclError, require, translate_os_errors
 from vclcli.support.temporary import translate_tmpdir_errors
 from vclcli.tasks.plots.pages import encode_thumbnail
 from vclcli.tasks.serve.excerpts import Excerpts
 from vclcli.tasks.serve.labels import LabelFile
 from vclcli.tasks.serve.proposals import Proposer
 from vclcli.tasks.serve.recordings import Recordings, Stretch
-from vclcli.tasks.serve.schemas import SearchOptions
+from vclcli.tasks.serve.schemas import MAX_EXAMPLE_SECONDS, SearchOptions
 
 _ONE_PICTURE = StoreSettings(size=32, sampled_frames=1, segment=0)
 _UPLOADS_AT_ONCE = 4
@@ -63,8 +63,7 @@ class Library:
 
     def load_index(self) -> None:
         """Loads or builds the index now, so that the first client does not wait for it."""
-        first = next(iter(self.recordings))
-        self.search("", [first.cut(None, None)], [], SearchOptions(k=1))
+        self._catalogue.list_stretches(LONG_VIDEO_SECONDS, max_count=1)
 
     def close(self) -> None:
         """Ends the encoders and the decoder."""
@@ -76,6 +75,10 @@ class Library:
     ) -> list[Match]:
         """Returns the matches of one query, which is made of a sentence and of examples."""
         require(bool(text.strip() or like), "Give some words, or an example of what is wanted.")
+        require(
+            all(example.end - example.start <= MAX_EXAMPLE_SECONDS for example in (*like, *unlike)),
+            f"An example may last {MAX_EXAMPLE_SECONDS} seconds. Play the video, and select the moment.",
+        )
         return self._query(options, text=text.strip() or (), like=like, unlike=unlike)
 
     async def search_by_upload(
@@ -125,6 +128,7 @@ class Library:
             where=options.where,
         )
 
+    @translate_os_errors
     def _draw_thumbnail(self, stretch: Stretch) -> bytes:
         sample = self._catalogue.find_sample(*stretch)
         if sample is None:

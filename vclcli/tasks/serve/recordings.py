@@ -11,7 +11,7 @@ from vclcli.data.build.layouts.match import PathMatcher
 from vclcli.data.store.entry_format import read_header
 from vclcli.data.store.prepared import PreparedData
 from vclcli.media.gaps import Span
-from vclcli.support.errors import UsageError, require
+from vclcli.support.errors import UsageError, require, translate_os_errors
 from vclcli.support.reporting import escape_control_chars, format_time_range
 
 HELD_OUT_SPLITS = ("test", "val")
@@ -105,6 +105,7 @@ class Recordings:
             each for path, each in self._by_public_path.items() if wanted in path[prefix_length:].casefold()
         ]
 
+    @translate_os_errors
     def read_spans(self, recording: Recording) -> list[Span]:
         """Returns the parts of a recording that have pictures. It has several if its clock jumps."""
         return read_header(self._store.get_path(recording.entry)).gaps.split(recording.start, recording.end)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 MAX_RESULTS = 500
 MAX_PROPOSALS = 50
 MAX_EXAMPLES = 50
+MAX_EXAMPLE_SECONDS = 120  # The time of a search grows with the length of what it looks for.
 MAX_STRETCHES = 1000
 MAX_JSON_BYTES = 2**20
 MAX_UPLOAD_BYTES = 200 * 2**20
@@ -24,8 +25,8 @@ class StretchIn(_Request):
     model_config = ConfigDict(extra="ignore")
 
     path: str = Field(max_length=4096, description="The video's path, exactly as a result gives it.")
-    start: _Seconds | None = Field(None, description="In seconds. The default is the video's start.")
-    end: _Seconds | None = Field(None, description="In seconds. The default is the video's end.")
+    start: _Seconds | None = Field(default=None, description="In seconds. The default is the video's start.")
+    end: _Seconds | None = Field(default=None, description="In seconds. The default is the video's end.")
 
 
 class LabelIn(StretchIn):
@@ -37,20 +38,28 @@ class LabelIn(StretchIn):
 class SearchOptions(_Request):
     """What a search returns, whatever its query."""
 
-    k: int = Field(24, ge=1, le=MAX_RESULTS, description="The number of results.")
-    per_video: int | None = Field(None, ge=1, description="The most results from any one video.")
-    min_score: float | None = Field(None, ge=-1, le=1, description="The least similarity of a result.")
+    k: int = Field(default=24, ge=1, le=MAX_RESULTS, description="The number of results.")
+    per_video: int | None = Field(default=None, ge=1, description="The most results from any one video.")
+    min_score: float | None = Field(
+        default=None, ge=-1, le=1, description="The least similarity of a result."
+    )
     where: list[Annotated[str, Field(max_length=300)]] = Field(
-        [], max_length=10, description="Conditions on `path`, `label` and `split`, as for `retrieve --where`."
+        default=[],
+        max_length=10,
+        description="Conditions on `path`, `label` and `split`, as for `retrieve --where`.",
     )
 
 
 class Search(SearchOptions):
     """One query, which is made of words, of examples, or of both."""
 
-    text: str = Field("", max_length=1000, description="A sentence. The model must know text.")
-    like: list[StretchIn] = Field([], max_length=MAX_EXAMPLES, description="Examples of what is wanted.")
-    unlike: list[StretchIn] = Field([], max_length=MAX_EXAMPLES, description="Examples of what is not.")
+    text: str = Field(default="", max_length=1000, description="A sentence. The model must know text.")
+    like: list[StretchIn] = Field(
+        default=[], max_length=MAX_EXAMPLES, description="Examples of what is wanted."
+    )
+    unlike: list[StretchIn] = Field(
+        default=[], max_length=MAX_EXAMPLES, description="Examples of what is not."
+    )
 
 
 class UploadSearch(SearchOptions):
@@ -62,26 +71,30 @@ class UploadSearch(SearchOptions):
 class VideoFilter(_Request):
     """A page of the list of videos."""
 
-    name: str = Field("", max_length=300, description="A text that the names must hold, in any letter case.")
-    offset: int = Field(0, ge=0, le=10**9, description="The number of videos to pass over.")
-    k: int = Field(24, ge=1, le=MAX_RESULTS, description="The number of videos to return.")
+    name: str = Field(
+        default="", max_length=300, description="A text that the names must hold, in any letter case."
+    )
+    offset: int = Field(default=0, ge=0, le=10**9, description="The number of videos to pass over.")
+    k: int = Field(default=24, ge=1, le=MAX_RESULTS, description="The number of videos to return.")
 
 
 class ProposalRequest(_Request):
     """A request for what is most worth labelling next."""
 
-    k: int = Field(6, ge=1, le=MAX_PROPOSALS, description="The number of proposals.")
-    seconds: float = Field(3, ge=0.5, le=60, description="The length of a stretch of a long recording.")
+    k: int = Field(default=6, ge=1, le=MAX_PROPOSALS, description="The number of proposals.")
+    seconds: float = Field(
+        default=3, ge=0.5, le=60, description="The length of a stretch of a long recording."
+    )
     skip: list[StretchIn] = Field(
-        [], max_length=MAX_STRETCHES, description="Proposals that were passed over."
+        default=[], max_length=MAX_STRETCHES, description="Proposals that were passed over."
     )
 
 
 class LabelChange(_Request):
     """Labels to remove and to add, in one step. An added label replaces those of its very stretch."""
 
-    add: list[LabelIn] = Field([], max_length=MAX_STRETCHES)
-    remove: list[LabelIn] = Field([], max_length=MAX_STRETCHES)
+    add: list[LabelIn] = Field(default=[], max_length=MAX_STRETCHES)
+    remove: list[LabelIn] = Field(default=[], max_length=MAX_STRETCHES)
 
 
 class StretchOut(BaseModel):
@@ -139,6 +152,7 @@ class Info(BaseModel):
     abilities: list[str] = Field(description="Words need `text` among these, and photos need `image`.")
     labels: str = Field(description="The CSV file that labels are written to.")
     max_results: int = MAX_RESULTS
+    max_example_seconds: int = MAX_EXAMPLE_SECONDS
     max_upload_bytes: int = MAX_UPLOAD_BYTES
 
 

@@ -8,6 +8,7 @@ const MAX_TAGS = 3;
 const list = byId("grid");
 let stretches = [];
 let selectedIndex = -1;
+let maxExampleSeconds;
 
 export function getSelected() {
   return stretches[selectedIndex];
@@ -73,11 +74,14 @@ function buildCard(stretch) {
   const facts = "score" in stretch ? [stretch.score.toFixed(2), stretch.label] : [];
   if (["test", "val"].includes(stretch.split)) facts.push(stretch.split);
   card.querySelector(".facts").textContent = [formatRange(stretch), ...facts].filter(Boolean).join(" · ");
+  const isTooLong = stretch.end - stretch.start > maxExampleSeconds;
+  card.querySelector(isTooLong ? "[data-action=similar]" : ".actions [data-action=play]").remove();
   return card;
 }
 
 /** Calls `actions[name](stretch)` when a card's button of that name is pressed. */
-export function listen(actions) {
+export function start(info, actions) {
+  maxExampleSeconds = info.max_example_seconds;
   list.addEventListener("click", ({ target }) => {
     const card = target.closest(".card");
     if (!card) return;

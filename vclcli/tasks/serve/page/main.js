@@ -185,7 +185,7 @@ function start(info) {
   describeServer(info);
   byId("app").hidden = false;
   document.onkeydown = handleKey;
-  grid.listen(cardActions);
+  grid.start(info, cardActions);
   acceptFiles();
   byId("show-keys").onclick = commonKeys["?"];
   byId("similar").onclick = commonKeys.m;

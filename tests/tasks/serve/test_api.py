@@ -84,8 +84,9 @@ def test_an_upload_is_a_query_and_is_then_deleted(client, served, footage, tmp_p
 
 
 def test_a_thumbnail_moves_and_shows_its_own_stretch(client, footage):
-    for start, tint in ((10, "green"), (30, "red")):
-        reply = client.get("thumbnail", path=footage / HALL, start=start, end=start + 10)
+    # The set stores too few pictures of the last stretch, so its source is read.
+    for start, end, tint in ((10, 20, "green"), (30, 40, "red"), (30, 33.333, "red")):
+        reply = client.get("thumbnail", path=footage / HALL, start=start, end=end)
         picture = Image.open(io.BytesIO(reply.body))
         assert (picture.n_frames > 1, name_tint(picture.convert("RGB"))) == (True, tint)
 
@@ -120,7 +121,7 @@ def test_excerpts_are_shared_limited_and_evicted(footage, tmp_path):
 def test_a_recordings_spans_leave_out_a_jump_of_its_clock(tmp_path):
     path = videos.write_timed_video(tmp_path / "jump.mkv", [n / 25 + 100 * (n >= 25) for n in range(50)])
     recordings = Recordings(PreparedData.open(vclcli.prepare(path).data))
-    spans = recordings.read_spans(recordings.get(str(path)))
+    spans = recordings.read_spans(recordings.resolve(str(path), None, None))
     assert np.allclose(spans, [(0, 1), (101, 102)], atol=0.05)
 
 

@@ -100,7 +100,7 @@ def test_a_moment_is_found_played_and_labelled_by_keyboard(page, client, served,
     expect(page.locator("#examples")).to_contain_text("Not like red")
     press(page, "/")
     page.keyboard.insert_text("a red dog")
-    with page.expect_response("**/api/search") as searched:
+    with page.expect_response(lambda reply: "a red dog" in (reply.request.post_data or "")) as searched:
         press(page, "Enter")
     best = client.post("search", text="a red dog").json[0]
     assert searched.value.json()[0] == best

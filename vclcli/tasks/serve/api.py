@@ -61,10 +61,9 @@ def list_videos(library: _Library, wanted: Annotated[schemas.VideoFilter, Query(
 def get_video(library: _Library, path: Annotated[str, Query(max_length=4096)]) -> schemas.VideoOut:
     """Describes one video."""
     recording = library.recordings.get(path)
-    spans = library.recordings.read_spans(recording)
-    return schemas.VideoOut(
-        **_describe(library, recording.cut(None, None)), split=recording.split, spans=spans
-    )
+    whole = recording.cut(None, None)
+    spans = library.recordings.read_spans(whole)
+    return schemas.VideoOut(**_describe(library, whole), split=recording.split, spans=spans)
 
 
 @router.post("/search")
@@ -85,8 +84,8 @@ async def search_by_upload(
 
 @router.get("/thumbnail", response_class=Response, responses={200: {"content": {"image/webp": {}}}})
 async def get_thumbnail(library: _Library, stretch: _QueriedStretch) -> Response:
-    """Returns a small, looping WebP of a stretch, which is made of the set's stored frames."""
-    picture = await library.draw_thumbnail(_resolve(library, stretch))
+    """Returns a small, looping WebP of a stretch."""
+    picture = await library.thumbnails.get(_resolve(library, stretch))
     return Response(picture, media_type="image/webp", headers=_CACHED)
 
 

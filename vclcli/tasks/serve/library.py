@@ -1,6 +1,5 @@
 """Holds all that a server keeps in memory, and runs its searches."""
 
-import base64
 import itertools
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
@@ -16,20 +15,18 @@ from vclcli.inference.model import VideoModel
 from vclcli.inference.search.searcher import Match, Searcher, get_catalogue
 from vclcli.media.companions import is_photo
 from vclcli.media.names import IMAGE_SUFFIXES, VIDEO_SUFFIXES, get_suffix
-from vclcli.support.errors import UsageError, VclError, require, translate_os_errors
+from vclcli.support.errors import UsageError, VclError, require
 from vclcli.support.temporary import translate_tmpdir_errors
-from vclcli.tasks.plots.pages import encode_thumbnail
 from vclcli.tasks.serve.excerpts import Excerpts
 from vclcli.tasks.serve.labels import LabelFile
 from vclcli.tasks.serve.proposals import Proposer
 from vclcli.tasks.serve.recordings import Recordings, Stretch
 from vclcli.tasks.serve.schemas import MAX_EXAMPLE_SECONDS, SearchOptions
+from vclcli.tasks.serve.thumbnails import Thumbnails
 
 _ONE_PICTURE = StoreSettings(size=32, sampled_frames=1, segment=0)
 _UPLOADS_AT_ONCE = 4
 _MAX_RECEIVING_SECONDS = 300
-_THUMBNAILS_AT_ONCE = 2
-_THUMBNAIL_SHORT_SIDE = 144
 
 
 class Library:
@@ -54,20 +51,20 @@ class Library:
         self.labels = labels
         self.folder = folder
         self.excerpts = Excerpts(folder, self.data.store_settings.frame_rate)
+        self.thumbnails = Thumbnails(self._catalogue, recordings)
         self.proposer = Proposer(self._catalogue, recordings)
         self._decoder = VideoDecoder(workers=1)
         self._upload_paths = (folder / f"upload-{number}" for number in itertools.count())
         self._upload_turns = anyio.Semaphore(_UPLOADS_AT_ONCE)
-        # A grid asks for dozens of thumbnails at once, which must not take the threads of the searches.
-        self._thumbnail_threads = anyio.CapacityLimiter(_THUMBNAILS_AT_ONCE)
 
     def load_index(self) -> None:
         """Loads or builds the index now, so that the first client does not wait for it."""
         self._catalogue.list_stretches(LONG_VIDEO_SECONDS, max_count=1)
 
     def close(self) -> None:
-        """Ends the encoders and the decoder."""
+        """Ends the encoders and the decoders."""
         self.excerpts.close()
+        self.thumbnails.close()
         self._decoder.close()
 
     def search(
@@ -98,10 +95,6 @@ class Library:
             finally:
                 path.unlink(missing_ok=True)
 
-    async def draw_thumbnail(self, stretch: Stretch) -> bytes:
-        """Returns a looping WebP of a stretch."""
-        return await anyio.to_thread.run_sync(self._draw_thumbnail, stretch, limiter=self._thumbnail_threads)
-
     def _search_by_file(self, path: Path, name: str, options: SearchOptions) -> list[Match]:
         try:
             # One small picture is the quickest way to a length that no header can misstate.
@@ -127,13 +120,6 @@ class Library:
             min_score=options.min_score,
             where=options.where,
         )
-
-    @translate_os_errors
-    def _draw_thumbnail(self, stretch: Stretch) -> bytes:
-        sample = self._catalogue.find_sample(*stretch)
-        if sample is None:
-            raise UsageError(f"{stretch.path}: the set holds no pictures of it at that time.")
-        return base64.b64decode(encode_thumbnail(sample, _THUMBNAIL_SHORT_SIDE))
 
 
 async def _receive(chunks: AsyncIterator[bytes], path: Path) -> None:

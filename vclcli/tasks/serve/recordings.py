@@ -106,9 +106,10 @@ class Recordings:
         ]
 
     @translate_os_errors
-    def read_spans(self, recording: Recording) -> list[Span]:
-        """Returns the parts of a recording that have pictures. It has several if its clock jumps."""
-        return read_header(self._store.get_path(recording.entry)).gaps.split(recording.start, recording.end)
+    def read_spans(self, stretch: Stretch) -> list[Span]:
+        """Returns the parts of a stretch that have pictures. It has several if the video's clock jumps."""
+        header = read_header(self._store.get_path(self.get(stretch.path).entry))
+        return header.gaps.split(stretch.start, stretch.end)
 
     def resolve(self, path: str, start: float | None, end: float | None) -> Stretch:
         """Returns the stretch that a client has named, and raises if that is no footage of the set."""

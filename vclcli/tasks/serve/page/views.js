@@ -78,6 +78,7 @@ export async function load(name, { isMore = false, takesFocus = true } = {}) {
     draw();
     grid.select(-1, false); // A key that is pressed too early must not label an old card.
   }
+  const focusedBefore = document.activeElement;
   let state;
   try {
     state = { hasMore: false, hasFailed: false, ...(await view.load(shown)) };
@@ -89,7 +90,7 @@ export async function load(name, { isMore = false, takesFocus = true } = {}) {
   if (name !== current) return;
   draw();
   const first = name === "proposals" ? view.stretches.findIndex(isOpen) : shown.length;
-  const isTyping = document.activeElement === byId("class-name");
+  const isTyping = document.activeElement !== focusedBefore && document.activeElement.matches("input");
   grid.select(Math.min(first, view.stretches.length - 1), takesFocus && !isTyping);
 }
 

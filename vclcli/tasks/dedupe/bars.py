@@ -12,7 +12,7 @@ _MAX_COVERED_SHARE = 0.4  # A logo or a subtitle may cover this share of a row o
 # A bar ends abruptly, unlike a dark sky: within these rows, the picture gains this share of a row.
 _EDGE_ROWS = 3
 _MIN_EDGE_SHARE = 0.4
-_MAX_BLACK = 20
+_MAX_BLACK = 40  # This allows for a copy that was brightened.
 _MAX_BAR = 0.42  # This leaves room for an upright phone's picture in a wide frame.
 
 

@@ -25,7 +25,11 @@ _NUM_INSPECTED_FRAMES = 8
 _LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 _FRAMES_PER_CHUNK = 500
 _EPSILON_SECONDS = 0.001
-_MAX_STILL_CHANGE = 0.7  # Re-encoding alone can change a still picture by this many grey levels.
+# Noise changes a still picture by up to this many grey levels. One that is otherwise frozen may flicker by
+# more at a keyframe.
+_MAX_NOISE = 0.7
+_MAX_FLICKER = 1.5
+_MAX_FROZEN_CHANGE = 0.15
 _STILL_FRAME_GAP = 4
 
 
@@ -128,5 +132,6 @@ def to_grey(frames: UInt8Array) -> Vectors:
 
 def _has_motion(frames: Vectors) -> bool:
     gap = max(1, min(_STILL_FRAME_GAP, len(frames) - 1))
-    changes = np.square(frames[gap:] - frames[:-gap]).mean(axis=(1, 2))
-    return bool(changes.max(initial=0) > _MAX_STILL_CHANGE**2)
+    changes = np.sqrt(np.square(frames[gap:] - frames[:-gap]).mean(axis=(1, 2)))
+    is_frozen = np.sum(changes > _MAX_FROZEN_CHANGE) <= max(2 * gap, len(changes) / 2)
+    return bool(changes.max(initial=0) > (_MAX_FLICKER if is_frozen else _MAX_NOISE))

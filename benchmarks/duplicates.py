@@ -1,92 +1,207 @@
-"""Measures `vcl dedupe` against ucf10's known duplicates, and against altered copies of its training videos.
+"""Measures `vcl dedupe`: the edited copies that it finds, its false pairs, and how its cost grows.
 
-The script needs ffmpeg.
+The copies are encoded files, which go through `prepare` among all the videos of their set. vcl's settings
+were chosen on training videos, so the copies are made from test videos wherever a set has them.
 """
 
-import subprocess
+import csv
+import resource
 import sys
-import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
+import av
 import numpy as np
-from measure import benchmark_folder, build_parser, check_at_least
+from edited_copies import KINDS, Edit, write_copy
+from measure import (
+    benchmark_folder,
+    build_parser,
+    check_at_least,
+    check_at_most,
+    report_figure,
+    run_vcl,
+    use_workspace,
+)
 from ucf10 import LAST_TEST_GROUP, parse_group
 
 import vclcli
+from vclcli.media.write import write_mp4
 
 # UCF101 itself has these duplicates, each with one video in the training split and one in the test split.
 KNOWN_LEAKS = [
     {"v_Basketball_g03_c01", "v_Basketball_g23_c01"},
     {"v_WalkingWithDog_g04_c05", "v_WalkingWithDog_g16_c03"},
 ]
-# These are the ffmpeg arguments that make each kind of copy.
-ALTERATIONS = {
-    "re-encoded": "-c:v mpeg4 -q:v 12",
-    "resized": "-vf scale=96:64",
-    "trimmed": "-ss 0.52 -t 2",
-    "brighter-at-15-fps": "-vf eq=brightness=0.08,fps=15",
-    "all-at-once": "-ss 0.3 -t 3 -vf scale=320:180,fps=30 -crf 32",
-}
-COPIES_PER_ALTERATION = 20
+COPIES_PER_KIND = {"ucf10": 35, "grid": 15, "av-clips": 7, "room": 3}
+RANGE_TOLERANCE_SECONDS = 0.25
+MIN_RECALL = 95
+VIDEOS_PER_FALSE_PAIR = 200
+GRID_RATE = 25
+CLIPS_PER_RECORDING = (20, 200)
+VIDEO_COUNTS = (100, 1000)
+MAX_GROWTH = 12
 
 
-def check_known_leaks(ucf: Path, folder: Path) -> bool:
-    """Lists the duplicates that are found in ucf10, and checks that `KNOWN_LEAKS` are among them."""
-    data = vclcli.prepare(ucf / "videos", folder / "data", splits=ucf / "splits").data
-    start = time.perf_counter()
-    pairs = vclcli.dedupe(data)
-    print(f"{len(pairs)} pairs in {time.perf_counter() - start:.0f} s")
+class Copy(NamedTuple):
+    """An edited copy, with the video that it was made from."""
 
-    leaks = []
-    num_within_group = 0
+    path: Path
+    original: Path
+    kind: str
+    edit: Edit
+
+
+def list_videos(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Returns all the videos of a set, and those of them from which copies are made."""
+    videos = sorted((folder / "videos").rglob("*.mp4"))
+    if folder.name == "ucf10":
+        return videos, [video for video in videos if parse_group(video.name) <= LAST_TEST_GROUP]
+    if folder.name == "av-clips":
+        return videos, videos[24:]  # The first ones served to choose the settings.
+    with (folder / {"grid": "digits.csv", "room": "actions.csv"}[folder.name]).open() as file:
+        return videos, sorted(
+            {folder / row["path"] for row in csv.DictReader(file) if row["split"] == "test"}
+        )
+
+
+def write_copies(originals: Sequence[Path], folder: Path, per_kind: int, seed: int) -> list[Copy]:
+    """Writes copies of each kind. No video is copied twice until all have been copied once."""
+    folder.mkdir(parents=True)
+    rng = np.random.default_rng(seed)
+    shuffled = cycle(originals[index] for index in rng.permutation(len(originals)))
+    copies = []
+    for number, (kind, original) in enumerate(zip(KINDS * per_kind, shuffled, strict=False)):
+        path = folder / f"{number}-{kind}.mp4"
+        copies.append(Copy(path, original, kind, write_copy(original, path, kind, rng)))
+    return copies
+
+
+def score_copies(copies: Sequence[Copy], pairs: Sequence[vclcli.Duplicate]) -> Counter[str]:
+    """Counts the copies of each kind that were paired with their originals, and what was right about them."""
+    by_paths = {frozenset((Path(pair.path), Path(pair.other))): pair for pair in pairs}
+    counts: Counter[str] = Counter()
+    for copy in copies:
+        if (pair := by_paths.get(frozenset((copy.path, copy.original)))) is None:
+            print(f"  not found: {copy.original.name}, {' '.join(copy.edit.filters) or copy.kind}")
+            continue
+        with av.open(copy.path) as container:
+            seconds = container.duration / av.time_base
+        ranges = {pair.path: (pair.start, pair.end), pair.other: (pair.other_start, pair.other_end)}
+        found = [*ranges[str(copy.path)], *ranges[str(copy.original)]]
+        expected = [0, seconds, copy.edit.start, copy.edit.start + copy.edit.speed * seconds]
+        counts[copy.kind] += 1
+        counts["ranges"] += np.allclose(found, expected, rtol=0, atol=RANGE_TOLERANCE_SECONDS)
+        counts["order"] += Path(pair.path) == copy.original
+    return counts
+
+
+def count_false_pairs(name: str, copies: Sequence[Copy], pairs: Sequence[vclcli.Duplicate]) -> int:
+    """Prints and counts the pairs that do not come from one video, apart from UCF101's own duplicates.
+
+    A group of UCF101 is one scene cut into clips, so a pair within it counts as false. A pair across groups
+    is only listed, to be checked by eye: UCF101 has dozens of those.
+    """
+    originals = {copy.path: copy.original for copy in copies}
+    num_false = 0
     for pair in pairs:
-        name = Path(pair.path).stem
-        other_name = Path(pair.other).stem
-        line = f"  {pair.score:.2f} {name} {other_name} {pair.seconds:.1f} s"
-        if pair.crosses_split:
-            leaks.append({name, other_name})
-            line += ", across the split"
-        print(line)
-        # A UCF101 group is one scene cut into clips, so its pairs are mostly repeats of a movement.
-        if name.rpartition("_c")[0] == other_name.rpartition("_c")[0]:
-            num_within_group += 1
-    print(f"pairs within a group, counted as false positives: {num_within_group}")
-    print(f"other pairs across the split: {sum(leak not in KNOWN_LEAKS for leak in leaks)}")
-    return check_at_least("known pairs across the split", sum(leak in leaks for leak in KNOWN_LEAKS), 2)
+        paths = [Path(pair.path), Path(pair.other)]
+        first, second = (originals.get(path, path) for path in paths)
+        is_false = name != "ucf10" or first.stem.rpartition("_c")[0] == second.stem.rpartition("_c")[0]
+        if first != second and (is_false or [first, second] == paths):
+            num_false += is_false
+            verdict = "false" if is_false else "across groups"
+            print(f"  {verdict}: {pair.score:.2f} {paths[0].stem} {paths[1].stem} {pair.seconds:.1f} s")
+    return num_false
 
 
-def write_altered_copies(originals: list[Path], folder: Path) -> dict[str, list[set[str]]]:
-    """Copies each video with one of `ALTERATIONS`, and returns each alteration's pairs of file stems."""
-    folder.mkdir()
-    pairs: dict[str, list[set[str]]] = {alteration: [] for alteration in ALTERATIONS}
-    for original, alteration in zip(originals, list(ALTERATIONS) * COPIES_PER_ALTERATION, strict=True):
-        copy = folder / f"{original.stem}~{alteration}.mp4"
-        arguments = ALTERATIONS[alteration].split()
-        subprocess.run(["ffmpeg", "-v", "error", "-i", original, *arguments, copy], check=True)
-        pairs[alteration].append({original.stem, copy.stem})
-    return pairs
+def check_accuracy(data: Path, folder: Path, seed: int) -> bool:
+    """Hides copies in each set, and checks how many are found, and how many other pairs are listed."""
+    met = []
+    totals: Counter[str] = Counter()
+    for name, per_kind in COPIES_PER_KIND.items():
+        videos, originals = list_videos(data / name)
+        copies = write_copies(originals, folder / name / "copies", per_kind, seed)
+        sources = [*videos, *(copy.path for copy in copies)]
+        pairs = vclcli.dedupe(vclcli.prepare(sources, folder / name / "data", labels=False).data)
+        counts = score_copies(copies, pairs)
+        totals += counts
+        print(f"{name}, of {per_kind} each:", ", ".join(f"{counts[kind]} {kind}" for kind in KINDS))
+        rate = VIDEOS_PER_FALSE_PAIR * count_false_pairs(name, copies, pairs) / len(sources)
+        met.append(check_at_most(f"{name}, false pairs for every 200 of {len(sources)} videos", rate, 1))
+        if name == "ucf10":
+            stems = [{Path(pair.path).stem, Path(pair.other).stem} for pair in pairs]
+            met.append(check_at_least("known pairs across the split", sum(map(stems.count, KNOWN_LEAKS)), 2))
+    for kind in KINDS:
+        recall = 100 * totals[kind] / sum(COPIES_PER_KIND.values())
+        met.append(check_at_least(f"{kind} copies found, %", recall, MIN_RECALL))
+    num_found = sum(totals[kind] for kind in KINDS)
+    report_figure("found copies with both ranges right, %", 100 * totals["ranges"] / num_found)
+    report_figure("found copies listed after their original, %", 100 * totals["order"] / num_found)
+    return all(met)
 
 
-def report_altered_copies(ucf: Path, folder: Path) -> None:
-    """Mixes random training videos with altered copies of them, and prints how many copies are found."""
-    videos = sorted((ucf / "videos").rglob("*.mp4"))
-    training_videos = [video for video in videos if parse_group(video.name) > LAST_TEST_GROUP]
-    order = np.random.default_rng(0).permutation(len(training_videos))
-    originals = [training_videos[index] for index in order[: COPIES_PER_ALTERATION * len(ALTERATIONS)]]
-    true_pairs = write_altered_copies(originals, folder / "copies")
-    mixed = vclcli.prepare([*originals, folder / "copies"], folder / "mixed", labels=False).data
-    found = [{Path(pair.path).stem, Path(pair.other).stem} for pair in vclcli.dedupe(mixed)]
-    for alteration, pairs in true_pairs.items():
-        print(f"{alteration}: {sum(pair in found for pair in pairs)} of {len(pairs)} copies found")
+def write_recording(clips: Sequence[Path], path: Path) -> Path:
+    """Joins grid's clips into one recording."""
+
+    def read_frames() -> Iterator[np.ndarray]:
+        for clip in clips:
+            with av.open(clip) as container:
+                yield from (frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
+
+    write_mp4(path, read_frames(), GRID_RATE)
+    return path
+
+
+def measure_cost(videos: Sequence[Path], data: Path) -> np.ndarray:
+    """Returns the CPU seconds and the peak megabytes of `vcl dedupe`, start-up included."""
+    vclcli.prepare(videos, data, labels=False)
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    megabytes = run_vcl("dedupe", data).megabytes
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return np.array([after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, megabytes])
+
+
+def check_growth(grid: Path, folder: Path) -> bool:
+    """Checks the cost of ten times the footage from one fixed camera, in longer videos and in more videos."""
+    clips = sorted((grid / "videos").glob("*.mp4"))
+    rng = np.random.default_rng(0)
+    write_copy(clips[0], copy := folder / "copy.mp4", "mirrored", rng)
+    start_up, _ = measure_cost([clips[0], copy], folder / "start-up")
+    sets: dict[str, list[list[Path]]] = {
+        "length": [],
+        "videos": [[*clips[:count], copy] for count in VIDEO_COUNTS],
+    }
+    for count in CLIPS_PER_RECORDING:
+        recordings = [
+            write_recording(clips[part::2][:count], folder / f"{count}-{part}.mp4") for part in (0, 1)
+        ]
+        write_copy(recordings[0], folder / f"{count}-copy.mp4", "speed", rng)
+        sets["length"].append([*recordings, folder / f"{count}-copy.mp4"])
+
+    met = []
+    for name, both in sets.items():
+        small, large = (measure_cost(videos, folder / f"{name}-{size}") for size, videos in enumerate(both))
+        print(f"{name}: {small[0]:.1f} to {large[0]:.1f} s of CPU, {small[1]:.0f} to {large[1]:.0f} MB")
+        growth = (large[0] - start_up) / (small[0] - start_up)
+        met.append(check_at_most(f"cost of ten times the {name}, without start-up", growth, MAX_GROWTH))
+    return all(met)
 
 
 def main() -> bool:
-    """Runs the benchmark, and returns whether it met its target."""
-    ucf = build_parser(__doc__).parse_args().data / "ucf10"
+    """Runs the benchmark, and returns whether it met its targets."""
+    parser = build_parser(__doc__)
+    parser.add_argument("--only", choices=["accuracy", "growth"], help="Run only this part.")
+    parser.add_argument("--seed", type=int, default=0, help="The seed of the copies and their edits.")
+    options = parser.parse_args()
+    data = options.data.absolute()
     with benchmark_folder() as folder:
-        met = check_known_leaks(ucf, folder)
-        report_altered_copies(ucf, folder)
-    return met
+        use_workspace(folder)
+        is_accurate = options.only == "growth" or check_accuracy(data, folder, options.seed)
+        is_linear = options.only == "accuracy" or check_growth(data / "grid", folder)
+    return is_accurate and is_linear
 
 
 if __name__ == "__main__":

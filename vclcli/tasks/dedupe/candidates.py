@@ -59,7 +59,7 @@ class Cue(NamedTuple):
     Attributes:
         name: What it describes.
         describe: The function that computes it.
-        window: The seconds that one descriptor covers.
+        margin: The seconds at each end of a video that are not described.
         speeds: The speeds among a query's descriptors, each of which has an equal run of them.
         hop: The seconds between the moments in the index.
         num_queries: The number of moments in a section that are looked up.
@@ -68,15 +68,15 @@ class Cue(NamedTuple):
 
     name: str
     describe: _Describe
-    window: float
+    margin: float
     speeds: Sequence[float]
     hop: float
     num_queries: int
     patience: int
 
 
-MOTION = Cue("motion", describe_motion, WINDOW_SECONDS, QUERY_SPEEDS, hop=0.1, num_queries=8, patience=3)
-APPEARANCE = Cue("appearance", describe_appearance, 0.0, (1.0,), hop=0.4, num_queries=2, patience=2)
+MOTION = Cue("motion", describe_motion, WINDOW_SECONDS / 2, QUERY_SPEEDS, hop=0.1, num_queries=8, patience=3)
+APPEARANCE = Cue("appearance", describe_appearance, 0.5, (1.0,), hop=0.4, num_queries=2, patience=2)
 
 
 class _Section(NamedTuple):
@@ -124,8 +124,8 @@ class CandidateSearch:
                 yield self._vote(*arguments)
 
     def _cut(self, row: int, seconds: float) -> list[_Section]:
-        """Divides the times at which a whole window fits into sections of equal length."""
-        margin = min(self._cue.window, seconds) / 2
+        """Divides a video, without its margins, into sections of equal length."""
+        margin = min(self._cue.margin, seconds / 2)
         bounds = np.linspace(margin, seconds - margin, int(seconds // _SECTION_SECONDS) + 2).tolist()
         return [_Section(row, start, end) for start, end in pairwise(bounds)]
 

@@ -11,18 +11,18 @@ An index holds one description of each moment. A query has many, for the crops a
 from itertools import product
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.tasks.dedupe.bars import Box
-from vclcli.tasks.dedupe.geometry import WHOLE, resample
+from vclcli.tasks.dedupe.geometry import WHOLE, resample, weigh_pixels
 from vclcli.tasks.dedupe.signature import Signature, Times
 
 _FPS = 25
 _MOTION_SIZE = 16
 _NUM_DIFFERENCES = 10
 _DIFFERENCE_SECONDS = 0.14
-_SMOOTHING_SECONDS = 0.08  # This hides the frames that a change of rate drops or repeats.
+_BLUR_SECONDS = 0.08  # This hides the frames that a change of rate drops or repeats.
+_BLUR_REACH = 3.5
 _ENERGY_WEIGHT = 0.5
 _RELATIVE_ENERGY_FLOOR = 0.05
 _ENERGY_FLOOR = 0.01
@@ -49,9 +49,10 @@ def describe_motion(signature: Signature, times: Times, *, as_query: bool) -> Ve
     speeds, crops = (QUERY_SPEEDS, _MOTION_CROPS) if as_query else ((1.0,), [WHOLE])
     steps = (np.arange(_NUM_DIFFERENCES + 1) - _NUM_DIFFERENCES / 2) * _DIFFERENCE_SECONDS
     # A copy that plays faster shows more of this video in each step.
-    frames = _read_smoothly(signature, times[:, None, None] + np.outer(speeds, steps))
+    blurs = _BLUR_SECONDS * np.array(speeds)[:, None]
+    frames = _read_smoothly(signature, times[:, None, None] + np.outer(speeds, steps), blurs)
     differences = np.diff(frames, axis=2)[:, :, None]
-    weights = np.stack([_weigh_pixels(crop) for crop in crops])[:, None]
+    weights = np.stack([weigh_pixels(crop, _MOTION_SIZE, _MOTION_SIZE).ravel() for crop in crops])[:, None]
     products = (differences * weights) @ differences.swapaxes(-1, -2)
 
     energies = products.diagonal(axis1=-2, axis2=-1)
@@ -79,24 +80,12 @@ def describe_appearance(signature: Signature, times: Times, *, as_query: bool) -
     return l2_normalize(pixels - pixels.mean(axis=1, keepdims=True)).reshape(*thumbnails.shape[:2], -1)
 
 
-def _read_smoothly(signature: Signature, times: Times) -> Vectors:
-    """Returns the flattened frames (..., P) at some times (...), blurred in time."""
-    margin = 3 * _SMOOTHING_SECONDS
-    first = np.floor((times.min() - margin) * _FPS)
-    grid = np.arange(first, (times.max() + margin) * _FPS) / _FPS
+def _read_smoothly(signature: Signature, times: Times, blurs: Times) -> Vectors:
+    """Returns the flattened frames (..., P) at some times (...), each blurred over about `blurs` seconds."""
+    margin = _BLUR_REACH * blurs.max()
+    grid = np.arange(np.floor((times.min() - margin) * _FPS), (times.max() + margin) * _FPS) / _FPS
     frames = resample(signature.read(grid), WHOLE, _MOTION_SIZE).reshape(len(grid), -1)
-    frames = gaussian_filter1d(frames, _SMOOTHING_SECONDS * _FPS, axis=0)
-    fractions, before = np.modf(times * _FPS - first)
-    index = before.astype(int)
-    smooth: Vectors = frames[index] + fractions[..., None].astype(np.float32) * np.diff(frames, axis=0)[index]
-    return smooth
-
-
-def _weigh_pixels(crop: Box) -> Vectors:
-    """Returns weights (P,) that sum to 1, and that fade to the crop's edges, so its place matters little."""
-    left, top, right, bottom = crop
-    centres = (np.arange(_MOTION_SIZE, dtype=np.float32) + 0.5) / _MOTION_SIZE
-    rows = np.sin(np.pi * ((centres - top) / (bottom - top)).clip(0, 1))
-    columns = np.sin(np.pi * ((centres - left) / (right - left)).clip(0, 1))
-    weights: Vectors = np.outer(rows, columns).ravel() / (rows.sum() * columns.sum())
-    return weights
+    distances = np.abs((times[..., None] - grid) / blurs[..., None], dtype=np.float32).reshape(-1, len(grid))
+    weights = np.exp(-np.square(distances) / 2, where=distances < _BLUR_REACH, out=np.zeros_like(distances))
+    smooth: Vectors = weights @ frames / weights.sum(axis=1, keepdims=True)
+    return smooth.reshape(*times.shape, -1)

@@ -10,7 +10,7 @@ from vclcli.data.store.prepared import PreparedData
 from vclcli.inference.search.knn import Vectors
 from vclcli.tasks.dedupe.align import pair_matching_frames
 from vclcli.tasks.dedupe.bars import Box
-from vclcli.tasks.dedupe.geometry import INNER
+from vclcli.tasks.dedupe.geometry import INNER, WHOLE, weigh_pixels
 from vclcli.tasks.dedupe.matching import Match
 from vclcli.tasks.dedupe.signature import (
     INSPECTED_SHORT_SIDE,
@@ -22,8 +22,9 @@ from vclcli.tasks.dedupe.signature import (
 )
 from vclcli.tasks.dedupe.timing import WINDOW_STEPS, Videos
 
-_NUM_INSPECTED_FRAMES = 6
+_NUM_INSPECTED_FRAMES = 12
 # Smaller differences than these are errors of measurement.
+_MIN_WHOLE_AREA = 0.93
 _MAX_AREA_RATIO = 0.88
 _MIN_TRIMMED_SECONDS = 0.3
 _MAX_GREY_CHROMA = 1.0
@@ -88,12 +89,14 @@ def judge_match(data: PreparedData, signatures: Sequence[SignatureFile], match: 
     pairs = pair_matching_frames(videos, geometry, line, span, time)
     picked = np.linspace(0, len(pairs.first) - 1, _NUM_INSPECTED_FRAMES).round().astype(int)
     times = (pairs.first_times[picked], pairs.second_times[picked])
+    is_whole = min(map(_measure_area, geometry.boxes)) > _MIN_WHOLE_AREA
+    boxes = (WHOLE, WHOLE) if is_whole else geometry.boxes
     looks = [
-        _inspect(data, row, signatures[row].picture, *rest)
-        for row, *rest in zip(rows, geometry.boxes, times, strict=True)
+        _inspect(data, row, signatures[row].picture, boxes[side], times[side])
+        for side, row in enumerate(rows)
     ]
     lengths = (videos.first.seconds, videos.second.seconds / line.slope)
-    shared_areas = [_measure_area(box) for box in geometry.boxes]
+    shared_areas = [_measure_area(box) for box in boxes]
     picture_areas = [_measure_area(signatures[row].picture) for row in rows]
     logo_side = _find_logo(pairs.first, pairs.second)
 
@@ -102,7 +105,7 @@ def judge_match(data: PreparedData, signatures: Sequence[SignatureFile], match: 
         losses = {
             "trimmed": lengths[own] < lengths[other] - _MIN_TRIMMED_SECONDS - 2 * videos.interval,
             "cropped": shared_areas[other] < _MAX_AREA_RATIO * shared_areas[own],
-            "grey": 2 * looks[own].chroma < min(2 * _MAX_GREY_CHROMA, looks[other].chroma - _MAX_GREY_CHROMA),
+            "grey": looks[own].chroma < _MAX_GREY_CHROMA < looks[other].chroma - 2 * looks[own].chroma,
             "logo": logo_side == own,
             "letterboxed": picture_areas[own] < _MAX_AREA_RATIO * picture_areas[other],
         }
@@ -119,9 +122,8 @@ def _is_better(one: Traits, other: Traits, speed: float) -> bool:
         return list(one.losses.values()) < list(other.losses.values())
     sharpness_gain = abs(one.sharpness - other.sharpness) / (min(one.sharpness, other.sharpness) + 1)
     # The store's frames are too small to show all that a larger source has, but they expose an enlarged one.
-    if sharpness_gain < _CLEAR_GAIN and min(one.pixels, other.pixels) < _MAX_AREA_RATIO * max(
-        one.pixels, other.pixels
-    ):
+    fewer_pixels, more_pixels = sorted((one.pixels, other.pixels))
+    if sharpness_gain < _CLEAR_GAIN and fewer_pixels < _MAX_AREA_RATIO * more_pixels:
         return one.pixels > other.pixels
     if speed != 1 and sharpness_gain < _SLIGHT_GAIN:
         # Slowing a video down repeats frames. Without such repeats, the faster video has dropped some.
@@ -141,24 +143,21 @@ def _inspect(data: PreparedData, row: int, picture: Box, shared: Box, times: Tim
     """Measures the shared part of a row's picture in the store, at some times of its signature."""
     with data.store.open(data.entry_keys[row]) as video:
         source = video.header.source
-        rgb = video.read_frames(
-            to_source_times(video, data.manifest["start"][row], times), INSPECTED_SHORT_SIDE
-        )
-    area = _measure_area(picture) * _measure_area(shared)
-    (top, bottom), (left, right) = (
-        np.interp(sorted(shared[axis::2]), (0, 1), picture[axis::2]) * size
-        for axis, size in ((1, rgb.shape[2]), (0, rgb.shape[3]))
-    )
-    rgb = rgb[:, :, int(top + 0.5) : int(bottom + 0.5), int(left + 0.5) : int(right + 0.5)]
+        timestamps = to_source_times(video, data.manifest["start"][row], times)
+        rgb = video.read_frames(timestamps, INSPECTED_SHORT_SIDE)
     grey = to_grey(rgb)
-    gradients = sum(
-        float(np.square(np.diff(grey, axis=axis)).sum()) * grey.shape[axis] ** 2 for axis in (1, 2)
-    )
-    contrast = float(np.square(grey - grey.mean()).sum())
+    _, height, width = grey.shape
+    left, right = np.interp(shared[::2], (0, 1), picture[::2]).tolist()
+    top, bottom = np.interp(shared[1::2], (0, 1), picture[1::2]).tolist()
+    weights = weigh_pixels((left, top, right, bottom), height, width) / len(grey)
+    # Gradients are taken per side of the shared picture, so that any two sizes can be compared.
+    across = np.diff(grey, axis=2, append=grey[:, :, -1:]) * width * (right - left)
+    down = np.diff(grey, axis=1, append=grey[:, -1:]) * height * (bottom - top)
+    variance = np.sum(weights * np.square(grey - np.sum(weights * grey)))
     return _Look(
-        float(np.abs(rgb - grey[:, None]).mean()),
-        gradients / (contrast + 1),
-        area * source.width * source.height,
+        chroma=float(np.sum(weights * np.abs(rgb - grey[:, None]).mean(axis=1))),
+        sharpness=float(np.sum(weights * (np.square(across) + np.square(down))) / (variance + 1)),
+        pixels=_measure_area((left, top, right, bottom)) * source.width * source.height,
     )
 
 

@@ -81,6 +81,18 @@ def resample(frames: Vectors, box: Box, size: int) -> Vectors:
     return _build_weights(top, bottom, side, size) @ columns.reshape(len(frames), side, size)
 
 
+@lru_cache(maxsize=16)
+def weigh_pixels(box: Box, height: int, width: int) -> Vectors:
+    """Returns weights (H, W) that sum to 1, and that fade to a box's edges, so its place matters little."""
+    left, top, right, bottom = box
+    rows, columns = (
+        np.sin(np.pi * np.interp((np.arange(size) + 0.5) / size, sorted(ends), (0, 1)))
+        for size, ends in ((height, (top, bottom)), (width, (left, right)))
+    )
+    weights = np.outer(rows, columns) + _TINY
+    return (weights / weights.sum()).astype(np.float32)
+
+
 def search_geometry(first: Vectors, second: Vectors) -> tuple[Geometry, float]:
     """Tries every crop of either video, mirrored or not, on corresponding pictures (T, SIZE, SIZE).
 

@@ -20,7 +20,7 @@ _MIN_STEP_SECONDS = 0.04
 _NOISE = 0.5  # Re-encoding alone can cause a difference of this many grey levels.
 MIN_MOTION_ENERGY = 0.5
 
-_SPEED_FACTORS = 1.025 ** np.arange(-6, 7)
+_SPEED_FACTORS = 1.025 ** np.arange(-8, 9)
 _SHIFTS = np.arange(-60, 61, dtype=np.int32)
 _MIN_WINDOW_SHARE = 0.4
 _OVERLAP_BONUS = 0.03  # Among lines that score about equally, this favours the longest overlap.

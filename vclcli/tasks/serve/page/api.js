@@ -29,7 +29,9 @@ export async function post(route, body) {
 }
 
 export async function upload(file, options) {
-  return (await send(buildAddress("upload", { name: file.name, ...options }), { method: "POST", body: file })).json();
+  return (
+    await send(buildAddress("upload", { name: file.name, ...options }), { method: "POST", body: file })
+  ).json();
 }
 
 export function signIn(token) {

@@ -47,5 +47,7 @@ export function isSame(first, second) {
 /** Returns whether two stretches share over half of the shorter one. */
 export function mostlyOverlap(first, second) {
   const shared = Math.min(first.end, second.end) - Math.max(first.start, second.start);
-  return first.path === second.path && 2 * shared > Math.min(first.end - first.start, second.end - second.start);
+  return (
+    first.path === second.path && 2 * shared > Math.min(first.end - first.start, second.end - second.start)
+  );
 }

@@ -29,7 +29,8 @@ export function select(index, takesFocus = true) {
   selectedIndex = index;
   [...list.children].forEach((card, position) => {
     card.ariaCurrent = position === index ? "true" : null;
-    for (const each of [card, ...card.querySelectorAll("button")]) each.tabIndex = position === index ? 0 : -1;
+    for (const each of [card, ...card.querySelectorAll("button")])
+      each.tabIndex = position === index ? 0 : -1;
   });
   if (takesFocus) focus();
 }

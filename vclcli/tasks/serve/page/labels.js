@@ -1,4 +1,4 @@
-// Holds the labels, sends changes one after another, and undoes them. It shows only what the server has saved.
+// Holds the labels, sends changes one after another, and undoes them. It shows only what has been saved.
 
 import * as api from "./api.js";
 import { describe, make, showError, showStatus } from "./common.js";
@@ -47,7 +47,7 @@ async function save(change) {
   return true;
 }
 
-/** Labels a stretch, and removes the labels that `isReplaced` picks. It resolves to whether that was saved. */
+/** Labels a stretch, and removes the labels that `isReplaced` picks. It resolves to true once saved. */
 export async function add(stretch, text, isReplaced = () => false) {
   const typed = text.normalize();
   // `prepare` joins classes that differ only in letter case, unless they are single letters.
@@ -78,7 +78,9 @@ export function undo() {
     await api.post("labels", { add: removed, remove: added });
     history.pop();
     const stretch = added[0] ?? removed[0];
-    showStatus(`Undid the ${added.length ? "label" : "removal of"} “${stretch.label}” on ${describe(stretch)}.`);
+    showStatus(
+      `Undid the ${added.length ? "label" : "removal of"} “${stretch.label}” on ${describe(stretch)}.`,
+    );
     await read();
     return stretch;
   });

@@ -135,12 +135,17 @@ function describeServer(info) {
   byId("set-facts").textContent = `${pluralize(info.videos, "video")} · ${model}`;
   byId("labels-file").textContent = info.labels;
   byId("stretch-length").hidden = info.longest <= player.LONG_VIDEO_SECONDS;
-  byId("choose-file").textContent = knowsText ? "By a file…" : `Search by a ${knowsPhotos ? "photo or " : ""}clip…`;
+  byId("choose-file").textContent = knowsText
+    ? "By a file…"
+    : `Search by a ${knowsPhotos ? "photo or " : ""}clip…`;
   byId("words").hidden = byId("search-words").hidden = !knowsText;
   if (knowsText && knowsPhotos) return;
   const lacks = [!knowsText && "words", !knowsPhotos && "photos"].filter(Boolean).join(" or ");
   const advice = "For those, start vcl serve with --weights hf:google/siglip2-base-patch16-224.";
-  Object.assign(byId("model-limits"), { hidden: false, textContent: `This model cannot search by ${lacks}. ${advice}` });
+  Object.assign(byId("model-limits"), {
+    hidden: false,
+    textContent: `This model cannot search by ${lacks}. ${advice}`,
+  });
 }
 
 function acceptFiles() {

@@ -88,7 +88,8 @@ export function markStart() {
 export function markEnd() {
   if (!recording) return;
   const end = round(time);
-  if (selection.start !== null && end >= selection.start + MIN_SELECTION_SECONDS) select({ ...selection, end });
+  if (selection.start !== null && end >= selection.start + MIN_SELECTION_SECONDS)
+    select({ ...selection, end });
   else showError(new Error("Set a start first, and then move on to the end."));
 }
 
@@ -127,7 +128,8 @@ export function step(seconds) {
   if (!recording) return;
   // A step back into a jump of the clock goes to the pictures before it.
   const before = recording.spans.findLast(([start]) => start <= time + seconds);
-  const wanted = seconds < 0 && before ? Math.min(time + seconds, before[1] - MIN_SELECTION_SECONDS) : time + seconds;
+  const wanted =
+    seconds < 0 && before ? Math.min(time + seconds, before[1] - MIN_SELECTION_SECONDS) : time + seconds;
   seek(wanted, { delay: SEEK_DELAY_MS });
 }
 
@@ -216,7 +218,11 @@ function placeMark(mark, { start, end }, range) {
 function drawSelection() {
   const { start, end } = selection;
   for (const [track, range] of listTracks()) {
-    placeMark(track.querySelector(".selected"), { start: start ?? -1, end: end ?? (start === null ? -1 : time) }, range);
+    placeMark(
+      track.querySelector(".selected"),
+      { start: start ?? -1, end: end ?? (start === null ? -1 : time) },
+      range,
+    );
   }
   let text = "Nothing selected";
   if (start !== null) text = end === null ? `${formatTime(start)} to here` : formatRange(selection);
@@ -271,10 +277,13 @@ byId("mute").onclick = () => (byId("mute").ariaPressed = video.muted = !video.mu
 byId("mark-start").onclick = markStart;
 byId("mark-end").onclick = markEnd;
 byId("replay").onclick = replay;
-for (const button of dialog.querySelectorAll("[data-step]")) button.onclick = () => step(Number(button.dataset.step));
+for (const button of dialog.querySelectorAll("[data-step]"))
+  button.onclick = () => step(Number(button.dataset.step));
 byId("whole-track").oninput = ({ target }) => seek(target.valueAsNumber, { delay: SEEK_DELAY_MS });
 // Dragging to the very end must not load the next excerpt, which would move the track under the pointer.
-byId("near-track").oninput = ({ target }) => excerpt && seek(Math.min(target.valueAsNumber, excerpt.end - 0.001));
+byId("near-track").oninput = ({ target }) =>
+  excerpt && seek(Math.min(target.valueAsNumber, excerpt.end - 0.001));
 // After a click, Space must play and pause, and not press that button again.
-dialog.onclick = ({ target, detail }) => detail && target.closest("button:not(form *)") && byId("stage").focus();
+dialog.onclick = ({ target, detail }) =>
+  detail && target.closest("button:not(form *)") && byId("stage").focus();
 labels.events.addEventListener("change", drawMarks);

@@ -1,14 +1,14 @@
 // The four views that fill the grid: videos, results, proposals and labelled stretches.
 
 import * as api from "./api.js";
-import { byId, describe, isSame, make, pluralize } from "./common.js";
+import { byId, describe, isSame, make, mostlyOverlap, pluralize } from "./common.js";
 import * as grid from "./grid.js";
 import * as labels from "./labels.js";
 
 const PAGE_SIZE = 24;
 const MAX_SKIPPED = 1000;
 
-// A view's `load` returns its next state: the stretches, a note to show below them, and whether there are more.
+// A view's `load` returns its next state: its stretches, the note below them, and whether there are more.
 const views = {
   videos: { load: loadVideos },
   results: { load: loadResults },
@@ -23,7 +23,9 @@ async function loadVideos(shown) {
   const name = byId("name-filter").value;
   const { total, videos } = await api.get("videos", { name, offset: shown.length, k: PAGE_SIZE });
   const stretches = [...shown, ...videos];
-  const note = total ? `${stretches.length} of ${pluralize(total, "video")}` : "No video has that in its name.";
+  const note = total
+    ? `${stretches.length} of ${pluralize(total, "video")}`
+    : "No video has that in its name.";
   return { stretches, note, hasMore: stretches.length < total };
 }
 
@@ -34,12 +36,18 @@ async function loadResults(shown) {
     return { stretches: [], note: `${ways} or press “More like this” on any video.` };
   }
   if (file?.size > info.max_upload_bytes) {
-    throw new Error(`${file.name}: it is over the limit of ${info.max_upload_bytes / 2 ** 20} MB. Cut it shorter.`);
+    throw new Error(
+      `${file.name}: it is over the limit of ${info.max_upload_bytes / 2 ** 20} MB. Cut it shorter.`,
+    );
   }
   const k = Math.min(shown.length + PAGE_SIZE, info.max_results);
   const options = { k, per_video: Number(byId("per-video").value) || null };
-  const stretches = await (file ? api.upload(file, options) : api.post("search", { ...examples, ...options }));
-  const note = stretches.length ? `${pluralize(stretches.length, "result")}, the most similar first` : "Nothing found.";
+  const stretches = await (file
+    ? api.upload(file, options)
+    : api.post("search", { ...examples, ...options }));
+  const note = stretches.length
+    ? `${pluralize(stretches.length, "result")}, the most similar first`
+    : "Nothing found.";
   return { stretches, note, hasMore: stretches.length === k && k < info.max_results };
 }
 
@@ -48,14 +56,19 @@ async function loadProposals(shown) {
   const skip = shown.filter(({ isSkipped }) => isSkipped).slice(-MAX_SKIPPED);
   const proposed = await api.post("proposals", { seconds: Number(byId("seconds").value), skip });
   const stretches = [...shown.filter((old) => !proposed.some((each) => isSame(each, old))), ...proposed];
-  return { stretches, note: proposed.length ? "" : "Nothing is left to label. Test videos are never proposed." };
+  return {
+    stretches,
+    note: proposed.length ? "" : "Nothing is left to label. Test videos are never proposed.",
+  };
 }
 
 function loadLabelled(shown, extra = PAGE_SIZE) {
   const name = byId("class-filter").value;
   const matching = labels.all.filter(({ label }) => !name || label === name).reverse();
   const stretches = matching.slice(0, Math.max(shown.length + extra, PAGE_SIZE));
-  const note = matching.length ? `${pluralize(matching.length, "label")}, the newest first` : "No labels yet.";
+  const note = matching.length
+    ? `${pluralize(matching.length, "label")}, the newest first`
+    : "No labels yet.";
   return { stretches, note, hasMore: stretches.length < matching.length };
 }
 
@@ -97,7 +110,8 @@ export async function load(name, { isMore = false, takesFocus = true } = {}) {
 export function open(name, { reloads = false } = {}) {
   current = name;
   byId("grid").dataset.view = name;
-  for (const tab of document.querySelectorAll("nav button")) tab.ariaCurrent = tab.dataset.view === name || null;
+  for (const tab of document.querySelectorAll("nav button"))
+    tab.ariaCurrent = tab.dataset.view === name || null;
   for (const tools of document.querySelectorAll("[data-tools]")) tools.hidden = tools.dataset.tools !== name;
   if (reloads || name === "labelled" || !views[name].stretches) return load(name);
   draw();
@@ -107,7 +121,9 @@ export function open(name, { reloads = false } = {}) {
 
 /** Returns whether a proposal still waits for an answer. */
 function isOpen(stretch) {
-  return !stretch.isSkipped && !stretch.isSaving && !labels.all.some((label) => isSame(label, stretch));
+  return (
+    !stretch.isSkipped && !stretch.isSaving && !labels.all.some((label) => mostlyOverlap(label, stretch))
+  );
 }
 
 /** Selects the next card to label. After the last proposal, it asks for more. */
@@ -143,7 +159,9 @@ export function search(changes, { isNew = true } = {}) {
 
 /** Adds a stretch to the query. `kind` is "like" or "unlike". */
 export function addExample(kind, stretch) {
-  const [like, unlike] = [query.like, query.unlike].map((each) => each.filter((other) => !isSame(other, stretch)));
+  const [like, unlike] = [query.like, query.unlike].map((each) =>
+    each.filter((other) => !isSame(other, stretch)),
+  );
   const examples = { like, unlike };
   examples[kind].push(stretch);
   return search(examples, { isNew: false });

@@ -26,6 +26,7 @@ from vclcli.support.reporting import escape_control_chars
 from vclcli.support.tables import ColumnChoices, Table, parse_table, read_lines
 from vclcli.support.tables.header import find_layout
 from vclcli.support.tables.splitting import SEPARATORS, is_empty_row
+from vclcli.support.temporary import remove_stale_partials
 from vclcli.tasks.serve.recordings import Recordings, Stretch
 
 MAX_FILE_BYTES = 32 * 2**20
@@ -113,6 +114,7 @@ class LabelFile:
     def check_writable(self) -> None:
         """Raises if no label could be saved, so that the user learns of it before the first."""
         with self._build_file_lock():
+            remove_stale_partials(self.path.parent)
             self.read()
 
     def _build_file_lock(self) -> FileLock:

@@ -30,6 +30,10 @@ nav:
       - guides/pretrain.md
       - guides/search.md
       - guides/classify.md
+      - guides/timelines.md
+      - guides/cut.md
+      - guides/serve.md
+      - guides/duplicates.md
       - guides/audio-and-text.md
       - guides/localize.md
       - guides/track.md

@@ -3,6 +3,8 @@ from .inference.evaluation.accuracy import Accuracy as Accuracy
 from .inference.evaluation.bootstrap import Score as Score
 from .inference.evaluation.ciou import CiouScores as CiouScores
 from .inference.evaluation.cross_modal import CrossModalRecall as CrossModalRecall
+from .inference.evaluation.events import EventScores as EventScores
+from .inference.evaluation.events import TimelineScores as TimelineScores
 from .inference.evaluation.recall import RecallScores as RecallScores
 from .inference.loading import load as load
 from .inference.model import VideoModel as VideoModel
@@ -16,6 +18,8 @@ from .tasks.bench import bench as bench
 from .tasks.compare.compare import ComparedRun as ComparedRun
 from .tasks.compare.compare import compare as compare
 from .tasks.compare.rows import ComparedRow as ComparedRow
+from .tasks.cut.cut import cut as cut
+from .tasks.cut.cutter import CutClip as CutClip
 from .tasks.dedupe.dedupe import Duplicate as Duplicate
 from .tasks.dedupe.dedupe import dedupe as dedupe
 from .tasks.demo.localization import LocalizeDemoResult as LocalizeDemoResult
@@ -51,6 +55,7 @@ from .tasks.recipes import recipes as recipes
 from .tasks.retrieve.recall import RecallResult as RecallResult
 from .tasks.retrieve.recall import retrieve as retrieve
 from .tasks.retrieve.search import search as search
+from .tasks.serve.serve import serve as serve
 from .tasks.track.result import TrackedSequence as TrackedSequence
 from .tasks.track.result import TrackingResult as TrackingResult
 from .tasks.track.track import track as track

@@ -203,7 +203,9 @@ def test_a_reel_joins_any_sizes_and_rates_with_the_sound_in_step(vcl):
 
 def test_a_reel_without_captions_or_sound_has_only_the_pictures(vcl):
     videos.write_video(Path("quiet.mp4"))
-    ended = vcl("cut", "quiet.mp4", "--at", "0.2-0.28", "0-0.04", "--out", "reel.mp4", "--no-captions")
+    ended = vcl(
+        "cut", "quiet.mp4", "--at", "0.2-0.28", "--at", "0-0.04", "--out", "reel.mp4", "--no-captions"
+    )
     assert ended.stdout.splitlines()[1].split() == ["0:00.0-0:00.1", "0:00.2-0:00.3", "quiet.mp4"]
     played = play("reel.mp4")
     assert (played.numbers, played.pictures.shape[1:], played.sound) == ([5, 6, 0], (48, 64, 3), None)

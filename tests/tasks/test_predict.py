@@ -10,8 +10,8 @@ from PIL import Image
 
 import vclcli
 from tests.kit import hf_models, videos
+from vclcli.inference.timelines.segments import segment_timeline
 from vclcli.inference.zero_shot import to_words
-from vclcli.tasks.predict.timeline import segment_timeline
 
 
 def test_files_and_stdin_get_labels_and_a_bad_one_is_skipped(vcl, tmp_path, classifier):

@@ -17,6 +17,11 @@ EXAMPLES = {
         "vcl retrieve --k 1 5 10 20",
         "vcl retrieve --query clip.mp4 --k 5 --html neighbours.html",
     ],
+    "serve": ["vcl serve", "vcl serve --data my-videos/ --weights hf:google/siglip2-base-patch16-224"],
+    "cut": [
+        "vcl cut long.mp4 --at 1:20-1:26 --out clips/",
+        "vcl cut moments.jsonl --out reel.mp4",
+    ],
     "localize": ["vcl localize concert.mp4 --out overlays/"],
     "track": ["vcl track det.txt --video street.mp4 --film tracks.mp4"],
     "compare": ["vcl compare --out curves.png", "vcl compare my-study/ --table scores.tex"],

@@ -11,6 +11,7 @@ from vclcli.support.reporting import format_duration, pluralize
 from vclcli.tasks.finetune.ablations import ABLATIONS, WHOLE_METHOD
 
 if TYPE_CHECKING:
+    from vclcli.inference.evaluation.events import TimelineScores
     from vclcli.tasks.finetune.result import FinetuneResult
 
 _MAX_CLASSES_SHOWN = 20
@@ -32,7 +33,7 @@ def finetune(
         str | None,
         Argument(
             help="The recipe to train with: a name from `vcl recipes`, or a YAML file.",
-            show_default="finetune; mm-sada with --target",
+            show_default="finetune; timeline for stretches of long recordings; mm-sada with --target",
             autocompletion=options.complete_recipe_name,
         ),
     ] = None,
@@ -71,6 +72,14 @@ def finetune(
         int | None,
         Option(help="Use the labels of only this many videos a class, drawn by --seed.", show_default="all"),
     ] = None,
+    fully_labelled: Annotated[
+        list[str] | None,
+        Option(
+            metavar="all|PATTERN...",
+            help="Learn and score the unlabelled time of these recordings as background. Give all for every "
+            "recording that has a label, or patterns of paths.",
+        ),
+    ] = None,
     target: Annotated[
         Path | None,
         Option(
@@ -107,6 +116,7 @@ def finetune(
         from_scratch=from_scratch,
         weights=weights,
         labels_per_class=labels_per_class,
+        fully_labelled=fully_labelled or (),
         target=target,
         ablate=ablate,
         settings=options.parse_overrides(settings),
@@ -126,12 +136,15 @@ def finetune(
 
 
 def _print_result(result: "FinetuneResult") -> None:
-    classes = pluralize(len(result.classes), "class", "classes")
+    num_named = sum(map(bool, result.classes))
+    classes = pluralize(num_named, "class", "classes")
+    if num_named < len(result.classes):
+        classes += " and the background"
     steps = pluralize(result.steps, "step")
     output.print_line(f"Learned {classes} in {format_duration(result.seconds)} ({steps})")
     if result.probe:
         output.print_line(f"It is a linear probe: {_PROBES[result.probe]}.")
-    if result.tested:
+    if result.tested and num_named > 1:  # With one class, the events say all that there is to say.
         _print_accuracy(result)
         _print_verdict(result)
         _print_class_accuracy(result.per_class)
@@ -140,6 +153,8 @@ def _print_result(result: "FinetuneResult") -> None:
         output.print_line()
 
     for split in result.splits or [result]:
+        if split.timeline:
+            _print_timeline_scores(split.timeline)
         seen = split.seen_in_training
         if seen:
             counts = f"{seen.correct:,} of {pluralize(seen.tested, 'test video')} correct"
@@ -147,6 +162,28 @@ def _print_result(result: "FinetuneResult") -> None:
         output.print_line(f"The run is in {output.format_path(split.run)}")
         if split.confusion:
             output.print_line(f"Its confusion matrix is {output.format_path(split.confusion)}")
+        if split.timeline_picture:
+            output.print_line(f"Its test timelines are drawn in {output.format_path(split.timeline_picture)}")
+
+
+def _print_timeline_scores(scores: "TimelineScores") -> None:
+    recordings = pluralize(scores.recordings, "test recording")
+    output.print_line(f"Timelines of {recordings}, with {format_duration(scores.seconds)} scored")
+    output.print_line(
+        f"Frame accuracy: {scores.frame_accuracy:.1f}%, against {scores.largest_class:.1f}% for always "
+        "answering the largest class"
+    )
+    worst = sorted(scores.events.items(), key=lambda item: -item[1].missed - item[1].false_alarms)
+    rows = [
+        (name, f"{each.found:,}", f"{each.missed:,}", f"{each.false_alarms:,}", each.false_alarms_per_hour)
+        for name, each in sorted(worst[:_MAX_CLASSES_SHOWN], key=lambda item: item[0])
+    ]
+    heading = "Events" if len(rows) == len(worst) else f"Events of the {len(rows)} hardest classes"
+    output.print_line()
+    output.print_table([heading, "Found", "Missed", "False alarms", "An hour"], rows, "<>>>>")
+    output.print_line()
+    output.print_line("Found: a predicted event of the class comes within a second of the labelled one.")
+    output.print_line()
 
 
 def _print_accuracy(result: "FinetuneResult") -> None:

@@ -12,6 +12,7 @@ import typer
 from vclcli.cli import (
     bench,
     compare,
+    cut,
     dedupe,
     demo,
     embed,
@@ -25,6 +26,7 @@ from vclcli.cli import (
     pretrain,
     recipes,
     retrieve,
+    serve,
     track,
     visualize,
 )
@@ -47,6 +49,8 @@ _VERBS_BY_PANEL: dict[str, tuple[Callable[..., None], ...]] = {
     "Use a model": (
         retrieve.retrieve,
         predict.predict,
+        serve.serve,
+        cut.cut,
         localize.localize,
         track.track,
         embed.embed,

@@ -106,7 +106,7 @@ class MultiValueCommand(TyperCommand):
         """Repeats the flag before each of its further values, and then parses as usual."""
         repeatable = {name for parameter in self.params if parameter.multiple for name in parameter.opts}
         # These would swallow a positional argument that follows them.
-        repeatable -= {"--set", "--sweep", "--column", "--truth-column", "--where"}
+        repeatable -= {"--set", "--sweep", "--column", "--truth-column", "--where", "--at", "--out"}
         expanded: list[str] = []
         open_flag = ""  # This is the repeatable flag whose values are being read.
         for word in args:

@@ -6,17 +6,18 @@ from typer import Argument, Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.footage_options import WhereOption
+from vclcli.cli.footage_options import AtOption, WhereOption
 from vclcli.cli.options import (
     CheckpointOption,
     DeviceOption,
     JsonOption,
     OverridesOption,
+    OverwriteOption,
     WeightsOption,
     expand_stdin_paths,
     parse_overrides,
 )
-from vclcli.support.reporting import format_time_range
+from vclcli.support.reporting import NO_CLASS, format_time_range
 
 
 def predict(
@@ -42,10 +43,24 @@ def predict(
             show_default="a timeline for videos over 30 s",
         ),
     ] = None,
+    at: AtOption = None,
+    min_score: Annotated[
+        float,
+        Option(metavar="PERCENT", help='Answer "none of these" where no class is at least this likely.'),
+    ] = 0,
     where: WhereOption = None,
+    out: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE|FOLDER",
+            help="Also write the timelines as .csv, as .vtt subtitles or as a .png picture. A folder gets "
+            "all three. Repeat the flag for more.",
+        ),
+    ] = None,
     weights: WeightsOption = None,
     settings: OverridesOption = None,
     device: DeviceOption = "auto",
+    overwrite: OverwriteOption = False,
     json: JsonOption = False,
 ) -> None:
     """Classify each video, or each segment of a long one, with a fine-tuned model or by --classes."""
@@ -55,10 +70,14 @@ def predict(
         classes=classes or (),
         k=k,
         window=window,
+        at=at,
+        min_score=min_score,
         where=where or (),
+        out=out or (),
         weights=weights,
         settings=parse_overrides(settings),
         device=device,
+        overwrite=overwrite,
     )
     if json:
         for prediction in predictions:
@@ -69,6 +88,11 @@ def predict(
     for prediction in predictions:
         time_range = format_time_range(prediction.start, prediction.end)
         rows.append(
-            (output.format_path(prediction.path), time_range, prediction.label, f"{prediction.score:.1f}%")
+            (
+                output.format_path(prediction.path),
+                time_range,
+                prediction.label or NO_CLASS,
+                f"{prediction.score:.1f}%",
+            )
         )
     output.print_table(["Video", "Time (min:s)", "Class", "Probability"], rows, "<><>")

@@ -29,6 +29,7 @@ from vclcli.methods.swav import Swav
 from vclcli.methods.sync import Sync
 from vclcli.methods.tclr import Tclr
 from vclcli.methods.tcn import Tcn
+from vclcli.methods.timeline import Timeline
 from vclcli.methods.vicc import Vicc
 from vclcli.methods.videomae import VideoMae
 from vclcli.methods.vjepa import VJepa
@@ -67,6 +68,7 @@ _BUILT_IN: dict[str, type[Method]] = {
     "ez_vsl": EzVsl,
     "appearance": Appearance,
     "classify": Classify,
+    "timeline": Timeline,
     "spread": LabelPropagation,
     "mm_sada": MmSada,
 }

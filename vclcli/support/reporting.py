@@ -13,6 +13,8 @@ from rich.text import Text
 
 from vclcli.support.machine import get_rank_info
 
+NO_CLASS = "none of these"  # This is how tables and pictures show the empty name of the background.
+
 log = logging.getLogger("vclcli")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 

@@ -22,6 +22,7 @@ RUN_FILES = (
     "events.out.tfevents.vcl",
     "scores.json",
     "confusion.png",
+    "timelines.png",
     "indexes",
 )
 MAX_EXPERIMENT_RUNS = 500

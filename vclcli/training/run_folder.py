@@ -13,6 +13,7 @@ from vclcli.training.metrics import METRICS_FILE, MetricsLogger
 SCORES_FILE = "scores.json"
 SCORES_FORMAT = 1
 CONFUSION_FILE = "confusion.png"
+TIMELINES_FILE = "timelines.png"
 ABLATION_FOLDER = "ablation"
 
 _RUN_IDS_FILE = ".launch"  # By the IDs in it, restarted processes recognise their own run.
@@ -44,8 +45,8 @@ class RunWriter:
         """Saves the checkpoint, and deletes any scores of the earlier weights."""
         self._state.save()
         if self._is_replacing or self._state.classes:
-            (self._folder / SCORES_FILE).unlink(missing_ok=True)
-            (self._folder / CONFUSION_FILE).unlink(missing_ok=True)
+            for name in (SCORES_FILE, CONFUSION_FILE, TIMELINES_FILE):
+                (self._folder / name).unlink(missing_ok=True)
         if self._is_replacing:
             self._is_replacing = False
             self._claim_folder()

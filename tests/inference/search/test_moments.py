@@ -176,7 +176,7 @@ def find_moments(scores, length, takes=None):
     vectors = np.stack([scores, np.sqrt(1 - scores**2)], axis=1)
     spans = Spans(ids, ids, ids + 1, np.zeros_like(ids) if takes is None else np.array(takes))
     stretches = Stretches(spans, vectors.__getitem__, length, 0)
-    return list(iter_moments(stretches, np.array([1, 0], np.float32), ids, typical=0))
+    return list(iter_moments(stretches, np.array([1, 0], np.float32), ids, 0, lambda _: False))
 
 
 def test_neighbours_that_score_alike_join_and_slopes_are_no_hits():

@@ -7,6 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vclcli.data.store.entry_format import StoreSettings, read_header
 from vclcli.data.store.folder import Store
 from vclcli.data.store.locks import StoreReadLock
@@ -105,6 +108,11 @@ class PreparedData:
     def paths(self) -> list[str]:
         """The source path of each row."""
         return list(self.manifest["path"])
+
+    @cached_property
+    def file_numbers(self) -> NDArray[np.int64]:
+        """A number for each row, from 0, which is the same for the rows of one file."""
+        return self.manifest["path"].factorize()[0].astype(np.int64)
 
     @cached_property
     def labels(self) -> list[str]:

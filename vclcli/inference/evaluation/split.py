@@ -4,6 +4,7 @@ Every score is computed through `EvaluationSplit`, so that no scorer can overloo
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import Self, TypeVar
 
 import numpy as np
@@ -38,12 +39,7 @@ class EvaluationSplit:
     def __init__(
         self, model: VideoModel, videos: Sequence[tuple[str, str]], gallery: Iterable[str] = ()
     ) -> None:
-        known = collect_digests([*model.trained_on, *gallery])
-        is_seen = np.zeros(len(videos), bool)
-        for index, (content_hash, entry_key) in enumerate(videos):
-            # A run of vcl 0.1 may know a video only by the source key in its entry key.
-            digests = collect_digests([content_hash, extract_source_key(entry_key)])
-            is_seen[index] = not known.isdisjoint(digests)
+        is_seen = _find_seen(model, videos, gallery)
         self.unseen = np.flatnonzero(~is_seen)
         self.seen = np.flatnonzero(is_seen)
         _warn_if_training_videos_are_unknown(model)
@@ -59,9 +55,7 @@ class EvaluationSplit:
         gallery: Sequence[int] = (),
     ) -> Self:
         """Splits the videos in these rows of a manifest. `gallery` holds manifest rows as well."""
-        entry_keys = [data.entry_keys[row] for row in rows]
-        videos = list(zip(data.get_content_hashes(rows), entry_keys, strict=True))
-        return cls(model, videos, data.get_content_hashes(gallery))
+        return cls(model, _identify(data, rows), data.get_content_hashes(gallery))
 
     def score_unseen_and_seen(
         self, measure: Callable[[IntArray], _Score]
@@ -75,6 +69,22 @@ class EvaluationSplit:
 def get_eval_rows(data: PreparedData) -> list[int]:
     """Returns the manifest rows of the labelled test videos, or else those of the labelled val videos."""
     return data.get_labelled_rows("test") or data.get_labelled_rows("val")
+
+
+def list_unseen_rows(model: VideoModel, data: PreparedData, rows: Sequence[int]) -> list[int]:
+    """Returns the rows that give a true score, for a second score of videos that have been warned of."""
+    return list(compress(rows, ~_find_seen(model, _identify(data, rows), ())))
+
+
+def _identify(data: PreparedData, rows: Sequence[int]) -> list[tuple[str, str]]:
+    return list(zip(data.get_content_hashes(rows), [data.entry_keys[row] for row in rows], strict=True))
+
+
+def _find_seen(model: VideoModel, videos: Sequence[tuple[str, str]], gallery: Iterable[str]) -> np.ndarray:
+    known = collect_digests([*model.trained_on, *gallery])
+    # A run of vcl 0.1 may know a video only by the source key in its entry key.
+    digests = (collect_digests([content_hash, extract_source_key(key)]) for content_hash, key in videos)
+    return np.array([not known.isdisjoint(own) for own in digests], bool)
 
 
 def _warn_if_training_videos_are_unknown(model: VideoModel) -> None:

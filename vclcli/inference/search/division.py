@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from vclcli.data.store.prepared import PreparedData
 from vclcli.data.store.samples import Samples
@@ -18,8 +17,8 @@ from vclcli.inference.search.spans import (
     Spans,
     count_windows,
     divide_into_windows,
+    find_recordings,
     find_takes,
-    has_recordings,
     list_sample_spans,
 )
 from vclcli.inference.search.where import Mask
@@ -35,7 +34,6 @@ class SetLayout:
 
     Attributes:
         samples: All the samples of the set.
-        files: A number for the file of each manifest row, from 0 in order of appearance.
         takes: One sample for each take.
         take_of_sample: The take that each sample lies in.
         step: The length of a window, in seconds.
@@ -47,11 +45,13 @@ class SetLayout:
         self.model = model
         self.data = data
         self.samples = data.samples()
-        self.files: Ids = pd.factorize(np.array(data.paths, object))[0].astype(np.int64)
-        self.takes, self.take_of_sample = find_takes(self.samples, self.files[self.samples.video_indices])
+        self.takes, self.take_of_sample = find_takes(
+            self.samples, data.file_numbers[self.samples.video_indices]
+        )
         self.step = _choose_step(model, data)
         self.can_use_windows = int(count_windows(self.takes, self.step).sum()) <= MAX_WINDOWS
-        self.prefers_windows = self.can_use_windows and has_recordings(self.takes, self.take_of_sample)
+        is_recording = find_recordings(self.takes, self.take_of_sample)
+        self.prefers_windows = self.can_use_windows and bool(is_recording.any())
 
     def divide(self, takes: Samples) -> tuple[Spans, Samples]:
         """Returns the windows of some takes, and the sample that the model reads for each."""
@@ -106,7 +106,11 @@ class Division:
 
     def find_ids(self, rows: Sequence[int]) -> Ids:
         """Returns the ids of the spans of some rows, which must be all the rows of some files."""
-        return np.flatnonzero(np.isin(self.spans.rows, rows))
+        order, sorted_rows = self._ids_by_row
+        bounds = zip(
+            sorted_rows.searchsorted(rows), sorted_rows.searchsorted(rows, side="right"), strict=True
+        )
+        return np.sort(np.concatenate([order[:0], *(order[first:stop] for first, stop in bounds)]))
 
     def locate(self, ids: Ids, start: float, end: float) -> Ids:
         """Returns the successive spans that stand for a stretch of a file, given the ids of all its spans."""
@@ -160,7 +164,7 @@ class Division:
         for row, (spans, vectors) in videos.items():
             self._added_spans.append(spans._replace(rows=np.full_like(spans.rows, row)))
             self._added_vectors[row] = vectors
-        self._forget("spans", "live_ids")
+        self._forget("spans", "live_ids", "_ids_by_row")
         for space, gallery in self._galleries.items():
             self._fill(gallery, space, list(videos))
 
@@ -182,6 +186,12 @@ class Division:
         if self.of_windows:
             return layout.divide(layout.takes)
         return list_sample_spans(layout.samples), layout.samples
+
+    @cached_property
+    def _ids_by_row(self) -> tuple[Ids, Ids]:
+        """The ids in order of their rows, and those rows."""
+        order = self.spans.rows.argsort(kind="stable")
+        return order, self.spans.rows[order]
 
     def _forget(self, *names: str) -> None:
         for name in names:

@@ -40,7 +40,7 @@ class Holdings:
     def __init__(self, layout: SetLayout) -> None:
         self._layout = layout
         self._data = layout.data
-        self._num_set_rows = self._next_row = len(layout.files)
+        self._num_set_rows = self._next_row = len(layout.data.paths)
         self._removed_rows: set[int] = set()
         self._added_paths: dict[int, str] = {}
         self._added_rows: dict[str, int] = {}  # Its keys are locations.
@@ -98,7 +98,7 @@ class Holdings:
         if row >= self._num_set_rows:
             return row
         rows = np.array(self._rows_by_name[os.path.basename(self._data.paths[row])])
-        rows = rows[self._layout.files[rows] == self._layout.files[row]]
+        rows = rows[self._data.file_numbers[rows] == self._data.file_numbers[row]]
         rows = rows if passes is None else rows[passes[rows]]
         overlaps = np.minimum(self._row_ends[rows], end) - np.maximum(self._row_starts[rows], start)
         return int(rows[overlaps.argmax()])

@@ -14,7 +14,7 @@ from vclcli.inference.search.where import Mask
 
 _MAX_POOLED_SPANS = 16  # A longer stretch is known by this many spans that are spread over it.
 _MAX_GATHERED_VALUES = 2**22
-_MAX_PLACES_AROUND = 8
+_MAX_PLACES_AROUND = 10
 _SCORED_AHEAD = 64
 # A neighbour joins a hit if it has lost at most this share of the hit's lead over a typical stretch.
 _MAX_JOINED_LOSS = 0.15
@@ -98,13 +98,15 @@ class Stretches:
         return dict(zip(firsts.tolist(), scores.tolist(), strict=True))
 
     def list_around(self, ids: Ids) -> Ids:
-        """Returns stretches that hold these spans at different places, without repeats."""
-        places = np.r_[np.linspace(0, self.length - 1, _MAX_PLACES_AROUND).round(), self.length // 2]
+        """Returns stretches that hold these spans at different places or just miss them, without repeats."""
+        places = np.r_[np.linspace(-1, self.length, _MAX_PLACES_AROUND).round(), self.length // 2]
         places = np.unique(places).astype(np.int64)
         return np.unique(self.fit((ids[:, None] - places).ravel(), ids.repeat(len(places))))
 
 
-def iter_moments(stretches: Stretches, query: Vectors, near: Ids, typical: float) -> Iterator[Moment]:
+def iter_moments(
+    stretches: Stretches, query: Vectors, near: Ids, typical: float, is_closed: Callable[[int], bool]
+) -> Iterator[Moment]:
     """Yields the moments that lie round some spans, best first. No two overlap or touch.
 
     A moment is a stretch at a peak of the scores. The stretches of equal length beside it join it if the
@@ -115,6 +117,7 @@ def iter_moments(stretches: Stretches, query: Vectors, near: Ids, typical: float
         query: A unit vector (D,).
         near: The ids of the spans that are nearest to the query.
         typical: The score of a typical stretch.
+        is_closed: Tells whether no more moments are wanted from the file of a span.
     """
     length = stretches.length
     scores = stretches.score(query, stretches.list_around(near))
@@ -143,7 +146,7 @@ def iter_moments(stretches: Stretches, query: Vectors, near: Ids, typical: float
         score = scores[peak]
         if score == -np.inf:
             return
-        if peak in taken:
+        if peak in taken or is_closed(peak):
             continue
         take_first, take_stop = (int(ids[0]) for ids in stretches.spans.find_take_bounds(np.array([peak])))
         floor = score - _MAX_JOINED_LOSS * abs(score - typical)

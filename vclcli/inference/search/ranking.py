@@ -116,9 +116,11 @@ class Ranker:
             devices.append(device)
             unfinished = []
             for index, own_scores, own_ids in zip(pending, scores, ids, strict=True):
-                moments = self._iter_moments(probes[index], queries[index], own_ids, own_scores)
-                results[index], is_finished = self._select(moments, probes[index], limits, real_path)
-                if not is_finished and num_neighbours < size:
+                probe = probes[index]
+                selection = _Selection(self, probe, limits, real_path)
+                moments = self._iter_moments(probe, queries[index], own_ids, own_scores, selection.is_closed)
+                results[index] = selection.moments
+                if not selection.fill(moments) and num_neighbours < size:
                     unfinished.append(index)
             pending = unfinished
             num_neighbours *= _RETRY_FACTOR
@@ -145,33 +147,54 @@ class Ranker:
         combined: Vectors = l2_normalize(weights[None] @ probe.vectors)[0]
         return combined
 
-    def _iter_moments(self, probe: Probe, query: Vectors, ids: Ids, scores: Vectors) -> Iterator[Moment]:
+    def _iter_moments(
+        self, probe: Probe, query: Vectors, ids: Ids, scores: Vectors, is_closed: Callable[[int], bool]
+    ) -> Iterator[Moment]:
         if not self.division.has_neighbours and not self.step:
             found = zip(ids.tolist(), scores.tolist(), strict=True)
-            return (Moment(span, span + 1, score) for span, score in found)
+            return (Moment(span, span + 1, score) for span, score in found if not is_closed(span))
         stretches = self._list_stretches(probe)
         typical = float(np.median(self._embed_typical(stretches) @ query))
-        return iter_moments(replace(stretches, is_allowed=self.is_allowed), query, ids, typical)
+        return iter_moments(replace(stretches, is_allowed=self.is_allowed), query, ids, typical, is_closed)
 
-    def _select(
-        self, moments: Iterator[Moment], probe: Probe, limits: Limits, real_path: Callable[[str], str]
-    ) -> tuple[list[Moment], bool]:
-        """Returns the moments that meet the limits, and whether no further one could be among them."""
-        spans = self.division.spans
-        selected: list[Moment] = []
-        counts: Counter[str] = Counter()
+
+class _Selection:
+    """Collects the moments of one query that meet the limits."""
+
+    def __init__(self, ranker: Ranker, probe: Probe, limits: Limits, real_path: Callable[[str], str]) -> None:
+        self.moments: list[Moment] = []
+        self._spans = ranker.division.spans
+        self._get_path = ranker.get_path
+        self._real_path = real_path
+        self._excluded = probe.excluded
+        self._limits = limits
+        self._counts: Counter[str] = Counter()
+
+    def is_closed(self, span: int) -> bool:
+        """Returns whether a span's file has had its share of the hits, or is excluded as a whole."""
+        is_full = self._counts[self._find_path(span)] == self._limits.per_video
+        return is_full or self._is_excluded(span, span + 1, whole_files=True)
+
+    def fill(self, moments: Iterator[Moment]) -> bool:
+        """Takes moments, best first, and returns whether no further one could be among the hits."""
+        min_score = self._limits.min_score
         for moment in moments:
-            if limits.min_score is not None and round(moment.score, 4) < limits.min_score:
-                return selected, True
-            path = self.get_path(int(spans.rows[moment.first]))
-            start, end = spans.starts[moment.first], spans.ends[moment.stop - 1]
-            if counts[path] == limits.per_video or any(
-                each.start < end and start < each.end and real_path(path) == each.file
-                for each in probe.excluded
-            ):
-                continue
-            counts[path] += 1
-            selected.append(moment)
-            if len(selected) == limits.k:
-                return selected, True
-        return selected, False
+            if min_score is not None and round(moment.score, 4) < min_score:
+                return True
+            if not self._is_excluded(moment.first, moment.stop, whole_files=False):
+                self._counts[self._find_path(moment.first)] += 1
+                self.moments.append(moment)
+            if len(self.moments) == self._limits.k:
+                return True
+        return False
+
+    def _find_path(self, span: int) -> str:
+        return self._get_path(int(self._spans.rows[span]))
+
+    def _is_excluded(self, first: int, stop: int, whole_files: bool) -> bool:
+        start, end = self._spans.starts[first], self._spans.ends[stop - 1]
+        return any(
+            each.start < end and start < each.end and self._real_path(self._find_path(first)) == each.file
+            for each in self._excluded
+            if (each.end == math.inf) == whole_files
+        )

@@ -10,6 +10,7 @@ from vclcli.data.loading.sampling import FloatArray
 from vclcli.data.store.samples import Samples
 from vclcli.data.store.segments import LONG_VIDEO_SECONDS, MIN_SEGMENT_SECONDS
 from vclcli.inference.search.knn import Ids
+from vclcli.inference.search.where import Mask
 
 
 class Spans(NamedTuple):
@@ -62,10 +63,11 @@ def find_takes(samples: Samples, files: Ids) -> tuple[Samples, Ids]:
     return takes, take_of_sample
 
 
-def has_recordings(takes: Samples, take_of_sample: Ids) -> bool:
-    """Returns whether any take is long, and was cut into several samples."""
+def find_recordings(takes: Samples, take_of_sample: Ids) -> Mask:
+    """Returns a mask of the takes that are long, and that were cut into several samples."""
     is_cut = np.bincount(take_of_sample) > 1
-    return bool((is_cut & (takes.ends - takes.starts > LONG_VIDEO_SECONDS)).any())
+    is_recording: Mask = is_cut & (takes.ends - takes.starts > LONG_VIDEO_SECONDS)
+    return is_recording
 
 
 def list_sample_spans(samples: Samples) -> Spans:

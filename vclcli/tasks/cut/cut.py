@@ -21,8 +21,6 @@ from vclcli.tasks.cut.cutter import CutClip, Cutter
 from vclcli.tasks.cut.moments import Moment, MomentReader, select_moments
 from vclcli.tasks.cut.names import name_clips
 
-__all__ = ["CutClip", "cut"]
-
 MAX_MOMENTS = 100_000
 _MAX_PAD_SECONDS = 3600
 _MAX_FRAME_RATE = 10_000

@@ -2,14 +2,16 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from vclcli.inference.evaluation.accuracy import Accuracy
 from vclcli.support import distributed
-from vclcli.support.errors import require
+from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath, absolute_path, as_path_list
 from vclcli.support.outputs import check_output_folder
+from vclcli.support.reporting import log, quiet
 from vclcli.support.workspace import CHECKPOINT_FILE, RECIPE_FILE, RUN_FILES
 from vclcli.tasks.finetune.ablations import ABLATIONS, WHOLE_METHOD
 from vclcli.tasks.finetune.result import FinetuneResult, average_splits
@@ -18,6 +20,7 @@ from vclcli.training.recipes.files import RecipeFile, find_recipe, merge_overrid
 _DEFAULT_RECIPE = "finetune"
 _DEFAULT_ADAPTATION_RECIPE = "mm-sada"
 _PAPER_PROBE_RECIPE = "linear"
+_TIMELINE_RECIPE = "timeline"
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ def finetune(
     from_scratch: bool = False,
     weights: StrPath | None = None,
     labels_per_class: int | None = None,
+    fully_labelled: bool | str | Sequence[str] = (),
     target: StrPath | None = None,
     ablate: bool = False,
     settings: Mapping[str, object] | None = None,
@@ -68,13 +72,17 @@ def finetune(
         out: The run's folder. By default it is made in the workspace. Several splits go into its subfolders
             `split-1`, `split-2` and so on.
         recipe: A recipe's name or YAML file. The default is `finetune`, or `mm-sada` with a `target`, or
-            `linear` with `linear` and `paper`.
+            `linear` with `linear` and `paper`. For labelled stretches of long recordings it is `timeline`,
+            unless `linear`, `labels_per_class`, `settings`, `steps`, `paper` or `resume` is given.
         linear: Whether to fit a linear probe, which freezes the encoder and trains only the head.
         from_scratch: Whether to start from random weights, as the supervised baseline. A `checkpoint` then
             gives only the architecture.
         weights: Pretrained weights to start from in place of a `checkpoint`, named as for `load`.
         labels_per_class: The number of videos of each class whose labels are used, drawn by `seed`. By
             default all are used.
+        fully_labelled: The recordings whose unlabelled time shows none of the classes, and so is learned and
+            scored as background. `"all"` or True means every one that has a label. Otherwise give one or more
+            patterns of paths, as for `where`.
         target: A prepared set of another domain to adapt to. Its training videos are read without their
             labels, and the scores are of its test videos.
         ablate: Whether to train four more runs that leave out parts of the adaptation. It needs a `target`.
@@ -105,6 +113,13 @@ def finetune(
     default_recipe = _DEFAULT_ADAPTATION_RECIPE if target else _DEFAULT_RECIPE
     if linear and paper:
         default_recipe = _PAPER_PROBE_RECIPE
+    patterns = ["all"] if fully_labelled is True else list(map(str, as_path_list(fully_labelled or None)))
+    asks_for_clips = any([linear, labels_per_class, target, settings, steps is not None, paper, resume])
+    if not recipe and (patterns or (not asks_for_clips and _has_labelled_stretches(datasets[0]))):
+        log.info(
+            "The recipe is `timeline`. For a classifier of clips that trains its encoder, name `finetune`."
+        )
+        default_recipe, minutes = _TIMELINE_RECIPE, None  # A solver cannot stop halfway.
     job = _Job(
         recipe_file=find_recipe(recipe or default_recipe),
         overrides=merge_overrides(
@@ -116,6 +131,7 @@ def finetune(
             paper=paper,
             linear=linear,
             labels_per_class=labels_per_class,
+            fully_labelled="|".join(patterns) or None,
             weights=weights,
         ),
         data=datasets[0],
@@ -133,6 +149,17 @@ def finetune(
     split_jobs = _build_split_jobs(job, datasets, checkpoints)
     _check_split_paths(split_jobs)
     return average_splits([run_job(split_job) for split_job in split_jobs])
+
+
+def _has_labelled_stretches(named: StrPath | None) -> bool:
+    """Returns whether the set that a run would learn from labels parts of long recordings."""
+    from vclcli.data.store.lookup import open_data
+    from vclcli.tasks.finetune.stretches import list_stretch_rows
+
+    with quiet(), suppress(VclError):  # The run itself names the set, or says what is wrong with it.
+        data = open_data(named, accepts=lambda each: bool(each.get_labelled_rows("train")))
+        return bool(list_stretch_rows(data, data.get_labelled_rows("train")))
+    return False
 
 
 def _list_paths(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath | None]:
@@ -176,6 +203,7 @@ def _train_and_score(job: _Job) -> FinetuneResult:
     from vclcli.inference.sources import convert_checkpoint
     from vclcli.tasks.finetune.plan import FinetunePlan
     from vclcli.tasks.finetune.scoring import evaluate_classifier
+    from vclcli.tasks.finetune.timeline_scoring import evaluate_timelines
     from vclcli.training import run_folder
     from vclcli.training.device import choose_device
     from vclcli.training.runner import RunRequest, start_or_resume
@@ -199,11 +227,16 @@ def _train_and_score(job: _Job) -> FinetuneResult:
 
     confusion_path = folder / run_folder.CONFUSION_FILE
     model = VideoModel(convert_checkpoint(state), choose_device(state.recipe.run.device))
-    on_unseen, on_seen = evaluate_classifier(model, test_data, confusion_path)
+    picture_path = folder / run_folder.TIMELINES_FILE
+    timeline, probabilities = evaluate_timelines(model, test_data, picture_path)
+    on_unseen, on_seen = evaluate_classifier(model, test_data, confusion_path, probabilities)
     scores = asdict(on_unseen or Accuracy())
     settings = state.recipe.to_dict()
     scores["probe"] = settings.get("probe") if settings.get("linear") else None
-    run_folder.write_scores(folder, scores | {"seen_in_training": asdict(on_seen) if on_seen else None})
+    nested = {"seen_in_training": on_seen, "timeline": timeline}
+    run_folder.write_scores(
+        folder, scores | {key: asdict(each) if each else None for key, each in nested.items()}
+    )
     return FinetuneResult(
         run=folder,
         checkpoint=state.path,
@@ -213,6 +246,8 @@ def _train_and_score(job: _Job) -> FinetuneResult:
         seconds=round(state.seconds, 1),
         confusion=confusion_path if on_unseen else None,
         seen_in_training=on_seen,
+        timeline=timeline,
+        timeline_picture=picture_path if timeline else None,
         **scores,
     )
 

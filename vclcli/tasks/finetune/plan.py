@@ -14,11 +14,14 @@ from vclcli.inference.run_lookup import find_run
 from vclcli.methods import METHODS
 from vclcli.methods.classify import ClassifyOptions, LabelOptions
 from vclcli.methods.parts import INSTALLED_BACKBONES
+from vclcli.methods.timeline import TimelineOptions
 from vclcli.support.errors import UsageError, require
 from vclcli.support.files import StrPath, absolute_path
 from vclcli.support.reporting import log
 from vclcli.tasks.finetune.labels import add_target_domain, add_unlabelled_videos, build_labelled_set
 from vclcli.tasks.finetune.linear_probe import fit_linear_probe, freeze_classifier
+from vclcli.tasks.finetune.stretches import list_background_rows
+from vclcli.tasks.finetune.timeline_head import fit_timeline_head
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device
@@ -122,6 +125,11 @@ class FinetunePlan(PreparedSetPlan):
         else:
             require(not target, f"The recipe {recipe.name} does not adapt. With --target, use mm-sada.")
 
+        if isinstance(recipe.options, TimelineOptions):
+            background_rows = list_background_rows(data, recipe.options.fully_labelled, "train")
+            if recipe.options.fully_labelled and not background_rows:
+                log.warning("The fully labelled training recordings have no unlabelled time to learn from.")
+            return build_labelled_set(data, None, recipe.run.seed, background_rows)
         labelled = build_labelled_set(data, recipe.options.labels_per_class, recipe.run.seed)
         if method.needs_target:
             target_data = PreparedData.open(Path(target))
@@ -140,6 +148,10 @@ class FinetunePlan(PreparedSetPlan):
     def train(self, state: Checkpoint, data: TrainingSet, budget: TrainingBudget) -> None:
         """Solves a logistic regression if the recipe asks for one, and otherwise runs the training loop."""
         options = state.recipe.options
+        if isinstance(options, TimelineOptions):
+            fit_timeline_head(state, data, self._prepared)
+            fit_linear_probe(state, data, options.linear_penalty, budget)
+            return
         if isinstance(options, ClassifyOptions) and options.linear:
             if options.probe == "logistic":
                 fit_linear_probe(state, data, options.linear_penalty, budget)

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 from vclcli.inference.evaluation.accuracy import Accuracy, compare_to_majority
+from vclcli.inference.evaluation.events import TimelineScores
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class FinetuneResult:
         run: The run's folder.
         checkpoint: The run's checkpoint file.
         recipe: The name of the recipe.
-        classes: The names of the classes, in the order of the classifier's outputs.
+        classes: The names of the classes, in the order of the classifier's outputs. With `fully_labelled`,
+            the last is the empty name of the background.
         steps: The number of training steps, or of the solver's iterations for a linear probe.
         seconds: The time that training took, in seconds.
         tested: The number of videos that were scored.
@@ -41,6 +43,8 @@ class FinetuneResult:
             `adversarial`, `correspondence` and `whole`. It is empty otherwise.
         splits: The result of each split, if several sets were given. It is empty otherwise.
         probe: How a linear probe was fitted, `logistic` or `sgd`, or None if the whole network was trained.
+        timeline: The scores by frame and by event, or None without labelled stretches to test on.
+        timeline_picture: The picture of those recordings' labels and timelines, or None.
     """
 
     run: Path
@@ -63,6 +67,8 @@ class FinetuneResult:
     ablation: dict[str, float] = field(default_factory=dict)
     splits: list["FinetuneResult"] = field(default_factory=list)
     probe: str | None = None
+    timeline: TimelineScores | None = None
+    timeline_picture: Path | None = None
 
 
 def average_splits(splits: list[FinetuneResult]) -> FinetuneResult:

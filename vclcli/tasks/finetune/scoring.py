@@ -1,5 +1,6 @@
 """Scores a finished classifier on the test split, and draws its confusion matrix."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,12 @@ from vclcli.data.store.prepared import PreparedData
 from vclcli.inference.evaluation.accuracy import Accuracy, compute_accuracy
 from vclcli.inference.evaluation.split import EvaluationSplit, get_eval_rows
 from vclcli.inference.model import VideoModel
-from vclcli.support.reporting import format_truncated_list, log, pluralize
+from vclcli.support.reporting import NO_CLASS, format_truncated_list, log, pluralize
 from vclcli.tasks.plots.confusion import plot_confusion_matrix
 
 
 def evaluate_classifier(
-    model: VideoModel, data: PreparedData, confusion_path: Path
+    model: VideoModel, data: PreparedData, confusion_path: Path, known: Mapping[int, FloatArray]
 ) -> tuple[Accuracy | None, Accuracy | None]:
     """Scores a classifier on the labelled test videos, or on the val videos if there are none.
 
@@ -22,6 +23,7 @@ def evaluate_classifier(
         model: The classifier.
         data: The prepared set that holds the videos.
         confusion_path: Where to draw the confusion matrix of the unseen videos, if there are any.
+        known: The class probabilities of the rows that a timeline has scored already.
 
     Returns:
         The accuracy on the videos that the model has never seen, and on those that it was trained on. Each
@@ -34,7 +36,12 @@ def evaluate_classifier(
     if not data.get_labelled_rows("test"):
         log.info("There are no labelled test videos, so the val videos are scored.")
 
-    scores = _classify_videos(model, data, rows)
+    others = [row for row in rows if row not in known]
+    by_row = {
+        **known,
+        **dict(zip(others, _classify_videos(model, data, others) if others else [], strict=True)),
+    }
+    scores = np.array([by_row[row] for row in rows])
     class_names, targets = _index_labels([data.labels[row] for row in rows], model.classes)
 
     def measure(indices: IntArray) -> Accuracy:
@@ -45,7 +52,8 @@ def evaluate_classifier(
     if on_unseen:
         predictions = scores[evaluation.unseen].argmax(axis=1)
         title = f"Top-1 accuracy {on_unseen.top1:.1f}% on {pluralize(on_unseen.tested, 'video')}"
-        plot_confusion_matrix(confusion_path, class_names, targets[evaluation.unseen], predictions, title)
+        names = [name or NO_CLASS for name in class_names]
+        plot_confusion_matrix(confusion_path, names, targets[evaluation.unseen], predictions, title)
     return on_unseen, on_seen
 
 

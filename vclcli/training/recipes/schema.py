@@ -149,7 +149,7 @@ def resolve_recipe(
         raise UsageError(
             f"image_model needs one of these as the backbone: {', '.join(list_backbones('timm'))}."
         )
-    if all(getattr(recipe.run, key) is None for key in DURATION_KEYS):
+    if method.takes_steps(recipe.options) and all(getattr(recipe.run, key) is None for key in DURATION_KEYS):
         raise UsageError(f"{origin}: it does not say how long to train. Give --steps or --minutes.")
     return recipe
 

@@ -1,0 +1,1 @@
+"""Timelines: the class of every moment of a long recording, and the models that give them."""

@@ -1,0 +1,205 @@
+"""Fits a timeline's head to labelled steps, with the settings that cross-validation finds best."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.interpolate import interp1d
+from sklearn.metrics import f1_score
+from sklearn.utils.extmath import randomized_svd
+from torch import nn
+
+from vclcli.data.loading.sampling import FloatArray, IntArray
+from vclcli.inference.evaluation.logistic import fit_logistic_regression, measure_features
+from vclcli.inference.timelines.activity import Floats, measure_presence
+from vclcli.inference.timelines.markov import count_transitions, smooth
+from vclcli.inference.timelines.steps import STEP_SECONDS, Steps, gather_context
+from vclcli.methods.timeline import NUM_ACTIVITY_FEATURES, NUM_COMPONENTS, NUM_CONTEXT_BINS, TimelineHead
+from vclcli.support.reporting import progress_bar
+
+_SPEEDS = (1.0, 0.75, 1.3)  # The labelled steps are also learned as if they had been played at other speeds.
+_MAX_ROWS = 30_000
+_MAX_STATISTICS_STEPS = 20_000
+_NUM_FOLDS = 5
+_MIN_GAIN = 0.02  # A later setting must beat the first by this much in F1, since a few labels are noisy.
+_NUM_FEATURES = NUM_ACTIVITY_FEATURES + NUM_COMPONENTS
+_COLUMNS = {
+    "activity": np.arange(NUM_ACTIVITY_FEATURES),
+    "activity and embeddings": np.arange(_NUM_FEATURES),
+    "embeddings": np.arange(NUM_ACTIVITY_FEATURES, _NUM_FEATURES),
+}
+_PENALTIES = (500.0, 50.0)  # Each is the factor on the squared weights, where the rows' losses are summed.
+# Neighbouring steps share most of their context, so each counts as only this much of an observation.
+_EVIDENCE_SCALES = (0.3, 0.7)
+_PRESENCE_PERCENTILE = 2
+_PRESENCE_SHARE = 0.5
+
+
+class LabelledTake(NamedTuple):
+    """The steps of a take, the class of each (N,) or -1 where that is not known, and its file's number."""
+
+    steps: Steps
+    labels: IntArray
+    file: int
+
+
+class Choice(NamedTuple):
+    """The settings of a head, and their mean F1 over the classes on held-out steps, if any could be held."""
+
+    features: str
+    penalty: float
+    evidence_scale: float
+    f1: float | None
+
+
+class _Rows(NamedTuple):
+    """The contexts (M, bins, F) of labelled steps, their classes (M,), and their folds (M,)."""
+
+    contexts: Floats
+    labels: IntArray
+    folds: IntArray
+
+
+def fit_head(head: TimelineHead, takes: Sequence[LabelledTake]) -> Choice:
+    """Fits a head on the CPU, and returns the settings that were chosen for it."""
+    num_classes = len(head.transitions)
+    mean, projection = _fit_projection(takes)
+    features = [(take.steps.features - mean) @ projection for take in takes]
+    folds = _assign_folds(takes)
+    rows = _collect_rows(features, takes, folds, num_classes)
+    choice = _cross_validate(rows, features, takes, folds, num_classes)
+
+    columns = _COLUMNS[choice.features]
+    weight, bias, _ = _fit_likelihoods(rows, columns, choice.penalty, num_classes)
+    projection[:, np.setdiff1d(np.arange(_NUM_FEATURES), columns)] = 0
+    presence = [measure_presence(take.steps.activity, STEP_SECONDS)[take.labels >= 0] for take in takes]
+    values = {
+        "mean": mean,
+        "projection": projection,
+        "linear.weight": choice.evidence_scale * weight,
+        "linear.bias": choice.evidence_scale * bias,
+        "transitions": count_transitions([take.labels for take in takes], num_classes),
+        "min_presence": _PRESENCE_SHARE * np.percentile(np.concatenate(presence), _PRESENCE_PERCENTILE),
+    }
+    head.load_state_dict({key: torch.as_tensor(value) for key, value in values.items()})
+    return choice
+
+
+def _fit_projection(takes: Sequence[LabelledTake]) -> tuple[Floats, Floats]:
+    """Returns the mean and the projection that standardise the activity and half whiten the embeddings."""
+    stride = 1 + sum(len(take.labels) for take in takes) // _MAX_STATISTICS_STEPS
+    features = np.concatenate([take.steps.features[::stride] for take in takes])
+    mean = features.mean(axis=0)
+    activity, embeddings = np.split(features - mean, [NUM_ACTIVITY_FEATURES], axis=1)
+    projection = np.zeros((len(mean), _NUM_FEATURES), np.float32)
+    deviations = measure_features(torch.from_numpy(activity))[1].sqrt().numpy()
+    projection[:NUM_ACTIVITY_FEATURES, :NUM_ACTIVITY_FEATURES] = np.diag(1 / deviations.clip(1e-6))
+
+    _, singular_values, directions = randomized_svd(embeddings, NUM_COMPONENTS, random_state=0)
+    components = directions.T / np.sqrt(singular_values + 1e-3 * singular_values[0] + 1e-9)
+    # Both kinds of features get the same total variance, and so the same share of the penalty.
+    components /= np.sqrt((embeddings @ components).var(axis=0).sum() / NUM_ACTIVITY_FEATURES + 1e-12)
+    projection[NUM_ACTIVITY_FEATURES:, NUM_ACTIVITY_FEATURES:][:, : components.shape[1]] = components
+    return mean, projection
+
+
+def _assign_folds(takes: Sequence[LabelledTake]) -> list[IntArray]:
+    """Returns the fold of each step. Recordings stay whole, unless there are too few of them."""
+    files = sorted({take.file for take in takes})
+    if len(files) >= 3:
+        fold_of_file = {file: number % _NUM_FOLDS for number, file in enumerate(files)}
+        return [np.full(len(take.labels), fold_of_file[take.file]) for take in takes]
+    num_before = (np.concatenate([take.labels for take in takes]) >= 0).cumsum()
+    folds = num_before * _NUM_FOLDS // (num_before[-1] + 1)
+    return np.split(folds, np.cumsum([len(take.labels) for take in takes])[:-1])
+
+
+def _collect_rows(
+    features: Sequence[Floats], takes: Sequence[LabelledTake], folds: Sequence[IntArray], num_classes: int
+) -> _Rows:
+    """Gathers the labelled steps at every speed. Only the classes that are too large are thinned out."""
+    labels = np.concatenate([take.labels for take in takes])
+    sizes = np.bincount(labels[labels >= 0], minlength=num_classes)
+    shares = (_MAX_ROWS / len(_SPEEDS) / num_classes / sizes.clip(1)).clip(max=1)
+    rng = np.random.default_rng(0)
+    parts = []
+    for speed, (own_features, take, own_folds) in product(_SPEEDS, zip(features, takes, folds, strict=True)):
+        count = len(take.labels)
+        places = ((np.arange(max(1, round(count / speed))) + 0.5) * speed - 0.5).clip(0, count - 1)
+        nearest = places.round().astype(np.int64)
+        own_labels = take.labels[nearest]
+        chosen = np.flatnonzero((own_labels >= 0) & (rng.random(len(places)) < shares[own_labels]))
+        if len(chosen) > 0:
+            retimed = interp1d(np.arange(count + 1), own_features[np.r_[:count, -1]], axis=0)(places)
+            contexts = gather_context(retimed, chosen).reshape(len(chosen), NUM_CONTEXT_BINS, -1)
+            parts.append((contexts, own_labels[chosen], own_folds[nearest[chosen]]))
+    return _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _fit_likelihoods(
+    rows: _Rows, columns: IntArray, penalty: float, num_classes: int
+) -> tuple[Floats, Floats, float]:
+    """Returns the weights (classes, bins x F) and the biases of log-likelihoods, and the final loss."""
+    contexts = torch.from_numpy(rows.contexts[:, :, columns]).flatten(1)
+    sizes = torch.from_numpy(np.bincount(rows.labels, minlength=num_classes)).float()
+    class_weights = sizes.clamp(min=1) ** -0.5
+    linear = nn.utils.skip_init(nn.Linear, contexts.shape[1], num_classes)
+    for parameter in linear.parameters():
+        nn.init.zeros_(parameter)
+    labels = torch.from_numpy(rows.labels)
+    loss, _ = fit_logistic_regression(linear, contexts, labels, class_weights, penalty / len(contexts))
+
+    weight = np.zeros((num_classes, NUM_CONTEXT_BINS, _NUM_FEATURES), np.float32)
+    weight[:, :, columns] = linear.weight.detach().view(num_classes, NUM_CONTEXT_BINS, -1).numpy()
+    # The transitions say how common each class is, so the share that it had in the fit is taken out.
+    bias = linear.bias.detach() - (sizes.clamp(min=1) * class_weights).log()
+    return weight.reshape(num_classes, -1), bias.numpy(), loss
+
+
+def _cross_validate(
+    rows: _Rows,
+    features: Sequence[Floats],
+    takes: Sequence[LabelledTake],
+    folds: Sequence[IntArray],
+    num_classes: int,
+) -> Choice:
+    """Tries each setting on the steps of each fold, with what the other folds teach."""
+    settings = list(product(_COLUMNS, _PENALTIES))
+    truth: list[IntArray] = []
+    predicted: dict[tuple[str, float, float], list[IntArray]] = {}
+    with progress_bar("Choosing settings") as show:
+        for fold in range(_NUM_FOLDS):
+            training = _Rows(*(column[rows.folds != fold] for column in rows))
+            held_out = [(own == fold) & (take.labels >= 0) for take, own in zip(takes, folds, strict=True)]
+            if len(np.unique(training.labels)) < 2 or not any(mask.any() for mask in held_out):
+                continue
+            known = [np.where(mask, -1, take.labels) for take, mask in zip(takes, held_out, strict=True)]
+            transitions = count_transitions(known, num_classes)
+            tests = [
+                _cut_test(*each) for each in zip(features, takes, held_out, strict=True) if each[2].any()
+            ]
+            truth += [labels[labels >= 0] for _, labels in tests]
+            for number, (name, penalty) in enumerate(settings, 1):
+                weight, bias, _ = _fit_likelihoods(training, _COLUMNS[name], penalty, num_classes)
+                for scale, (contexts, labels) in product(_EVIDENCE_SCALES, tests):
+                    scores: FloatArray = scale * (contexts @ weight.T + bias).astype(np.float64)
+                    classes = smooth(scores, transitions).argmax(axis=1)
+                    predicted.setdefault((name, penalty, scale), []).append(classes[labels >= 0])
+                show((fold + number / len(settings)) / _NUM_FOLDS, f"fold {fold + 1} of {_NUM_FOLDS}")
+    if not truth:
+        return Choice("activity and embeddings", _PENALTIES[0], _EVIDENCE_SCALES[0], None)
+    choices = [
+        Choice(*setting, float(f1_score(np.concatenate(truth), np.concatenate(own), average="macro")))
+        for setting, own in predicted.items()
+    ]
+    best = max(choices, key=lambda choice: choice.f1 or 0)
+    return best if (best.f1 or 0) > (choices[0].f1 or 0) + _MIN_GAIN else choices[0]
+
+
+def _cut_test(features: Floats, take: LabelledTake, is_held_out: np.ndarray) -> tuple[Floats, IntArray]:
+    """Returns the contexts and the held-out labels of the part of a take that holds those labels."""
+    first, last = np.flatnonzero(is_held_out)[[0, -1]]
+    steps = np.arange(first, last + 1)
+    return gather_context(features, steps), np.where(is_held_out, take.labels, -1)[steps]

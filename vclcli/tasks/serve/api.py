@@ -62,8 +62,14 @@ def get_video(library: _Library, path: Annotated[str, Query(max_length=4096)]) -
     """Describes one video."""
     recording = library.recordings.get(path)
     whole = recording.cut(None, None)
-    spans = library.recordings.read_spans(whole)
-    return schemas.VideoOut(**_describe(library, whole), split=recording.split, spans=spans)
+    header = library.recordings.read_header(path)
+    return schemas.VideoOut(
+        **_describe(library, whole),
+        split=recording.split,
+        width=header.source.width,
+        height=header.source.height,
+        spans=header.gaps.split(whole.start, whole.end),
+    )
 
 
 @router.post("/search")

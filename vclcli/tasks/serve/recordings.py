@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vclcli.data.build.layouts.listing import ListRow
 from vclcli.data.build.layouts.match import PathMatcher
-from vclcli.data.store.entry_format import read_header
+from vclcli.data.store.entry_format import EntryHeader, read_header
 from vclcli.data.store.prepared import PreparedData
 from vclcli.media.gaps import Span
 from vclcli.support.errors import UsageError, require, translate_os_errors
@@ -106,10 +106,13 @@ class Recordings:
         ]
 
     @translate_os_errors
+    def read_header(self, path: str) -> EntryHeader:
+        """Returns the header of a recording's stored frames, which describes its source too."""
+        return read_header(self._store.get_path(self.get(path).entry))
+
     def read_spans(self, stretch: Stretch) -> list[Span]:
         """Returns the parts of a stretch that have pictures. It has several if the video's clock jumps."""
-        header = read_header(self._store.get_path(self.get(stretch.path).entry))
-        return header.gaps.split(stretch.start, stretch.end)
+        return self.read_header(stretch.path).gaps.split(stretch.start, stretch.end)
 
     def resolve(self, path: str, start: float | None, end: float | None) -> Stretch:
         """Returns the stretch that a client has named, and raises if that is no footage of the set."""

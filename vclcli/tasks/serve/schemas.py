@@ -124,6 +124,8 @@ class VideoOut(StretchOut):
     """One video."""
 
     split: str
+    width: int = Field(description="The source's width in pixels.")
+    height: int = Field(description="The source's height in pixels.")
     spans: list[tuple[float, float]] = Field(description="Its parts that have pictures, in seconds.")
 
 

@@ -6,8 +6,7 @@ import { byId, formatRange, formatTime, make, showError } from "./common.js";
 import * as labels from "./labels.js";
 
 export const LONG_VIDEO_SECONDS = 30;
-const EXCERPT_SECONDS = 20;
-const CONTEXT_SECONDS = 4; // An excerpt begins at least this long before the time that is asked for.
+const CONTEXT_SHARE = 0.2; // At least this much of an excerpt lies before the time that is asked for.
 const PREFETCH_SECONDS = 10;
 const SEEK_DELAY_MS = 150; // Moving on quickly asks for only the last excerpt.
 const MIN_SELECTION_SECONDS = 0.1;
@@ -41,7 +40,6 @@ export async function open(stretch) {
   }
   const isWhole = stretch.start <= recording.start && stretch.end >= recording.end;
   selection = isWhole && isLong() ? { start: null, end: null } : { start: stretch.start, end: stretch.end };
-  byId("whole-track").hidden = !isLong();
   isPlaying = true;
   seek(stretch.start);
 }
@@ -93,23 +91,31 @@ export function markEnd() {
   else showError(new Error("Set a start first, and then move on to the end."));
 }
 
-/** Returns the excerpt to load for a time. It never crosses a jump of the video's clock. */
-function chooseExcerpt(wanted, context) {
-  const [first, last] = recording.spans.find(([, end]) => wanted < end) ?? recording.spans.at(-1);
-  if (last - first <= LONG_VIDEO_SECONDS) return { path: recording.path, start: first, end: last };
-  // Rounded starts let hits that lie close together share an excerpt.
-  const start = Math.max(first, context ? Math.floor(wanted / context - 1) * context : wanted);
-  const end = start + EXCERPT_SECONDS + CONTEXT_SECONDS < last ? start + EXCERPT_SECONDS : last;
-  return { path: recording.path, start, end };
+/** Returns the usual length of an excerpt. Large frames are slow to decode, and the user waits for them. */
+function getExcerptSeconds() {
+  const megapixels = (recording.width * recording.height) / 1e6;
+  if (megapixels > 4) return 5;
+  return megapixels > 1 ? 10 : 20;
 }
 
-function seek(wanted, { context = CONTEXT_SECONDS, delay = 0 } = {}) {
+/** Returns the excerpt to load for a time. It never crosses a jump of the video's clock. */
+function chooseExcerpt(wanted, hasContext) {
+  const [first, last] = recording.spans.find(([, end]) => wanted < end) ?? recording.spans.at(-1);
+  const seconds = getExcerptSeconds();
+  const context = CONTEXT_SHARE * seconds;
+  if (last - first <= seconds + context) return { path: recording.path, start: first, end: last };
+  // Rounded starts let hits that lie close together share an excerpt.
+  const start = Math.max(first, hasContext ? Math.floor(wanted / context - 1) * context : wanted);
+  return { path: recording.path, start, end: start + seconds + context < last ? start + seconds : last };
+}
+
+function seek(wanted, { hasContext = true, delay = 0 } = {}) {
   if (!recording) return;
   const lastTime = recording.spans.at(-1)[1];
   time = Math.min(Math.max(wanted, recording.start), lastTime);
   stopTime = null;
   if (!excerpt || time < excerpt.start || (time >= excerpt.end && excerpt.end < lastTime)) {
-    excerpt = chooseExcerpt(time, context);
+    excerpt = chooseExcerpt(time, hasContext);
     time = Math.max(time, excerpt.start);
     [isLoading, hasPrefetched] = [true, false];
     note.textContent = "Loading…";
@@ -163,7 +169,7 @@ function followVideo() {
   }
   if (isPlaying && !hasPrefetched && excerpt.end - time < PREFETCH_SECONDS && excerpt.end < recording.end) {
     hasPrefetched = true;
-    const next = api.excerptAddress(chooseExcerpt(excerpt.end, 0));
+    const next = api.excerptAddress(chooseExcerpt(excerpt.end, false));
     api.send(next, { headers: { Range: "bytes=0-0" } }).catch(() => {}); // Playing it will report any fault.
   }
   drawTime();
@@ -173,7 +179,7 @@ function playOn() {
   if (!recording || isLoading || !isPlaying) return;
   const stop = stopTime;
   if (excerpt.end < recording.spans.at(-1)[1]) {
-    seek(excerpt.end, { context: 0 });
+    seek(excerpt.end, { hasContext: false });
     stopTime = stop;
   } else {
     // A short clip loops.
@@ -231,6 +237,7 @@ function drawSelection() {
 
 function drawMarks() {
   if (!excerpt) return;
+  byId("whole-track").hidden = excerpt.start <= recording.start && excerpt.end >= recording.end;
   const own = labels.all.filter(({ path }) => path === recording.path).sort((a, b) => a.start - b.start);
   for (const [track, range] of listTracks()) {
     const marks = own.map((each) => placeMark(labels.makeColoured(each.label, "span"), each, range));

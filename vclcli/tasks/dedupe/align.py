@@ -126,7 +126,8 @@ def _refine_around(videos: Videos, geometry: Geometry, line: Line, time: float) 
 def _read_frames(videos: Videos, line: Line, time: float, steps: int) -> tuple[Vectors, Vectors]:
     """Returns corresponding frames (T, SIZE, SIZE) of each video, within some steps of a time."""
     reach = steps * videos.step
-    times = np.linspace(*np.clip([time - reach, time + reach], *videos.find_overlap(line)), _NUM_FRAMES)
+    start, end = np.clip([time - reach, time + reach], *videos.find_overlap(line)).tolist()
+    times = np.linspace(start, end, _NUM_FRAMES)
     return videos.first.read(times), videos.second.read(line.to_second(times))
 
 

@@ -24,6 +24,7 @@ from vclcli.tasks.dedupe.matching import find_matches
 from vclcli.tasks.dedupe.signature import SignatureFile, to_source_times, write_signature
 
 DEFAULT_THRESHOLD = 0.7
+_SNAP_SECONDS = 0.03
 _EPSILON_SECONDS = 0.001
 
 
@@ -91,7 +92,7 @@ def dedupe(data: StrPath | None = None, *, threshold: float = DEFAULT_THRESHOLD)
         listed = [match for match in matches if round(match.alignment.score, 3) >= threshold]
         verdicts = [judge_match(prepared, signatures, match) for match in listed]
     duplicates = [
-        _build_duplicate(prepared, verdict, number, group.best)
+        _build_duplicate(prepared, signatures, verdict, number, group.best)
         for number, group in enumerate(build_groups(verdicts))
         for verdict in group.verdicts
     ]
@@ -116,6 +117,12 @@ def _write_signatures(data: PreparedData, folder: Path) -> list[SignatureFile]:
     return signatures
 
 
+def _snap_to_ends(span: Span, seconds: float) -> Span:
+    """Extends a span to each end of its video that it misses by less than a frame."""
+    start, end = span
+    return 0.0 if start < _SNAP_SECONDS else start, seconds if end > seconds - _SNAP_SECONDS else end
+
+
 def _find_source_range(data: PreparedData, row: int, span: Span) -> Span:
     """Returns the start and the end in a row's video that a span of its signature stands for."""
     # Footage that ends where a gap begins does not reach across it.
@@ -125,12 +132,16 @@ def _find_source_range(data: PreparedData, row: int, span: Span) -> Span:
     return round(start, 2), round(end, 2)
 
 
-def _build_duplicate(data: PreparedData, verdict: Verdict, group: int, best: int) -> Duplicate:
+def _build_duplicate(
+    data: PreparedData, signatures: list[SignatureFile], verdict: Verdict, group: int, best: int
+) -> Duplicate:
     match, better, worse = verdict.match, verdict.better, verdict.worse
     split, other_split = data.splits[better], data.splits[worse]
-    span = match.get_span(better)
+    span, other_span = (
+        _snap_to_ends(match.get_span(row), signatures[row].seconds) for row in (better, worse)
+    )
     start, end = _find_source_range(data, better, span)
-    other_start, other_end = _find_source_range(data, worse, match.get_span(worse))
+    other_start, other_end = _find_source_range(data, worse, other_span)
     return Duplicate(
         path=data.paths[better],
         other=data.paths[worse],

@@ -89,8 +89,9 @@ def weigh_pixels(box: Box, height: int, width: int) -> Vectors:
         np.sin(np.pi * np.interp((np.arange(size) + 0.5) / size, sorted(ends), (0, 1)))
         for size, ends in ((height, (top, bottom)), (width, (left, right)))
     )
-    weights = np.outer(rows, columns) + _TINY
-    return (weights / weights.sum()).astype(np.float32)
+    weights: Vectors = (np.outer(rows, columns) + _TINY).astype(np.float32)
+    weights /= weights.sum()
+    return weights
 
 
 def search_geometry(first: Vectors, second: Vectors) -> tuple[Geometry, float]:

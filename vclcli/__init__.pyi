@@ -55,6 +55,7 @@ from .tasks.recipes import recipes as recipes
 from .tasks.retrieve.recall import RecallResult as RecallResult
 from .tasks.retrieve.recall import retrieve as retrieve
 from .tasks.retrieve.search import search as search
+from .tasks.serve.serve import ServerInfo as ServerInfo
 from .tasks.serve.serve import serve as serve
 from .tasks.track.result import TrackedSequence as TrackedSequence
 from .tasks.track.result import TrackingResult as TrackingResult

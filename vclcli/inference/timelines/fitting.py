@@ -33,8 +33,7 @@ _COLUMNS = {
 _PENALTIES = (500.0, 50.0)  # Each is the factor on the squared weights, where the rows' losses are summed.
 # Neighbouring steps share most of their context, so each counts as only this much of an observation.
 _EVIDENCE_SCALES = (0.3, 0.7)
-_PRESENCE_PERCENTILE = 2
-_PRESENCE_SHARE = 0.5
+_PRESENCE_SHARE = 0.5  # A step with less than this of the least labelled activity is of no class.
 
 
 class LabelledTake(NamedTuple):
@@ -72,7 +71,7 @@ def fit_head(head: TimelineHead, takes: Sequence[LabelledTake]) -> Choice:
     choice = _cross_validate(rows, features, takes, folds, num_classes)
 
     columns = _COLUMNS[choice.features]
-    weight, bias, _ = _fit_likelihoods(rows, columns, choice.penalty, num_classes)
+    weight, bias = _fit_likelihoods(rows, columns, choice.penalty, num_classes)
     projection[:, np.setdiff1d(np.arange(_NUM_FEATURES), columns)] = 0
     presence = [measure_presence(take.steps.activity, STEP_SECONDS)[take.labels >= 0] for take in takes]
     values = {
@@ -81,7 +80,7 @@ def fit_head(head: TimelineHead, takes: Sequence[LabelledTake]) -> Choice:
         "linear.weight": choice.evidence_scale * weight,
         "linear.bias": choice.evidence_scale * bias,
         "transitions": count_transitions([take.labels for take in takes], num_classes),
-        "min_presence": _PRESENCE_SHARE * np.percentile(np.concatenate(presence), _PRESENCE_PERCENTILE),
+        "min_presence": _PRESENCE_SHARE * np.concatenate(presence).min(),
     }
     head.load_state_dict({key: torch.as_tensor(value) for key, value in values.items()})
     return choice
@@ -140,8 +139,8 @@ def _collect_rows(
 
 def _fit_likelihoods(
     rows: _Rows, columns: IntArray, penalty: float, num_classes: int
-) -> tuple[Floats, Floats, float]:
-    """Returns the weights (classes, bins x F) and the biases of log-likelihoods, and the final loss."""
+) -> tuple[Floats, Floats]:
+    """Returns the weights (classes, bins x F) and the biases of log-likelihoods."""
     contexts = torch.from_numpy(rows.contexts[:, :, columns]).flatten(1)
     sizes = torch.from_numpy(np.bincount(rows.labels, minlength=num_classes)).float()
     class_weights = sizes.clamp(min=1) ** -0.5
@@ -149,13 +148,13 @@ def _fit_likelihoods(
     for parameter in linear.parameters():
         nn.init.zeros_(parameter)
     labels = torch.from_numpy(rows.labels)
-    loss, _ = fit_logistic_regression(linear, contexts, labels, class_weights, penalty / len(contexts))
+    fit_logistic_regression(linear, contexts, labels, class_weights, penalty / len(contexts))
 
     weight = np.zeros((num_classes, NUM_CONTEXT_BINS, _NUM_FEATURES), np.float32)
     weight[:, :, columns] = linear.weight.detach().view(num_classes, NUM_CONTEXT_BINS, -1).numpy()
     # The transitions say how common each class is, so the share that it had in the fit is taken out.
     bias = linear.bias.detach() - (sizes.clamp(min=1) * class_weights).log()
-    return weight.reshape(num_classes, -1), bias.numpy(), loss
+    return weight.reshape(num_classes, -1), bias.numpy()
 
 
 def _cross_validate(
@@ -182,7 +181,7 @@ def _cross_validate(
             ]
             truth += [labels[labels >= 0] for _, labels in tests]
             for number, (name, penalty) in enumerate(settings, 1):
-                weight, bias, _ = _fit_likelihoods(training, _COLUMNS[name], penalty, num_classes)
+                weight, bias = _fit_likelihoods(training, _COLUMNS[name], penalty, num_classes)
                 for scale, (contexts, labels) in product(_EVIDENCE_SCALES, tests):
                     scores: FloatArray = scale * (contexts @ weight.T + bias).astype(np.float64)
                     classes = smooth(scores, transitions).argmax(axis=1)

@@ -35,6 +35,14 @@ KNOWN_LEAKS = [
     {"v_Basketball_g03_c01", "v_Basketball_g23_c01"},
     {"v_WalkingWithDog_g04_c05", "v_WalkingWithDog_g16_c03"},
 ]
+# These clips of one group also share footage: each frame's best match lies at one offset, and differs only by
+# noise. They are model-labelled, so they are counted apart from the false pairs.
+SHARED_WITHIN_GROUPS = [
+    {"v_PullUps_g11_c03", "v_PullUps_g11_c04"},
+    {"v_PushUps_g02_c03", "v_PushUps_g02_c04"},
+    {"v_PushUps_g03_c01", "v_PushUps_g03_c02"},
+    {"v_WalkingWithDog_g05_c01", "v_WalkingWithDog_g05_c02"},
+]
 COPIES_PER_KIND = {"ucf10": 35, "grid": 15, "av-clips": 7, "room": 3}
 RANGE_TOLERANCE_SECONDS = 0.25
 MIN_RECALL = 95
@@ -99,22 +107,26 @@ def score_copies(copies: Sequence[Copy], pairs: Sequence[vclcli.Duplicate]) -> C
 
 
 def count_false_pairs(name: str, copies: Sequence[Copy], pairs: Sequence[vclcli.Duplicate]) -> int:
-    """Prints and counts the pairs that do not come from one video, apart from UCF101's own duplicates.
+    """Prints the pairs that do not come from one video, and returns how many of them are false.
 
-    A group of UCF101 is one scene cut into clips, so a pair within it counts as false. A pair across groups
-    is only listed, to be checked by eye: UCF101 has dozens of those.
+    A group of UCF101 is one scene cut into clips, so a pair within it counts as false, also between copies.
+    A pair across groups is only listed, to be checked by eye: UCF101 has dozens of true ones.
     """
     originals = {copy.path: copy.original for copy in copies}
-    num_false = 0
+    verdicts: Counter[str] = Counter()
     for pair in pairs:
         paths = [Path(pair.path), Path(pair.other)]
-        first, second = (originals.get(path, path) for path in paths)
-        is_false = name != "ucf10" or first.stem.rpartition("_c")[0] == second.stem.rpartition("_c")[0]
-        if first != second and (is_false or [first, second] == paths):
-            num_false += is_false
-            verdict = "false" if is_false else "across groups"
-            print(f"  {verdict}: {pair.score:.2f} {paths[0].stem} {paths[1].stem} {pair.seconds:.1f} s")
-    return num_false
+        stems = {originals.get(path, path).stem for path in paths}
+        if len(stems) == 1:
+            continue
+        verdict = "shared within a group" if stems in SHARED_WITHIN_GROUPS else "false"
+        if name == "ucf10" and len({stem.rpartition("_c")[0] for stem in stems}) == 2:
+            verdict = "across groups"
+        is_copy = not originals.keys().isdisjoint(paths)
+        verdicts[verdict] += 1
+        print(f"  {verdict}: {pair.score:.2f} {' '.join(sorted(stems))}{', by a copy' * is_copy}")
+    print(f"{name}, other pairs: {dict(verdicts)}")
+    return verdicts["false"]
 
 
 def check_accuracy(data: Path, folder: Path, seed: int) -> bool:

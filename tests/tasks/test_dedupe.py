@@ -177,7 +177,7 @@ def test_the_checks_grow_in_line_with_the_videos_of_a_fixed_camera(tmp_path, mon
     checks = []
     monkeypatch.setattr(matching, "align", lambda *arguments: checks.append(1) or align(*arguments))
     assert find_pairs(tmp_path / "videos") == {}
-    assert 24 <= len(checks) <= 5 * 24  # There are 276 pairs.
+    assert 24 <= len(checks) <= 7 * 24  # There are 276 pairs.
 
 
 def test_later_repeats_of_an_exercise_are_no_copy_but_a_trimmed_part_is():

@@ -104,6 +104,7 @@ def align(videos: Videos, guess: Line, time: float) -> Alignment | None:
     fraction = _measure_shared_fraction(videos, extent)
     is_copy = fraction > 0 and rules_out_coincidence(
         pair_matching_frames(videos, geometry, extent.line, extent.span, time),
+        videos.interval,
         uniqueness=(correlation - runner_up) / max(1 - runner_up, _MIN_HEADROOM),
         is_partial=fraction < _WHOLE_FRACTION,
     )

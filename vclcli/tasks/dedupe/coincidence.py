@@ -5,33 +5,39 @@ the pairs of those videos that only look alike.
 """
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from vclcli.inference.search.knn import Vectors
 from vclcli.tasks.dedupe.timing import GAP_STEPS, FramePairs
 
-_MIN_EVIDENCE = 0.8
-_UNIQUENESS_WEIGHT = 0.175
-_CONCENTRATION_WEIGHT = 0.022
+_MIN_EVIDENCE = 0.715
+_UNIQUENESS_WEIGHT = 0.22
+_CONCENTRATION_WEIGHT = 0.035
 _MAX_CONCENTRATION = 4.0
-_STRENGTH_WEIGHT = 0.036
+_STRENGTH_WEIGHT = 0.057
 _MIN_STRENGTH = 0.5  # These two are in grey levels.
 _MAX_STRENGTH = 20.0
-_PARTIAL_PENALTY = 0.045
+_WANDER_WEIGHT = 0.065
+_WANDER_UNIT = 0.1  # This is a fraction of the time between frames.
+_WANDER_BLUR_FRAMES = 3
+_PARTIAL_PENALTY = 0.04
 
+_MIN_FRAMES = 3
 _PATTERN_NOISE = 5.0  # A pattern of motion is noise below this variance, summed over a window's frames.
 _PIXEL_NOISE = 0.05  # Rounding alone gives a pixel this much squared error.
 _TINY = 1e-6
 
 
-def rules_out_coincidence(pairs: FramePairs, *, uniqueness: float, is_partial: bool) -> bool:
+def rules_out_coincidence(pairs: FramePairs, interval: float, *, uniqueness: float, is_partial: bool) -> bool:
     """Returns whether two videos agree in more detail than two performances of one action would.
 
     Args:
         pairs: A window of corresponding frames.
+        interval: The seconds between the frames of the video that has fewer.
         uniqueness: How far the match stands out from those at other shifts in time, from 0 to 1.
         is_partial: Whether both videos go on beyond the match, which gives chance more places to try.
     """
-    if len(pairs.first) < 2:
+    if len(pairs.first) < _MIN_FRAMES:
         return False
     first, second = (each.reshape(len(each), -1) for each in (pairs.first, pairs.second))
     first, second = first - first.mean(axis=0), second - second.mean(axis=0)
@@ -42,9 +48,10 @@ def rules_out_coincidence(pairs: FramePairs, *, uniqueness: float, is_partial: b
         + _UNIQUENESS_WEIGHT * min(max(uniqueness, 0), 1)
         - _CONCENTRATION_WEIGHT * _measure_concentration(first, second)
         - _STRENGTH_WEIGHT * _measure_strength(first)
+        - _WANDER_WEIGHT * np.log1p(_measure_wander(pairs, first, second) / (_WANDER_UNIT * interval))
         - _PARTIAL_PENALTY * is_partial
     )
-    return evidence >= _MIN_EVIDENCE
+    return bool(evidence >= _MIN_EVIDENCE)
 
 
 def _correlate_details(first: Vectors, second: Vectors) -> float:
@@ -77,3 +84,15 @@ def _measure_strength(video: Vectors) -> float:
     gap = min(GAP_STEPS, len(video) - 1)
     changes = np.sqrt(np.square(video[gap:] - video[:-gap]).mean(axis=1))
     return float(np.log(min(np.median(changes) + _MIN_STRENGTH, _MAX_STRENGTH)))
+
+
+def _measure_wander(pairs: FramePairs, first: Vectors, second: Vectors) -> float:
+    """Returns the seconds by which the pairs stray from a steady speed, given both videos (T, P).
+
+    A performer speeds up and slows down. A copy only jitters, by the frames that it drops or repeats.
+    """
+    weights = np.append(np.vecdot(np.diff(first, axis=0), np.diff(second, axis=0)).clip(0), 0) + _TINY
+    line = np.polynomial.Polynomial.fit(pairs.first_times, pairs.second_times, 1, w=np.sqrt(weights))
+    misses = pairs.second_times - line(pairs.first_times)
+    totals, norms = gaussian_filter1d([misses * weights, weights], _WANDER_BLUR_FRAMES)
+    return float(np.sqrt(np.average(np.square(totals / norms), weights=weights)))

@@ -14,6 +14,7 @@ from vclcli.tasks.dedupe.signature import SignatureFile
 from vclcli.tasks.dedupe.timing import Line, Videos
 
 _MAX_CHECKS_PER_SECTION = 12
+_NEAR_MISS_COST = 0.5  # Where candidates nearly match, as for an exercise, a copy may rank lower.
 _MAX_INTRODUCED = 12  # This many of a video's copies are also compared with each other.
 _LONG_SECONDS = 30.0  # A coincidence of this length is not followed again, since each try would cost as much.
 _END_SECONDS = 1.0
@@ -77,11 +78,13 @@ class _Matcher:
         self._paths = paths
         self._followed: dict[tuple[int, int], list[Span]] = {}
 
-    def check_section(self, candidates: Iterator[Candidate], patience: int) -> None:
+    def check_section(self, candidates: Iterator[Candidate], patience: float) -> None:
         """Checks a section's candidates, until `patience` of them have proved wrong."""
         for candidate in islice(filter(self.is_new, candidates), _MAX_CHECKS_PER_SECTION):
-            patience -= not self.check(candidate)
-            if patience == 0:
+            found = self.check(candidate)
+            if found is None or found.score == 0:
+                patience -= 1 if found is None else _NEAR_MISS_COST
+            if patience <= 0:
                 return
 
     def is_new(self, candidate: Candidate) -> bool:
@@ -90,20 +93,20 @@ class _Matcher:
         is_known = any(start <= time <= end for start, end in self._followed.get((first, second), ()))
         return not is_known and self._paths[first] != self._paths[second]
 
-    def check(self, candidate: Candidate) -> bool:
-        """Aligns a candidate's videos, keeps any match, and returns whether there is one."""
+    def check(self, candidate: Candidate) -> Alignment | None:
+        """Aligns a candidate's videos, keeps any match, and returns what `align` found."""
         first, second, line, time = candidate
         videos = Videos(self._signatures[first].open(), self._signatures[second].open())
         found = align(videos, line, time)
         if found is None:
-            return False
+            return None
         self._record(Match(first, second, found))
         # Footage that loops matches at many shifts, and the longest match starts both videos together.
         if found.score > 0 and found.seconds < min(each.seconds for each in videos) - _END_SECONDS:
             line = Line(found.line.slope, 0.0)
             if whole := align(videos, line, found.time - found.span[0]):
                 self._record(Match(first, second, whole))
-        return found.score > 0
+        return found
 
     def _record(self, match: Match) -> None:
         first, second, alignment = match

@@ -11,7 +11,7 @@ import typer
 from PIL import Image
 
 import vclcli
-from tests.kit import tracks, videos
+from tests.kit import recordings, tracks, videos
 from tests.kit.sounds import AudioStream, tone, write_wav
 from vclcli.cli.examples import EXAMPLES
 from vclcli.cli.main import app
@@ -29,7 +29,7 @@ BLOCKS = {
 # Only checked as calls: they need a GPU, a published set or the network, or have tests of their own.
 NOT_RUN = re.compile(
     r"--paper|--devices|--no-python|srun|vcl demo|--install-completion|--version|track street|r3d_18\.pth"
-    r"|MOT17|oxts|UCF-101|ucf101|hmdb51|k400|hf:|--sweep|--table"
+    r"|MOT17|oxts|UCF-101|ucf101|hmdb51|k400|hf:|--sweep|--table|vcl serve"
 )
 
 
@@ -60,6 +60,10 @@ def stand_ins(tmp_path_factory):
             root / f"{name}.mp4", videos.make_blob_frames(9, 40, 256, 192), sound=AudioStream(tone(440, 1.6))
         )
     (root / "list.csv").write_text("path,label\nvideos/a/0.mp4,calm\nvideos/b/1.mp4,busy\n")
+    for day, start, split in (("monday", 12, "train"), ("tuesday", 21, "test")):
+        recordings.write_recording(root / f"recordings/{day}.mp4", [(start, start + 4, "fall")], seconds=32)
+        with (root / "falls.csv").open("a") as listed:
+            listed.write(f"recordings/{day}.mp4,{start},{start + 4},fall,{split}\n")
     for name in ("bark", "solo"):
         write_wav(root / f"{name}.wav", tone(300, 1))
     Image.fromarray(videos.make_quadrant_frame()).save(root / "band.jpg")

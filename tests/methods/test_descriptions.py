@@ -9,7 +9,7 @@ from tests.kit.commands import OWN_RECIPES
 from vclcli.methods import METHODS
 
 BUILT_IN_METHODS = list(METHODS.built_in)
-UNPUBLISHED_RECIPES = {*OWN_RECIPES, "finetune", "linear", "spread"}
+UNPUBLISHED_RECIPES = {*OWN_RECIPES, "finetune", "linear", "spread", "timeline"}
 
 
 @pytest.mark.parametrize("name", BUILT_IN_METHODS)

@@ -7,15 +7,20 @@ EXAMPLES = {
         "vcl pretrain moco --minutes 3 --set temperature=0.1",
         "vcl pretrain moco simclr --seed 0 1 2 --sweep temperature=0.1,0.2 --out my-study/",
     ],
-    "finetune": ["vcl finetune --labels-per-class 5", "vcl finetune --linear"],
+    "finetune": [
+        "vcl finetune --labels-per-class 5",
+        "vcl finetune --linear",
+        "vcl finetune --fully-labelled all",
+    ],
     "predict": [
-        "vcl predict long.mp4",
+        "vcl predict long.mp4 --out timelines/",
         "vcl predict my-videos/ --weights hf:google/siglip2-base-patch16-224 --classes dog cat",
     ],
     "retrieve": [
         'vcl retrieve --data my-videos/ --weights hf:google/siglip2-base-patch16-224 --text "a dog"',
         "vcl retrieve --k 1 5 10 20",
         "vcl retrieve --query clip.mp4 --k 5 --html neighbours.html",
+        "vcl retrieve --query long.mp4 --at 1:20-1:26 --per-video 2",
     ],
     "serve": ["vcl serve", "vcl serve --data my-videos/ --weights hf:google/siglip2-base-patch16-224"],
     "cut": [

@@ -23,6 +23,7 @@ OTHERS = [
     "finetune",
     "linear",
     "spread",
+    "timeline",
     "mm-sada",
     "avc",
     "mil-nce",

@@ -136,28 +136,6 @@ def build_exact_gallery(vectors: Vectors, gpu: int | None) -> Gallery:
     return FaissGallery(build_flat_index(vectors), gpu)
 
 
-def knn_search(
-    gallery: Vectors, queries: Vectors, k: int, gpu: int | None = None, *, exact: bool = True
-) -> Neighbours:
-    """Finds each query's nearest rows in a gallery that is searched only once.
-
-    Args:
-        gallery: Unit vectors (N, D).
-        queries: Unit vectors (Q, D).
-        k: The number of neighbours for each query.
-        gpu: The index of a GPU that an exact search may use.
-        exact: If False, the CPU searches an HNSW graph, whose cost grows more slowly than N.
-
-    Returns:
-        min(k, N) neighbours of each query, whose ids are rows of the gallery. An inexact search gives the id
-        -1 where it finds too few.
-    """
-    if exact or not can_use_faiss():
-        return build_exact_gallery(gallery, gpu).search(queries, k)
-
-    import faiss
-
-    graph = faiss.index_factory(gallery.shape[1], "HNSW32", faiss.METRIC_INNER_PRODUCT)
-    graph.add(gallery)
-    scores, ids = graph.search(queries, min(k, len(gallery)))
-    return Neighbours(scores, ids, "cpu")
+def knn_search(gallery: Vectors, queries: Vectors, k: int, gpu: int | None = None) -> Neighbours:
+    """Finds the min(k, N) nearest rows of unit vectors (N, D) for each query (Q, D), in a single search."""
+    return build_exact_gallery(gallery, gpu).search(queries, k)

@@ -120,8 +120,13 @@ def finetune(
             "The recipe is `timeline`. For a classifier of clips that trains its encoder, name `finetune`."
         )
         default_recipe, minutes = _TIMELINE_RECIPE, None  # A solver cannot stop halfway.
+    recipe_file = find_recipe(recipe or default_recipe)
+    require(
+        not patterns or recipe_file.values().get("method") == _TIMELINE_RECIPE,
+        f"--fully-labelled is for the recipe timeline, and not for {recipe_file.name}. Leave one of them out.",
+    )
     job = _Job(
-        recipe_file=find_recipe(recipe or default_recipe),
+        recipe_file=recipe_file,
         overrides=merge_overrides(
             settings,
             steps=steps,

@@ -122,11 +122,12 @@ def count_false_pairs(name: str, copies: Sequence[Copy], pairs: Sequence[vclcli.
         verdict = "shared within a group" if stems in SHARED_WITHIN_GROUPS else "false"
         if name == "ucf10" and len({stem.rpartition("_c")[0] for stem in stems}) == 2:
             verdict = "across groups"
-        is_copy = not originals.keys().isdisjoint(paths)
+        if not originals.keys().isdisjoint(paths):
+            verdict += ", by a copy"
         verdicts[verdict] += 1
-        print(f"  {verdict}: {pair.score:.2f} {' '.join(sorted(stems))}{', by a copy' * is_copy}")
+        print(f"  {verdict}: {pair.score:.2f} {' '.join(sorted(stems))}")
     print(f"{name}, other pairs: {dict(verdicts)}")
-    return verdicts["false"]
+    return verdicts["false"] + verdicts["false, by a copy"]
 
 
 def check_accuracy(data: Path, folder: Path, seed: int) -> bool:

@@ -99,6 +99,17 @@ def test_the_rows_of_each_verb(vcl):
     assert list_ranges(vcl("cut", "-", "--json", stdin=ended.stdout.encode())) == list_ranges(ended)
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        json.dumps([row(1, 1.2, name="long.mp4", score=0.7, label="", split="train")]),  # As `serve` answers.
+        "path,start,end,label,score\nlong.mp4,1,1.2,,0.7\n",
+    ],
+)
+def test_a_scored_moment_needs_no_label(vcl, saved):
+    assert list_ranges(vcl("cut", "-", "--json", stdin=saved.encode())) == [("long.mp4", 1, 1.2, "")]
+
+
 def test_python_takes_the_rows_that_a_verb_returned():
     rows = vclcli.cut([row("0:01", 1.2, Path("long.mp4"), label=7)], "first")
     (clip,) = vclcli.cut(iter(rows), "second")
@@ -106,6 +117,12 @@ def test_python_takes_the_rows_that_a_verb_returned():
 
 
 FALL = row(1, 1.2, label="fall")
+
+
+def test_python_takes_a_file_that_is_open_as_text():
+    Path("rows.jsonl").write_bytes(as_lines(FALL))
+    with open("rows.jsonl") as rows:
+        assert [(clip.start, clip.label) for clip in vclcli.cut(rows)] == [(1, "fall")]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +135,7 @@ FALL = row(1, 1.2, label="fall")
         ("-", b"path,start,end,label\nlong.mp4,1,1.2,fall\n"),
         ("-", b"long.mp4,fall,1,1.2\n"),
         ("a.csv", "Falls\n\nVideo;Start;Duration;Action\r\nLONG;0:01;0,2;fall\r\n".encode("utf-8-sig")),
-        ("a.csv", b"path,start,end,label,score\nlong.mp4,0,1,,55.5\nlong.mp4,1,1.2,fall,90.5\n"),
+        ("a.csv", b"path,start,end,rank,label,score\nlong.mp4,0,1,1,,55.5\nlong.mp4,1,1.2,1,fall,90.5\n"),
         ("a.tsv", b"path\tstart_frame\tend_frame\tlabel\nlong.mp4\t25\t30\tfall\n"),
         ("long.csv", b"start_ms,end_ms,label\n1000,1200,fall\n"),
     ],

@@ -30,7 +30,7 @@ _STDIN = Path("stdin")
 
 @translate_os_errors
 def cut(
-    source: StrPath | IO[bytes] | Iterable[Any],
+    source: StrPath | IO[Any] | Iterable[Any],
     out: StrPath | None = None,
     *,
     at: TimeRange | Sequence[TimeRange] = (),
@@ -46,7 +46,7 @@ def cut(
 
     Args:
         source: The rows that `search`, `predict` or `dedupe` returned, or mappings with a `path`, a `start`
-            and an `end`. It may also be a file or a binary stream that holds such rows as JSON, or a list of
+            and an `end`. It may also be a path or an open file that holds such rows as JSON, or a list of
             time ranges that `prepare` reads. With `at`, it is a video.
         out: A folder, which gets an MP4 for each moment, or an `.mp4` file, which joins them. By default it
             is a new folder in the workspace.
@@ -110,17 +110,17 @@ def _names_reel(out: Path) -> bool:
 
 def _read_moments(
     reader: MomentReader,
-    source: StrPath | IO[bytes] | Iterable[Any],
+    source: StrPath | IO[Any] | Iterable[Any],
     at: TimeRange | Sequence[TimeRange],
     columns: Sequence[str],
 ) -> list[Moment]:
     if not isinstance(source, str | PathLike):
         require(not at, "--at is for a video, and rows have their own times. Leave it out.")
-        if not isinstance(source, io.RawIOBase | io.BufferedIOBase):
+        if not isinstance(source, io.IOBase):
             return reader.read_objects(source)
         raw = source.read(MAX_LIST_BYTES + 1) or b""
         require(len(raw) <= MAX_LIST_BYTES, f"{_STDIN}: it is over the limit of {MAX_LIST_BYTES:,} bytes.")
-        return reader.read_text(_STDIN, decode_text(raw), columns)
+        return reader.read_text(_STDIN, raw if isinstance(raw, str) else decode_text(raw), columns)
 
     path = absolute_path(source)
     check_input(path)

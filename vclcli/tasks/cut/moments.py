@@ -23,9 +23,7 @@ from vclcli.support.times import parse_time
 
 # These are the fields that name a range. Only a row of `dedupe` has the second.
 _RANGE_FIELDS = (("path", "start", "end"), ("other", "other_start", "other_end"))
-# A row that has a score and none of these is one of `predict`.
-_FIELDS_OF_OTHER_VERBS = ("query", "other", "out")
-_EXTRA_COLUMNS = ("label", "score", "rank", *_FIELDS_OF_OTHER_VERBS)
+_EXTRA_COLUMNS = ("label", "score", "rank", "query")
 _ROW_FIELDS = frozenset(_RANGE_FIELDS[0])
 
 
@@ -188,8 +186,8 @@ def _parse_score(row: Mapping[str, Any]) -> float | None:
 
 
 def _is_background(row: Mapping[str, Any]) -> bool:
-    """Returns whether a row is one of `predict` that names no class. One of `retrieve` needs no label."""
-    return row.get("label") == "" and "score" in row and row.keys().isdisjoint(_FIELDS_OF_OTHER_VERBS)
+    """Returns whether a row names no class and is one of `predict`, which alone ranks without a query."""
+    return row.get("label") == "" and "rank" in row and "query" not in row
 
 
 def _convert_list_row(row: ListRow, source: Path) -> Moment:

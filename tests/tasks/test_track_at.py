@@ -12,6 +12,9 @@ from tests.kit.clips import play
 from tests.kit.tracks import make_crossing_boxes, make_kitti_drive, read_result_rows, write_rows
 from vclcli.tracking import detector
 from vclcli.tracking.box_table import make_2d_table
+from vclcli.tracking.presets import resolve_tracker_config
+from vclcli.tracking.reid.cost_weights import _simulate_occlusions
+from vclcli.tracking.sequence import DetectionSequence
 
 
 def list_frames(path):
@@ -87,3 +90,21 @@ def test_the_detector_sees_only_the_stretch_and_its_file_says_so(vcl, monkeypatc
     assert (seen, list_frames(ended.json["out"])) == (list(range(15, 25)), list(range(16, 26)))
     assert "--video and --at 1.5-2.5" in ended.stderr
     assert [path.name for path in Path("vcl-work").glob("detections*")] == ["detections-at-1.5-2.5s.csv"]
+
+
+def test_occlusions_are_spread_over_the_stretch_or_else_over_the_whole_video():
+    """There are 500 to a sequence, so each of 60 frames has one, but few of the last 60 in 10,000."""
+    boxes = make_2d_table(
+        frames=np.arange(9940, 10_000),
+        ids=np.full(60, -1),
+        labels=np.full(60, "cat"),
+        scores=np.full(60, 0.9),
+        box2d=np.tile([2.0, 2, 20, 20], (60, 1)),
+    )
+    config = resolve_tracker_config("vcl", None, {"max_age": 1})
+    sequences = (
+        DetectionSequence(boxes, embeddings=np.ones((60, 1)), first_frame=each) for each in (9940, 0)
+    )
+    in_stretch, in_video = (len(list(_simulate_occlusions(sequence, config))) for sequence in sequences)
+    assert in_stretch == 59
+    assert in_video < 10

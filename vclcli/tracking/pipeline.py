@@ -57,6 +57,7 @@ def track_sequence(
         sequence,
         detections=replace(detections, frames=detections.frames // stride),
         poses=_select_poses(sequence, range(offset, detections.num_frames, stride)),
+        first_frame=sequence.first_frame // stride,
     )
     tracks = _track_every_frame(seen, preset, overrides, offline)
     return replace(tracks, frames=tracks.frames * stride + offset)

@@ -21,12 +21,19 @@ class DetectionSequence:
         poses: The camera's pose in each frame, as `BoxSpace` defines it.
         projection: The camera matrix (3, 4), which projects 3D points into the image.
         embeddings: The ReID embedding of each detection (N, E).
+        first_frame: The frame at which the tracked stretch starts, from 0.
     """
 
     detections: BoxTable
     poses: FloatArray | None = None
     projection: FloatArray | None = None
     embeddings: FloatArray | None = None
+    first_frame: int = 0
+
+    @property
+    def frames(self) -> range:
+        """The frames from the first up to that of the last detection."""
+        return range(self.first_frame, self.detections.num_frames)
 
     def pose_at(self, frame: int) -> FloatArray | None:
         """Returns the pose of a frame. Frames after the last pose keep that pose."""

@@ -46,7 +46,7 @@ def draw_tracks(path: Path, tracks: BoxTable, inputs: SequenceInputs) -> None:
         frame_rate = _LIDAR_FRAME_RATE
     elif inputs.frame_source:
         frame_rate = inputs.frame_source.frame_rate
-    all_frames = _show_progress(chain([first_frame], frames), len(inputs.frames))
+    all_frames = _show_progress(chain([first_frame], frames), len(inputs.sequence.frames))
     write_mp4(path, all_frames, max(1, round(frame_rate)))
 
 
@@ -79,7 +79,7 @@ def _draw_over_frames(tracks: BoxTable, inputs: SequenceInputs) -> Iterator[UInt
     if inputs.frame_source:
         backgrounds = inputs.frame_source.read(_FRAME_SHORT_SIDE, inputs.detections, all_frames=True)
     else:
-        backgrounds = _iter_blank_frames(inputs.detections, inputs.frames)
+        backgrounds = _iter_blank_frames(inputs.detections, inputs.sequence.frames)
     trails = _Trails(tracks, inputs.sequence)
     for frame, pixels, scale in backgrounds:
         image = Image.fromarray(pixels)
@@ -109,7 +109,7 @@ def _iter_blank_frames(detections: BoxTable, frames: range) -> Iterator[tuple[in
 
 def _draw_from_above(tracks: BoxTable, inputs: SequenceInputs) -> Iterator[UInt8Array]:
     trails = _Trails(tracks, inputs.sequence)
-    for frame in inputs.frames:
+    for frame in inputs.sequence.frames:
         image = _draw_scan(inputs.read_scan(frame))
         pen = ImageDraw.Draw(image)
         _draw_camera_and_rings(pen)

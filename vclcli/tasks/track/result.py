@@ -80,7 +80,7 @@ def build_result(outputs: list[SequenceOutput], run: Path | None) -> TrackingRes
     sequences = [
         TrackedSequence(
             name=output.inputs.name,
-            frames=len(output.inputs.frames),
+            frames=len(output.inputs.sequence.frames),
             detections=len(output.inputs.detections),
             tracks=len(set(output.tracks.ids.tolist())),
             out=output.result_path,

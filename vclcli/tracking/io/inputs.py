@@ -41,7 +41,6 @@ class SequenceInputs:
         lidar: The folder of lidar scans.
         calibration: KITTI's calibration.
         ground_truth: The true tracks, which are used for scoring alone.
-        first_frame: The frame at which the tracked stretch starts, from 0.
     """
 
     name: str
@@ -50,12 +49,6 @@ class SequenceInputs:
     lidar: Path | None = None
     calibration: kitti.Calibration | None = None
     ground_truth: GroundTruth | None = None
-    first_frame: int = 0
-
-    @property
-    def frames(self) -> range:
-        """The frames from the first up to that of the last detection."""
-        return range(self.first_frame, self.detections.num_frames)
 
     @property
     def detections(self) -> BoxTable:
@@ -156,12 +149,16 @@ def read_sequence_inputs(
         poses = kitti.read_poses(companions.oxts, calibration, detections.num_frames)
     return SequenceInputs(
         name=location.name,
-        sequence=DetectionSequence(detections, poses, calibration.projection if calibration else None),
+        sequence=DetectionSequence(
+            detections,
+            poses,
+            calibration.projection if calibration else None,
+            first_frame=frames.start if frames else 0,
+        ),
         frame_source=frame_source,
         lidar=companions.lidar,
         calibration=calibration,
         ground_truth=truth,
-        first_frame=frames.start if frames else 0,
     )
 
 

@@ -87,7 +87,7 @@ def _simulate_occlusions(sequence: DetectionSequence, config: TrackerConfig) -> 
         later_rows = detections.frame_slice(detections.frames[rows.start] + gap)
         if later_rows.start == later_rows.stop or not len(track_set):
             continue
-        if rng.random() <= _OCCLUSIONS_PER_SEQUENCE / (detections.num_frames - detections.frames[0]):
+        if rng.random() <= _OCCLUSIONS_PER_SEQUENCE / len(sequence.frames):
             yield _compare_after_gap(track_set, gap, measurements.select(later_rows), track_ids[later_rows])
 
 

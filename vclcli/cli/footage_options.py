@@ -15,6 +15,14 @@ AtOption = Annotated[
     str | None,
     Option(metavar="START-END", help="Use only this stretch of the input, as in --at 1:20-1:26."),
 ]
+ExactOption = Annotated[
+    bool,
+    Option(
+        "--exact",
+        help="Compare a query with every sample. Otherwise a set of over 100,000 samples is searched "
+        "approximately.",
+    ),
+]
 WhereOption = Annotated[
     list[str] | None,
     Option(

@@ -8,7 +8,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.footage_options import AtOption, FootageOption, WhereOption
+from vclcli.cli.footage_options import AtOption, ExactOption, FootageOption, WhereOption
 from vclcli.cli.options import (
     CheckpointOption,
     DeviceOption,
@@ -83,14 +83,7 @@ def retrieve(
         Option(metavar="SCORE", help="List only matches whose similarity is at least this, from -1 to 1."),
     ] = None,
     where: WhereOption = None,
-    exact: Annotated[
-        bool,
-        Option(
-            "--exact",
-            help="Compare a query with every sample. Otherwise a set of over 100,000 samples is searched "
-            "approximately.",
-        ),
-    ] = False,
+    exact: ExactOption = False,
     html: Annotated[
         Path | None,
         Option(help="Also write this HTML page, which shows the neighbours as moving thumbnails."),

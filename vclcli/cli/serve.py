@@ -7,7 +7,7 @@ from typer import Option
 
 import vclcli
 from vclcli.cli import output
-from vclcli.cli.footage_options import FootageOption
+from vclcli.cli.footage_options import ExactOption, FootageOption
 from vclcli.cli.options import (
     CheckpointOption,
     DeviceOption,
@@ -49,14 +49,7 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="Also answer to this host name, such as a proxy's. It needs --token."),
     ] = None,
-    exact: Annotated[
-        bool,
-        Option(
-            "--exact",
-            help="Compare a query with every sample. Otherwise a set of over 100,000 samples is searched "
-            "approximately.",
-        ),
-    ] = False,
+    exact: ExactOption = False,
     weights: WeightsOption = None,
     settings: OverridesOption = None,
     device: DeviceOption = "auto",

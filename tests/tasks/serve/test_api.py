@@ -1,5 +1,6 @@
 import asyncio
 import io
+import shlex
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -36,6 +37,16 @@ def test_videos_are_listed_a_page_at_a_time(client, footage):
     page = client.get("videos", name="RED", offset=1, k=1).json
     first = {"path": str(footage / "train/red0.mp4"), "name": "train/red0.mp4", "start": 0, "end": 2}
     assert page == {"total": 3, "videos": [first]}
+
+
+def test_the_commands_name_the_videos_the_labels_and_the_model(
+    client, served, footage, hf_folder, monkeypatch
+):
+    prepare, finetune = map(shlex.split, client.get("info").json["commands"])
+    assert prepare == ["vcl", "prepare", str(footage), "--splits", str(served.labels.path)]
+    assert finetune == ["vcl", "finetune", "--weights", str(hf_folder("siglip"))]  # It learns a timeline.
+    monkeypatch.setattr(served.recordings, "longest", 10)
+    assert shlex.split(client.get("info").json["commands"][1]) == [*finetune, "--linear"]
 
 
 def test_a_stored_clip_finds_its_kind_and_not_itself(client, footage):

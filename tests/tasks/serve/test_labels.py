@@ -85,15 +85,16 @@ def test_a_spreadsheets_edits_are_read_and_kept(file, hall):
         encoding="cp1252",
     )
     assert file.read() == [hall(1.5, 4, "chuté")]
-    file.change([hall(1.5, 4, "fall"), hall(8, 9, "été")])
+    file.change([hall(1.5, 4, "fall"), hall(8.125, 9, "été")])
     assert read_rows(file.path, delimiter=";") == [
         ["My falls"],
         ["Label", "File", "Start (s)", "End (s)", "Split", "Notes"],
         ["fall", "train/<b>hall.mkv", "1,5", "0:04", "Test", "the cat"],
         ["# checked", "", "", "", "", ""],
         ["walk", "elsewhere.mp4", "0", "1", "train", ""],
-        ["été", hall(8, 9, "").stretch.path, "8", "9", "test", ""],
+        ["été", hall(8, 9, "").stretch.path, "8,125", "9", "test", ""],
     ]
+    assert LabelFile(file.path, file._recordings).read() == [hall(1.5, 4, "fall"), hall(8.125, 9, "été")]
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,10 @@ def test_proposals_are_answered_quickly_on_a_narrow_screen_behind_a_token(page, 
 
         page.get_by_role("button", name="Labelled").click()
         expect(page.locator(".card")).to_have_count(5)
+        page.get_by_text("Train on these labels").press("Enter")
+        expect(page.locator("#commands")).to_be_visible()
+        expect(page.locator("#commands")).to_contain_text(f"--splits {served.labels.path}")
+        page.locator(".card").first.focus()
         press(page, "Delete")
         expect(page.locator(".card")).to_have_count(4)
         press(page, "u Enter")

@@ -32,7 +32,12 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
 
 
 def encode_thumbnail(sample: Sample, short_side: int = 120) -> str:
-    """Returns a looping WebP of a sample, in base64. `short_side` is in pixels.
+    """Returns the picture of `draw_thumbnail` in base64, as a page embeds it."""
+    return base64.b64encode(draw_thumbnail(sample, short_side)).decode()
+
+
+def draw_thumbnail(sample: Sample, short_side: int) -> bytes:
+    """Returns a looping WebP of a sample. `short_side` is in pixels.
 
     It plays the whole sample, faster if that takes over three seconds, or steps through the few pictures of a
     sampled entry.
@@ -57,4 +62,4 @@ def encode_thumbnail(sample: Sample, short_side: int = 120) -> str:
         quality=55,
         method=1,  # This is nearly the fastest of the encoder's methods.
     )
-    return base64.b64encode(buffer.getvalue()).decode()
+    return buffer.getvalue()

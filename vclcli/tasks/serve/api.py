@@ -38,6 +38,7 @@ def get_info(library: _Library) -> schemas.Info:
         model=escape_control_chars(library.model.path),
         abilities=sorted(library.model.abilities),
         labels=escape_control_chars(library.labels.path),
+        commands=[escape_control_chars(command) for command in library.list_training_commands()],
     )
 
 

@@ -11,6 +11,7 @@ import re
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,6 +68,7 @@ class _Sheet(NamedTuple):
     lines: list[str]
     table: Table
     separator: str
+    decimal_mark: str
     rows: list[_Row]
 
 
@@ -137,12 +139,9 @@ class LabelFile:
                     rows.append(_relabel(sheet.table, row, labels.pop(0)))
             elif row.label not in remove:
                 rows.append(row)
-        for labels in pending.values():
-            for label in labels:
-                path = label.stretch.path
-                rows.append(
-                    _build_row(sheet.table, label, splits.get(path, self._recordings.get(path).split))
-                )
+        for label in chain.from_iterable(pending.values()):
+            path = label.stretch.path
+            rows.append(_build_row(sheet, label, splits.get(path, self._recordings.get(path).split)))
         return rows
 
     def _read_sheet(self) -> _Sheet:
@@ -176,7 +175,10 @@ class LabelFile:
                 if stretch.start < stretch.end:
                     rows[index] = _Row(table.cells[index], Label(stretch, said.label), said.split)
         separator = find_layout(lines, _VOCABULARY, ColumnChoices()).separator
-        return _Sheet(lines, table, separator if separator in SEPARATORS else ",", rows)
+        # A spreadsheet that writes 1,5 would take a new row's 32.456 for thousands, and 3.5 for a date.
+        times = without_comments.texts("start") + without_comments.texts("end")
+        decimal_mark = "," if any("," in time for time in times) else "."
+        return _Sheet(lines, table, separator if separator in SEPARATORS else ",", decimal_mark, rows)
 
     def _write(self, sheet: _Sheet, rows: list[_Row]) -> None:
         buffer = io.StringIO()
@@ -208,11 +210,12 @@ def _check_label(label: Label) -> Label:
     return Label(label.stretch, name)
 
 
-def _build_row(table: Table, label: Label, split: str) -> _Row:
-    path, start, end = label.stretch
-    values = {"path": path, "start": str(start), "end": str(end), "label": label.name, "split": split}
-    cells = [""] * len(table.header)
-    for meaning, column in table.columns.items():
+def _build_row(sheet: _Sheet, label: Label, split: str) -> _Row:
+    path, *times = label.stretch
+    start, end = (str(time).replace(".", sheet.decimal_mark) for time in times)
+    values = {"path": path, "start": start, "end": end, "label": label.name, "split": split}
+    cells = [""] * len(sheet.table.header)
+    for meaning, column in sheet.table.columns.items():
         cells[column.position] = values.get(meaning, "")
     return _Row(cells, label, split)
 

@@ -1,6 +1,7 @@
 """Holds all that a server keeps in memory, and runs its searches."""
 
 import itertools
+import shlex
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,15 @@ class Library:
         self.excerpts.close()
         self.thumbnails.close()
         self._decoder.close()
+
+    def list_training_commands(self) -> list[str]:
+        """Returns the shell commands that learn from the labels: a timeline, or a probe for short clips."""
+        prepare = ["prepare", self.recordings.root, "--splits", self.labels.path]
+        model_flag = "--weights" if self.model.description.is_frozen else "--checkpoint"
+        finetune = ["finetune", model_flag, self.model.path]
+        if self.recordings.longest <= LONG_VIDEO_SECONDS:
+            finetune.append("--linear")
+        return [shlex.join(map(str, ["vcl", *words])) for words in (prepare, finetune)]
 
     def search(
         self, text: str, like: Sequence[Stretch], unlike: Sequence[Stretch], options: SearchOptions

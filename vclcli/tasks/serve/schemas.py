@@ -153,6 +153,7 @@ class Info(BaseModel):
     model: str
     abilities: list[str] = Field(description="Words need `text` among these, and photos need `image`.")
     labels: str = Field(description="The CSV file that labels are written to.")
+    commands: list[str] = Field(description="The shell commands that prepare the labels and train on them.")
     max_results: int = MAX_RESULTS
     max_example_seconds: int = MAX_EXAMPLE_SECONDS
     max_upload_bytes: int = MAX_UPLOAD_BYTES

@@ -1,6 +1,5 @@
 """Draws the moving thumbnails of stretches."""
 
-import base64
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from vclcli.data.store.samples import Sample
 from vclcli.data.store.segments import MIN_SEGMENT_SECONDS
 from vclcli.inference.search.catalogue import Catalogue
 from vclcli.support.errors import UsageError, VclError, translate_os_errors
-from vclcli.tasks.plots.pages import encode_thumbnail
+from vclcli.tasks.plots.pages import draw_thumbnail
 from vclcli.tasks.serve.recordings import Recordings, Stretch
 
 _SHORT_SIDE = 144
@@ -51,7 +50,7 @@ class Thumbnails:
             with suppress(VclError):  # Without its source, the stretch still has a picture.
                 video = self._decoder.decode_one(Path(stretch.path), self._settings, within=(start, end))
                 sample = video.samples(segment=0)[0]
-        return base64.b64decode(encode_thumbnail(sample, _SHORT_SIDE))
+        return draw_thumbnail(sample, _SHORT_SIDE)
 
 
 def _is_too_sparse(sample: Sample) -> bool:

@@ -120,7 +120,7 @@ function handleKey(event) {
   let action = (player.isOpen() ? playerKeys : gridKeys)[key];
   if (event.ctrlKey || event.metaKey) action = key === "z" && !event.shiftKey && undo;
   if (event.target.matches("input:not([type=range]), select")) action = key === "escape" && focusSelection;
-  if (event.target.matches("button, a") && ["enter", " "].includes(key)) return;
+  if (event.target.matches("button, a, summary") && ["enter", " "].includes(key)) return;
   if (!action) return;
   event.preventDefault();
   // A key that is held down may move, but must not label a whole row of cards.
@@ -134,7 +134,9 @@ function describeServer(info) {
   const model = baseName(info.model.replace(/[\\/]checkpoint\.pt$/, ""));
   byId("set-facts").textContent = `${pluralize(info.videos, "video")} · ${model}`;
   byId("labels-file").textContent = info.labels;
-  byId("stretch-length").hidden = info.longest <= player.LONG_VIDEO_SECONDS;
+  byId("commands").textContent = info.commands.join("\n");
+  const hasOnlyClips = info.longest <= player.LONG_VIDEO_SECONDS;
+  byId("stretch-length").hidden = byId("background-advice").hidden = hasOnlyClips;
   byId("choose-file").textContent = knowsText
     ? "By a file…"
     : `Search by a ${knowsPhotos ? "photo or " : ""}clip…`;

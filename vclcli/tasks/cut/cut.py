@@ -116,7 +116,7 @@ def _read_moments(
 ) -> list[Moment]:
     if not isinstance(source, str | PathLike):
         require(not at, "--at is for a video, and rows have their own times. Leave it out.")
-        if not isinstance(source, io.IOBase):
+        if not isinstance(source, io.RawIOBase | io.BufferedIOBase | io.TextIOBase):
             return reader.read_objects(source)
         raw = source.read(MAX_LIST_BYTES + 1) or b""
         require(len(raw) <= MAX_LIST_BYTES, f"{_STDIN}: it is over the limit of {MAX_LIST_BYTES:,} bytes.")

@@ -5,8 +5,8 @@ were chosen on training videos, so the copies are made from test videos wherever
 """
 
 import csv
-import resource
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import cycle
@@ -168,13 +168,11 @@ def write_recording(clips: Sequence[Path], path: Path) -> Path:
     return path
 
 
-def measure_cost(videos: Sequence[Path], data: Path) -> np.ndarray:
-    """Returns the CPU seconds and the peak megabytes of `vcl dedupe`, start-up included."""
-    vclcli.prepare(videos, data, labels=False)
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    megabytes = run_vcl("dedupe", data).megabytes
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return np.array([after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, megabytes])
+def measure_seconds(data: Path) -> float:
+    """Returns the CPU time of `dedupe` in this process, which leaves out the start-up."""
+    start = time.process_time()
+    vclcli.dedupe(data)
+    return time.process_time() - start
 
 
 def check_growth(grid: Path, folder: Path) -> bool:
@@ -182,7 +180,6 @@ def check_growth(grid: Path, folder: Path) -> bool:
     clips = sorted((grid / "videos").glob("*.mp4"))
     rng = np.random.default_rng(0)
     write_copy(clips[0], copy := folder / "copy.mp4", "mirrored", rng)
-    start_up, _ = measure_cost([clips[0], copy], folder / "start-up")
     sets: dict[str, list[list[Path]]] = {
         "length": [],
         "videos": [[*clips[:count], copy] for count in VIDEO_COUNTS],
@@ -196,10 +193,17 @@ def check_growth(grid: Path, folder: Path) -> bool:
 
     met = []
     for name, both in sets.items():
-        small, large = (measure_cost(videos, folder / f"{name}-{size}") for size, videos in enumerate(both))
-        print(f"{name}: {small[0]:.1f} to {large[0]:.1f} s of CPU, {small[1]:.0f} to {large[1]:.0f} MB")
-        growth = (large[0] - start_up) / (small[0] - start_up)
-        met.append(check_at_most(f"cost of ten times the {name}, without start-up", growth, MAX_GROWTH))
+        small, large = (
+            vclcli.prepare(videos, folder / f"{name}-{size}", labels=False).data
+            for size, videos in enumerate(both)
+        )
+        vclcli.dedupe(small)  # This loads the libraries.
+        seconds = [measure_seconds(data) for data in (small, large)]
+        print(f"{name}: {seconds[0]:.1f} to {seconds[1]:.1f} s of CPU")
+        met.append(check_at_most(f"cost of ten times the {name}", seconds[1] / seconds[0], MAX_GROWTH))
+        if name == "length":
+            megabytes = [run_vcl("dedupe", data).megabytes for data in (small, large)]
+            print(f"{name}: {megabytes[0]:.0f} to {megabytes[1]:.0f} MB, with the mapped files")
     return all(met)
 
 

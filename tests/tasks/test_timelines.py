@@ -24,6 +24,7 @@ def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("room")
     for name, events in EVENTS.items():
         write_recording(root / name, events)
+    write_recording(root / "unlisted.mp4", [], seconds=12)
     return root
 
 
@@ -76,10 +77,11 @@ def test_one_class_needs_the_word_that_the_rest_is_background(vcl, falls, run):
 
 
 def test_only_a_recording_that_is_named_gives_background(vcl, falls, run):
-    ended = vcl("finetune", "--data", falls, "--checkpoint", run, "--fully-labelled", "a.mp4")
+    ended = vcl("finetune", "--data", falls, "--checkpoint", run, "--fully-labelled", "a.mp4", "unlisted.mp4")
     assert "1 class and the background" in ended.stdout
     assert "with 0:00:08 scored" in ended.stdout  # Of the test recording, only the falls are known.
-    assert "learns from 7 samples" in ended.stderr  # They are four falls, and the three pieces of a.mp4.
+    assert "are not counted" in ended.stdout
+    assert "learns from 8 samples" in ended.stderr  # Four are falls, three of a.mp4, and one unlisted.
 
 
 def test_a_timeline_is_printed_and_written_in_every_form(vcl, folder, detector):
@@ -119,6 +121,11 @@ def test_a_stretch_gets_what_the_whole_timeline_has_there(vcl, folder, detector)
     vcl("predict", video, "--checkpoint", detector.run, "--at", "50-55").assert_fails(1, "test.mp4", "0:50")
 
 
+def test_a_video_of_twenty_seconds_gets_a_timeline_too(detector):
+    video = write_recording(Path("short.mp4"), [(2, 6, "walk"), (10, 14, "fall")], seconds=20)
+    assert stretches(vclcli.predict(video, detector.run)) == [(10, 14, "fall")]
+
+
 def test_an_export_gives_the_same_timeline(folder, detector):
     exported = vclcli.export(detector.run, "model.safetensors").safetensors
     assert vclcli.predict(folder / "test.mp4", exported) == vclcli.predict(folder / "test.mp4", detector.run)
@@ -126,8 +133,9 @@ def test_an_export_gives_the_same_timeline(folder, detector):
 
 def test_an_empty_room_is_of_no_class_even_without_background(folder, tmp_path, run):
     names = {"fall": "=fall", "walk": "<b>walk --> on"}
-    result = vclcli.finetune(prepare(folder, tmp_path, names), run, minutes=5)
+    result = vclcli.finetune(prepare(folder, tmp_path, names), run)
     assert (result.recipe, result.top1, result.timeline.seconds) == ("timeline", 100, 19)
+    assert vclcli.finetune(tmp_path / "data", run, result.run, resume=True) == result
     (row,) = vclcli.predict(write_recording(Path("empty.mp4"), []), result.run)
     assert (row.label, row.start, row.end) == ("", 0, 40)
 

@@ -142,7 +142,7 @@ def _print_result(result: "FinetuneResult") -> None:
         classes += " and the background"
     steps = pluralize(result.steps, "step")
     output.print_line(f"Learned {classes} in {format_duration(result.seconds)} ({steps})")
-    if result.probe:
+    if result.probe and result.recipe != "timeline":
         output.print_line(f"It is a linear probe: {_PROBES[result.probe]}.")
     if result.tested and num_named > 1:  # With one class, the events say all that there is to say.
         _print_accuracy(result)
@@ -182,7 +182,11 @@ def _print_timeline_scores(scores: "TimelineScores") -> None:
     output.print_line()
     output.print_table([heading, "Found", "Missed", "False alarms", "An hour"], rows, "<>>>>")
     output.print_line()
-    output.print_line("Found: a predicted event of the class comes within a second of the labelled one.")
+    output.print_line(
+        "Found: a predicted event of the class lies mostly within a second of the labelled one."
+    )
+    if not scores.background_seconds:
+        output.print_line("Alarms in unlabelled time are not counted. For that, give --fully-labelled.")
     output.print_line()
 
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import vclcli
 from vclcli.cli import output
 from vclcli.cli.options import JsonOption, OverwriteOption
-from vclcli.support.reporting import format_duration, format_truncated_list, pluralize
+from vclcli.support.reporting import NO_CLASS, format_duration, format_truncated_list, pluralize
 
 if TYPE_CHECKING:
     from vclcli.data.build.manifest_rows import Problem
@@ -109,7 +109,9 @@ def _print_run(run: "RunInfo") -> None:
         "Encoder": pluralize(run.parameters, "parameter"),
     }
     if run.classes:
-        facts["Classes"] = f"{len(run.classes):,}: {format_truncated_list(run.classes)}"
+        facts["Classes"] = (
+            f"{len(run.classes):,}: {format_truncated_list([name or NO_CLASS for name in run.classes])}"
+        )
     if run.data:
         facts["Trained on"] = output.format_path(run.data)
     _print_facts(facts)

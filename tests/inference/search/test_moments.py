@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import shutil
 from itertools import combinations
 from pathlib import Path
 
@@ -145,6 +146,22 @@ def test_short_videos_are_found_whole_unless_the_query_is_a_stretch(model, folde
         assert places(searcher.query(folder / "a.mp4", at="13-17", k=1)) == [("one.mp4", 3, 7)]
 
 
+def test_a_long_recording_does_not_break_up_the_short_videos_beside_it(model, folder):
+    write_scenes(Path("mixed/one.mp4"), [(10, 3), (EVENT, 4), (11, 5)])
+    shutil.copy(folder / "a.mp4", "mixed")
+    with vclcli.Searcher(model, "mixed") as searcher:
+        found = places(searcher.query(write_scenes(Path("clip.mp4"), [(EVENT, 4)]), k=50))
+    assert [place for place in found if place[0] == "one.mp4"] == [("one.mp4", 0, 12)]
+
+
+def test_a_filter_reaches_a_short_range_near_the_end_of_a_recording(model, folder):
+    Path("list.csv").write_text(f"path,start,end,label\n{folder}/a.mp4,1,2,x\n{folder}/a.mp4,33,34,y")
+    with vclcli.Searcher(model, vclcli.prepare("list.csv").data) as searcher:
+        for label, start in (("x", 0), ("y", 24)):
+            found = searcher.query(folder / "b.mp4", at="0-12", where=f"label={label}")
+            assert places(found) == [("a.mp4", start, start + 12)]
+
+
 def test_an_image_model_finds_moments_by_its_few_pictures(hf_folder, folder):
     found = vclcli.search(folder / "b.mp4", folder, at="7-10", weights=hf_folder("dinov2"), k=50)
     assert all(match.end - match.start >= 2.5 for match in found)
@@ -175,7 +192,7 @@ def find_moments(scores, length, takes=None):
     scores, ids = np.array(scores, np.float32), np.arange(len(scores))
     vectors = np.stack([scores, np.sqrt(1 - scores**2)], axis=1)
     spans = Spans(ids, ids, ids + 1, np.zeros_like(ids) if takes is None else np.array(takes))
-    stretches = Stretches(spans, vectors.__getitem__, length, 0)
+    stretches = Stretches(spans, vectors.__getitem__, length, 0, 0)
     return list(iter_moments(stretches, np.array([1, 0], np.float32), ids, 0, lambda _: False))
 
 

@@ -33,7 +33,7 @@ class EventScores:
     """How well the events of one class were found. Each predicted event can find only one that is labelled.
 
     Attributes:
-        found: The labelled events that a predicted one of their class overlaps, or comes within a second of.
+        found: The labelled events that have a predicted one of their class mostly within a second of them.
         missed: The other labelled events.
         false_alarms: The predicted events that found none, and that lie mostly in the time that was scored.
         false_alarms_per_hour: Their number for each hour of that time.
@@ -52,6 +52,7 @@ class TimelineScores:
     Attributes:
         recordings: The number of recordings.
         seconds: The time that was scored: what is labelled, and the rest of a fully labelled recording.
+        background_seconds: The part of it that is background. With 0, no unlabelled time was judged.
         frame_accuracy: The share of that time whose predicted class is right, in per cent.
         largest_class: The baseline: the frame accuracy of always answering the class that has most time.
         events: The scores of each class, by event.
@@ -59,6 +60,7 @@ class TimelineScores:
 
     recordings: int
     seconds: float
+    background_seconds: float
     frame_accuracy: float
     largest_class: float
     events: dict[str, EventScores]
@@ -83,14 +85,25 @@ def score_timelines(
             seconds_by_class[label] += float(np.diff(covered).sum())
             right += float(_measure_overlaps(guesses, covered).sum())
             events = _join(own_truth, MIN_SEGMENT_SECONDS)
-            is_matched = _match(guesses, events)
-            is_judged = _measure_overlaps(guesses, known) >= np.diff(guesses)[:, 0] / 2
+            near = _join(
+                (Event(start - TOLERANCE_SECONDS, end + TOLERANCE_SECONDS, label) for start, end in events), 0
+            )
+            halves = np.diff(guesses)[:, 0] / 2
+            is_judged = _measure_overlaps(guesses, known) >= halves
+            # An alarm that is nearly always on would touch every event.
+            far_seconds = _measure_overlaps(guesses, _join_spans(known, near)) - _measure_overlaps(
+                guesses, near
+            )
+            is_tight = far_seconds <= halves
+            is_matched = np.zeros(len(guesses), bool)
+            is_matched[is_tight] = _match(guesses[is_tight], events)
             labelled[label] += len(events)
             found[label] += int(is_matched.sum())
             false_alarms[label] += int((is_judged & ~is_matched).sum())
     return TimelineScores(
         recordings=num_recordings,
         seconds=round(scored, 1),
+        background_seconds=round(seconds_by_class[BACKGROUND], 1),
         frame_accuracy=round(100 * right / scored, 2),
         largest_class=round(100 * max(seconds_by_class.values()) / scored, 2),
         events={
@@ -114,6 +127,10 @@ def _join(events: Iterable[Event], max_pause: float) -> np.ndarray:
         else:
             spans.append([start, end])
     return np.array(spans).reshape(-1, 2)
+
+
+def _join_spans(*spans: np.ndarray) -> np.ndarray:
+    return _join((Event(start, end, "") for start, end in np.concatenate(spans).tolist()), 0)
 
 
 def _measure_overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:

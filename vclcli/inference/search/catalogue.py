@@ -84,7 +84,7 @@ class Catalogue:
             ranker = Ranker(
                 division=division,
                 gallery=division.open_gallery(space),
-                step=self.layout.step if division.of_windows else None,
+                for_parts=for_parts,
                 time_order=division.get_time_order(space),
                 exact=self._exact,
                 is_allowed=is_allowed,

@@ -23,6 +23,7 @@ from vclcli.inference.search.spans import (
 )
 from vclcli.inference.search.where import Mask
 from vclcli.methods.cross_modal import Modality
+from vclcli.support.reporting import log
 
 MAX_WINDOWS = 2_000_000  # A set that would have more is searched by its samples.
 _STEP_SECONDS = 1.0
@@ -49,13 +50,16 @@ class SetLayout:
             self.samples, data.file_numbers[self.samples.video_indices]
         )
         self.step = _choose_step(model, data)
+        self._min_windows = max(1, data.store_settings.sampled_frames)  # A short clip keeps all its pictures.
         self.can_use_windows = int(count_windows(self.takes, self.step).sum()) <= MAX_WINDOWS
         is_recording = find_recordings(self.takes, self.take_of_sample)
+        if is_recording.any() and not self.can_use_windows:
+            log.info("The set has over %s windows, so it is searched by its segments.", f"{MAX_WINDOWS:,}")
         self.prefers_windows = self.can_use_windows and bool(is_recording.any())
 
     def divide(self, takes: Samples) -> tuple[Spans, Samples]:
         """Returns the windows of some takes, and the sample that the model reads for each."""
-        return divide_into_windows(takes, self.step, self.model.clip_seconds)
+        return divide_into_windows(takes, self.step, self.model.clip_seconds, self._min_windows)
 
 
 class EmbeddedSpans(NamedTuple):
@@ -95,7 +99,7 @@ class Division:
         return np.flatnonzero(np.isin(self.spans.rows, self._removed_rows, invert=True))
 
     @property
-    def has_neighbours(self) -> bool:
+    def has_long_takes(self) -> bool:
         """Whether any take has several spans."""
         return bool(self.spans.takes[-1] + 1 < len(self.spans.takes))
 
@@ -129,13 +133,10 @@ class Division:
             samples = layout.samples
             is_chosen = passing_rows[samples.video_indices]
             takes = layout.take_of_sample[is_chosen]
-            offsets = layout.takes.starts[takes]
-            take_firsts, take_stops = (
-                spans.takes.searchsorted(takes),
-                spans.takes.searchsorted(takes, "right"),
-            )
-            firsts = take_firsts + np.round((samples.starts[is_chosen] - offsets) / layout.step).astype(int)
-            stops = take_firsts + np.round((samples.ends[is_chosen] - offsets) / layout.step).astype(int)
+            take_firsts, take_stops = (spans.takes.searchsorted(takes, side) for side in ("left", "right"))
+            offsets, steps = spans.starts[take_firsts], (spans.ends - spans.starts)[take_firsts]
+            firsts = take_firsts + np.round((samples.starts[is_chosen] - offsets) / steps).astype(int)
+            stops = take_firsts + np.round((samples.ends[is_chosen] - offsets) / steps).astype(int)
             firsts = firsts.clip(max=take_stops - 1)
             stops = stops.clip(firsts + 1, take_stops)
             size = len(self._set[1])

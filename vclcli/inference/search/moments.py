@@ -14,7 +14,7 @@ from vclcli.inference.search.where import Mask
 
 _MAX_POOLED_SPANS = 16  # A longer stretch is known by this many spans that are spread over it.
 _MAX_GATHERED_VALUES = 2**22
-_MAX_PLACES_AROUND = 10
+_NUM_PLACES_AROUND = 11
 _SCORED_AHEAD = 64
 # A neighbour joins a hit if it has lost at most this share of the hit's lead over a typical stretch.
 _MAX_JOINED_LOSS = 0.15
@@ -61,47 +61,52 @@ class Stretches:
     Attributes:
         spans: The spans that they are made of.
         fetch: Returns the vectors (K, D) of spans, given their ids (K,).
-        length: The number of spans in a stretch. A take with fewer is one stretch.
+        seconds: Their length. A shorter take is one stretch. With 0, each span is one.
+        whole_seconds: A take of up to this length is one stretch too.
         time_order: The weight of the order of the spans in a stretch's vector.
         is_allowed: A mask of the spans that pass the search's filter, or None if there is none.
     """
 
     spans: Spans
     fetch: Callable[[Ids], Vectors]
-    length: int
+    seconds: float
+    whole_seconds: float
     time_order: float
     is_allowed: Mask | None = None
 
-    def fit(self, firsts: Ids, ids: Ids) -> Ids:
-        """Moves each stretch so that it lies in the take of the span in `ids`."""
-        take_firsts, take_stops = self.spans.find_take_bounds(ids)
-        fitted: Ids = np.maximum(np.minimum(firsts, take_stops - self.length), take_firsts)
-        return fitted
+    def measure(self, ids: Ids) -> tuple[Ids, Ids, Ids]:
+        """Returns the bounds of each span's take, and the number of spans in a stretch of that take."""
+        firsts, stops = self.spans.find_take_bounds(ids)
+        starts, ends = self.spans.starts, self.spans.ends
+        lengths = np.round(self.seconds / (ends[firsts] - starts[firsts])).clip(1, stops - firsts)
+        is_whole = ends[stops - 1] - starts[firsts] <= self.whole_seconds
+        return firsts, stops, np.where(is_whole, stops - firsts, lengths.astype(np.int64))
 
     def embed(self, firsts: Ids) -> Vectors:
         """Returns the unit vectors of stretches (M,)."""
-        _, take_stops = self.spans.find_take_bounds(firsts)
-        return pool_spans(self.fetch, firsts, np.minimum(self.length, take_stops - firsts), self.time_order)
+        return pool_spans(self.fetch, firsts, self.measure(firsts)[2], self.time_order)
 
     def score(self, query: Vectors, firsts: Ids) -> dict[int, float]:
         """Returns the cosine similarity of each stretch to a query (D,). It is -inf if it is filtered out."""
         num_parts = 1 + len(firsts) * len(query) // _MAX_GATHERED_VALUES
         scores = np.concatenate([self.embed(part) @ query for part in np.array_split(firsts, num_parts)])
         if self.is_allowed is not None:
-            take_firsts, take_stops = self.spans.find_take_bounds(firsts)
-            stops = np.minimum(firsts + self.length, take_stops)
+            take_firsts, take_stops, lengths = self.measure(firsts)
+            middles = firsts + lengths // 2
+            passes = self.is_allowed[middles]
             # The middle of a stretch decides, but no middle can reach the ends of a take.
-            passes = self.is_allowed[(firsts + stops) // 2]
-            passes |= (firsts == take_firsts) & self.is_allowed[firsts]
-            passes |= (stops == take_stops) & self.is_allowed[stops - 1]
+            lows = np.where(firsts == take_firsts, firsts, middles)
+            highs = np.where(firsts + lengths == take_stops, take_stops, middles + 1)
+            for index in np.flatnonzero(highs - lows > 1).tolist():
+                passes[index] = self.is_allowed[lows[index] : highs[index]].any()
             scores[~passes] = -np.inf
         return dict(zip(firsts.tolist(), scores.tolist(), strict=True))
 
-    def list_around(self, ids: Ids) -> Ids:
+    def list_around(self, ids: Ids, num_places: int = _NUM_PLACES_AROUND) -> Ids:
         """Returns stretches that hold these spans at different places or just miss them, without repeats."""
-        places = np.r_[np.linspace(-1, self.length, _MAX_PLACES_AROUND).round(), self.length // 2]
-        places = np.unique(places).astype(np.int64)
-        return np.unique(self.fit((ids[:, None] - places).ravel(), ids.repeat(len(places))))
+        take_firsts, take_stops, lengths = self.measure(ids)
+        places = np.vstack([lengths // 2, np.linspace(-1, lengths, num_places - 1).round().astype(np.int64)])
+        return np.unique((ids - places).clip(take_firsts, take_stops - lengths))
 
 
 def iter_moments(
@@ -119,7 +124,6 @@ def iter_moments(
         typical: The score of a typical stretch.
         is_closed: Tells whether no more moments are wanted from the file of a span.
     """
-    length = stretches.length
     scores = stretches.score(query, stretches.list_around(near))
     taken: set[int] = set()
 
@@ -148,11 +152,11 @@ def iter_moments(
             return
         if peak in taken or is_closed(peak):
             continue
-        take_first, take_stop = (int(ids[0]) for ids in stretches.spans.find_take_bounds(np.array([peak])))
+        take_first, take_stop, length = (int(each[0]) for each in stretches.measure(np.array([peak])))
         floor = score - _MAX_JOINED_LOSS * abs(score - typical)
         before = walk(peak, take_first, floor) if peak > take_first else 0
         after = walk(peak, take_stop - length, floor) if peak < take_stop - length else 0
         first = peak - before // length * length
-        stop = min(peak + after // length * length + length, take_stop)
+        stop = peak + after // length * length + length
         taken.update(range(max(take_first, first - length), min(stop + 1, take_stop)))
         yield Moment(first, stop, score)

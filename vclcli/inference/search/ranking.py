@@ -9,8 +9,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from vclcli.data.loading.sampling import spread_evenly
+from vclcli.data.store.segments import LONG_VIDEO_SECONDS
 from vclcli.inference.search.division import Division
 from vclcli.inference.search.gallery import Gallery
 from vclcli.inference.search.knn import Ids, Vectors, check_k_values, join_devices, l2_normalize
@@ -23,6 +25,8 @@ _EXTRA_NEIGHBOURS = 16
 _RETRY_FACTOR = 4
 _MIN_NEAR_WINDOWS = 1000
 _NEAR_WINDOWS_PER_HIT = 20
+_NEAR_WINDOWS_PER_LIMITED_HIT = 200
+_MAX_NEIGHBOURS_AT_ONCE = 2**24
 _NUM_TYPICAL_STRETCHES = 128
 _DEFAULT_SECONDS = 3.0  # This is the length of the moments that a sentence or a photo looks for.
 
@@ -76,7 +80,7 @@ class Ranker:
     Attributes:
         division: The spans.
         gallery: Their vectors.
-        step: The length of a window in seconds, or None if the spans are samples.
+        for_parts: Whether moments are sought inside short videos too. Otherwise those are found whole.
         time_order: The weight of the order of the windows in a moment's vector.
         exact: Whether to score every stretch, and not only those round the nearest windows.
         is_allowed: A mask of the spans that pass the filter, or None if there is none.
@@ -85,7 +89,7 @@ class Ranker:
 
     division: Division
     gallery: Gallery
-    step: float | None
+    for_parts: bool
     time_order: float
     exact: bool
     is_allowed: Mask | None
@@ -106,35 +110,41 @@ class Ranker:
         width = self.gallery.fetch(self.division.live_ids[:1]).shape[1]
         means = l2_normalize(queries[:, :width]) if self.time_order else queries
         num_neighbours = limits.k + _EXTRA_NEIGHBOURS
-        if self.step:
+        if self.division.of_windows:
             num_neighbours = size if self.exact else max(_MIN_NEAR_WINDOWS, _NEAR_WINDOWS_PER_HIT * limits.k)
         devices = []
         real_path = cache(os.path.realpath)
-        pending = list(range(len(probes)))
-        while pending:
+        batches = [(list(range(len(probes))), num_neighbours)]
+        while batches:
+            pending, num_neighbours = batches.pop()
+            batch_size = max(1, _MAX_NEIGHBOURS_AT_ONCE // min(size, num_neighbours))
+            if len(pending) > batch_size:
+                batches.append((pending[batch_size:], num_neighbours))
+                pending = pending[:batch_size]
             scores, ids, device = search(means[pending], num_neighbours)
             devices.append(device)
             unfinished = []
             for index, own_scores, own_ids in zip(pending, scores, ids, strict=True):
                 probe = probes[index]
                 selection = _Selection(self, probe, limits, real_path)
-                moments = self._iter_moments(probe, queries[index], own_ids, own_scores, selection.is_closed)
+                moments = self._iter_moments(probe, queries[index], own_ids, own_scores, selection)
                 results[index] = selection.moments
                 if not selection.fill(moments) and num_neighbours < size:
                     unfinished.append(index)
-            pending = unfinished
-            num_neighbours *= _RETRY_FACTOR
+            if unfinished:
+                batches.append((unfinished, _RETRY_FACTOR * num_neighbours))
         return results, join_devices(devices)
 
     def _list_stretches(self, probe: Probe) -> Stretches:
-        length = max(1, round((probe.seconds or _DEFAULT_SECONDS) / self.step)) if self.step else 1
-        return Stretches(self.division.spans, self.gallery.fetch, length, self.time_order)
+        seconds = (probe.seconds or _DEFAULT_SECONDS) if self.division.of_windows else 0
+        whole_seconds = 0 if self.for_parts else LONG_VIDEO_SECONDS
+        return Stretches(self.division.spans, self.gallery.fetch, seconds, whole_seconds, self.time_order)
 
     def _embed_typical(self, stretches: Stretches) -> Vectors:
         """Returns the vectors of some stretches that are spread over everything."""
         live_ids = self.division.live_ids
         ids = live_ids[spread_evenly(min(_NUM_TYPICAL_STRETCHES, len(live_ids)), len(live_ids))]
-        return stretches.embed(stretches.fit(ids, ids))
+        return stretches.embed(stretches.list_around(ids, num_places=1))
 
     def _combine(self, probe: Probe) -> Vectors:
         """Returns the weighted sum of a probe's parts (Rocchio's relevance feedback), as a unit vector."""
@@ -148,11 +158,15 @@ class Ranker:
         return combined
 
     def _iter_moments(
-        self, probe: Probe, query: Vectors, ids: Ids, scores: Vectors, is_closed: Callable[[int], bool]
+        self, probe: Probe, query: Vectors, ids: Ids, scores: Vectors, selection: "_Selection"
     ) -> Iterator[Moment]:
-        if not self.division.has_neighbours and not self.step:
+        is_closed = selection.is_closed
+        if not self.division.has_long_takes:
             found = zip(ids.tolist(), scores.tolist(), strict=True)
             return (Moment(span, span + 1, score) for span, score in found if not is_closed(span))
+        ids = selection.thin(ids)
+        if len(ids) == 0:
+            return iter(())
         stretches = self._list_stretches(probe)
         typical = float(np.median(self._embed_typical(stretches) @ query))
         return iter_moments(replace(stretches, is_allowed=self.is_allowed), query, ids, typical, is_closed)
@@ -174,6 +188,16 @@ class _Selection:
         """Returns whether a span's file has had its share of the hits, or is excluded as a whole."""
         is_full = self._counts[self._find_path(span)] == self._limits.per_video
         return is_full or self._is_excluded(span, span + 1, whole_files=True)
+
+    def thin(self, ids: Ids) -> Ids:
+        """Leaves out the nearest spans (N,), best first, that are of files which cannot give so many hits."""
+        _, firsts, takes = np.unique(self._spans.takes[ids], return_index=True, return_inverse=True)
+        is_kept = ~np.array([self.is_closed(span) for span in ids[firsts].tolist()])[takes]
+        if self._limits.per_video:
+            ranks = pd.Series(takes).groupby(takes).cumcount().to_numpy()
+            is_kept &= ranks < _NEAR_WINDOWS_PER_LIMITED_HIT * self._limits.per_video
+        kept: Ids = ids[is_kept]
+        return kept
 
     def fill(self, moments: Iterator[Moment]) -> bool:
         """Takes moments, best first, and returns whether no further one could be among the hits."""

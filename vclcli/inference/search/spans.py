@@ -84,18 +84,21 @@ def count_windows(takes: Samples, step: float) -> Ids:
     return counts
 
 
-def divide_into_windows(takes: Samples, step: float, clip_seconds: float) -> tuple[Spans, Samples]:
-    """Divides takes into windows of `step` seconds.
+def divide_into_windows(
+    takes: Samples, step: float, clip_seconds: float, min_count: int = 1
+) -> tuple[Spans, Samples]:
+    """Divides takes into windows of `step` seconds, or into `min_count` shorter ones.
 
     Returns:
         The windows, and the sample to read for each. That is widened to `clip_seconds` within its take.
     """
-    counts = count_windows(takes, step)
+    counts = count_windows(takes, step).clip(min_count)
     numbers = np.repeat(np.arange(len(takes)), counts)
     places = np.arange(len(numbers)) - (counts.cumsum() - counts)[numbers]
     whole = takes[numbers]
-    starts = (whole.starts + step * places).round(3)
-    ends = np.where(places == counts[numbers] - 1, whole.ends, (whole.starts + step * (places + 1)).round(3))
+    steps = np.where(counts == min_count, (takes.ends - takes.starts) / min_count, step)[numbers]
+    starts = (whole.starts + steps * places).round(3)
+    ends = np.where(places == counts[numbers] - 1, whole.ends, (whole.starts + steps * (places + 1)).round(3))
     spans = Spans(whole.video_indices, starts, ends, numbers)
     if clip_seconds <= step:
         return spans, whole.with_times(starts, ends)

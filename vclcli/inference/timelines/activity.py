@@ -6,18 +6,19 @@ carry over between days, clothes and furniture, which a few labelled recordings 
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter1d, uniform_filter, uniform_filter1d
 
 from vclcli.data.loading.sampling import FloatArray
 from vclcli.data.store.reader import StoredVideo
 from vclcli.data.store.samples import Sample
-from vclcli.media.packets import UInt8Array
+from vclcli.inference.timelines import masks
+from vclcli.inference.timelines.masks import Floats
 
-Floats = NDArray[np.float32]
+# Training also sees its footage as if it had been filmed at night, and as if the subjects hardly stood out.
+Look = Literal["as filmed", "dark", "faint"]
 
 _FPS = 5
 _SHORT_SIDE = 36
@@ -26,27 +27,27 @@ _CHUNKS_AROUND = 2  # The usual picture of a chunk comes from this many on each 
 BACKGROUND_SECONDS = _CHUNK_SECONDS * (_CHUNKS_AROUND + 1)  # No feature depends on frames further away.
 _BACKGROUND_FRAMES = 64
 _STILL_FRAME_WEIGHT = 0.005
-
-# A difference starts to count at the first of two levels, and counts fully at the second. Both are for a
-# picture whose levels span _USUAL_CONTRAST, and shrink with that of a darker or a flatter one.
-_FOREGROUND_LEVELS = (15, 35)
-_MOTION_LEVELS = (5, 30)
-_USUAL_CONTRAST = 160
-_MIN_CONTRAST_SHARE = 0.4
-_BLACK_LEVEL = 8  # It keeps the ratio of two dark pixels finite.
+_BLUR_SHARE = 0.6
+_RECENT_FRAMES = 11
 _MIN_AREA = 0.0025  # A region below this share of the picture has hardly any shape.
 _PRESENCE_SECONDS = 6
 
+_DARK_RANGE = 45  # A darkened picture spans this many levels, of which the lowest share is lost in black.
+_DARK_LOST_SHARE = 0.22
+_DARK_NOISE_LEVELS = 1.2
+_DARK_NOISE_FRAMES = 3  # A codec holds its noise for a few frames.
+_FAINT_SHARE = 0.5
+
 
 class _Chunk(NamedTuple):
-    """The times (T,) and the frames (T, 3, H, W) of a part of a take, and how much moves in each (T,)."""
+    """The times (T,) and the frames (T, 3, H, W) of a part of a take, and what moves in each (T, H, W)."""
 
     times: FloatArray
-    frames: UInt8Array
-    changes: Floats
+    frames: Floats
+    motion: Floats
 
 
-def describe_activity(sample: Sample, times: FloatArray) -> Floats:
+def describe_activity(sample: Sample, times: FloatArray, look: Look = "as filmed") -> Floats:
     """Returns the features (N, 21) at some rising times (N,) of a sample, which must cross no gap."""
     with sample.open() as video:
         start, end = _find_take(video, (sample.start + sample.end) / 2)
@@ -54,21 +55,18 @@ def describe_activity(sample: Sample, times: FloatArray) -> Floats:
 
         @lru_cache(2 * _CHUNKS_AROUND + 1)
         def read(chunk: int) -> _Chunk:
-            return _read_chunk(
-                video, max(start, chunk * _CHUNK_SECONDS), min(end, (chunk + 1) * _CHUNK_SECONDS)
-            )
+            chunk_start = chunk * _CHUNK_SECONDS
+            return _read_chunk(video, max(start, chunk_start), min(end, chunk_start + _CHUNK_SECONDS), look)
 
         frame_times, features = [], []
         for chunk in np.unique((times // _CHUNK_SECONDS).clip(first_chunk, last_chunk)).astype(int).tolist():
-            around = range(
-                max(first_chunk, chunk - _CHUNKS_AROUND), min(last_chunk, chunk + _CHUNKS_AROUND) + 1
-            )
-            background = _estimate_background([read(each) for each in around])
-            frames = np.concatenate([read(max(first_chunk, chunk - 1)).frames[-1:], read(chunk).frames])
-            if chunk == first_chunk:
-                frames[0] = frames[1]
+            first, last = max(first_chunk, chunk - _CHUNKS_AROUND), min(last_chunk, chunk + _CHUNKS_AROUND)
+            background = _estimate_background([read(each) for each in range(first, last + 1)])
+            before = read(chunk - 1).frames[-1:] if chunk > first_chunk else read(chunk).frames[:1]
             frame_times.append(read(chunk).times)
-            features.append(_describe_frames(frames, background))
+            features.append(
+                _describe_frames(np.concatenate([before, read(chunk).frames]), background, look)[1:]
+            )
     shown = (np.concatenate(frame_times).searchsorted(times, side="right") - 1).clip(0)
     smoothed: Floats = uniform_filter1d(np.concatenate(features), 3, axis=0, mode="nearest")[shown]
     return smoothed
@@ -87,64 +85,63 @@ def _find_take(video: StoredVideo, time: float) -> tuple[float, float]:
     return min(video.header.stretches, key=lambda take: max(take[0] - time, time - take[1]))
 
 
-def _read_chunk(video: StoredVideo, start: float, end: float) -> _Chunk:
+def _read_chunk(video: StoredVideo, start: float, end: float, look: Look) -> _Chunk:
     times = start + np.arange(max(1, math.ceil((end - start) * _FPS - 0.5))) / _FPS
-    frames = video.read_frames(times, _SHORT_SIDE)
-    steps = abs(np.diff(frames.astype(np.int16), axis=0, prepend=frames[:1])).max(axis=1)
-    return _Chunk(times, frames, np.sqrt(_ramp(steps, _MOTION_LEVELS, 1).mean(axis=(1, 2))))
+    frames = video.read_frames(times, _SHORT_SIDE).astype(np.float32)
+    if look == "dark":
+        frames = _darken(frames, np.random.default_rng(int(start)))
+    frames += _BLUR_SHARE * (uniform_filter(frames, (1, 1, 3, 3)) - frames)
+    return _Chunk(times, frames, masks.find_motion(frames, masks.measure_contrast(frames.mean(axis=0))))
+
+
+def _darken(frames: Floats, rng: np.random.Generator) -> Floats:
+    low, high = masks.measure_levels(frames.mean(axis=0))
+    black = low + _DARK_LOST_SHARE * (high - low)
+    noise = rng.standard_normal((len(frames) // _DARK_NOISE_FRAMES + 1, 1, *frames.shape[2:]), np.float32)
+    noise = _DARK_NOISE_LEVELS * noise.repeat(_DARK_NOISE_FRAMES, axis=0)[: len(frames)]
+    dark: Floats = ((frames - black) * _DARK_RANGE / max(_DARK_RANGE, high - low) + noise).clip(0).round()
+    return dark
 
 
 def _estimate_background(chunks: list[_Chunk]) -> Floats:
-    """Returns the usual picture (3, H, W), as the median of frames that lie an equal amount of change apart.
+    """Returns the usual picture (3, H, W), from frames that lie an equal amount of change apart.
 
     Frames an equal time apart would make a part of the scene of someone who keeps still for long.
     """
-    change = (np.concatenate([chunk.changes for chunk in chunks]) + _STILL_FRAME_WEIGHT).cumsum()
+    motion = np.concatenate([chunk.motion for chunk in chunks])
+    change = (np.sqrt(motion.mean(axis=(1, 2))) + _STILL_FRAME_WEIGHT).cumsum()
     chosen = change.searchsorted((np.arange(_BACKGROUND_FRAMES) + 0.5) / _BACKGROUND_FRAMES * change[-1])
-    frames = np.concatenate([chunk.frames for chunk in chunks])[chosen].astype(np.float32)
-    background: Floats = np.median(_match_exposure(frames, np.median(frames, axis=0)), axis=0)
-    return background
+    recent = motion.take(
+        chosen[:, None] + np.arange(_RECENT_FRAMES) - _RECENT_FRAMES // 2, axis=0, mode="clip"
+    )
+    frames = np.concatenate([chunk.frames for chunk in chunks])[chosen]
+    return masks.estimate_background(frames, recent.mean(axis=1))
 
 
-def _match_exposure(frames: Floats, picture: Floats) -> Floats:
-    """Scales each channel of frames (T, 3, H, W) to the brightness of a picture, as a camera's gain did."""
-    lifted = frames + _BLACK_LEVEL
-    gains = np.median((lifted / (picture + _BLACK_LEVEL))[..., ::2, ::2], axis=(2, 3), keepdims=True)
-    matched: Floats = lifted / gains - _BLACK_LEVEL
-    return matched
-
-
-def _describe_frames(frames: UInt8Array, background: Floats) -> Floats:
-    """Returns the features (T, 21) of all but the first of T + 1 frames."""
-    matched = _match_exposure(frames.astype(np.float32), background)
-    low, high = np.percentile(background, [5, 95])
-    contrast = float(np.clip((high - low) / _USUAL_CONTRAST, _MIN_CONTRAST_SHARE, 1))
-    foreground = _ramp(abs(matched[1:] - background).max(axis=1), _FOREGROUND_LEVELS, contrast)
-    motion = _ramp(abs(np.diff(matched, axis=0)).max(axis=1), _MOTION_LEVELS, contrast)
+def _describe_frames(frames: Floats, background: Floats, look: Look) -> Floats:
+    """Returns the features (T, 21) of frames (T, 3, H, W)."""
+    frames = masks.match_exposure(frames, background)
+    contrast = masks.measure_contrast(background) / (_FAINT_SHARE if look == "faint" else 1)
+    foreground = masks.find_foreground(frames, background, contrast)
+    motion = masks.find_motion(frames, contrast)
     at_rest = foreground * (1 - np.minimum(1, 3 * uniform_filter(motion, 3)))
-    return np.concatenate([describe_regions(masks) for masks in (foreground, motion, at_rest)], axis=1)
+    return np.concatenate([describe_regions(each) for each in (foreground, motion, at_rest)], axis=1)
 
 
-def _ramp(differences: NDArray[np.number], levels: tuple[int, int], contrast: float) -> Floats:
-    low, high = levels
-    ramped: Floats = ((differences.astype(np.float32) / contrast - low) / (high - low)).clip(0, 1)
-    return ramped
-
-
-def describe_regions(masks: Floats) -> Floats:
+def describe_regions(regions: Floats) -> Floats:
     """Returns the size, the shape and the place (T, 7) of soft masks (T, H, W).
 
     The columns are the root of the area; the spreads along the long and the short axis, and their difference;
     the roots of the areas in the middle of the picture and at its edge; and the nearness to the middle.
     """
-    _, height, width = masks.shape
+    _, height, width = regions.shape
     y, x = (
         axis.ravel() for axis in np.meshgrid(*(np.linspace(-1, 1, n) for n in (height, width)), indexing="ij")
     )
     outwards = np.maximum(abs(x), abs(y))
     x = x * width / height
     terms = [np.ones_like(x), outwards < 0.6, outwards > 0.85, 1 - outwards, x, y, x * x, y * y, x * y]
-    sums = masks.reshape(len(masks), -1) @ np.array(terms, np.float32).T / (height * width)
+    sums = regions.reshape(len(regions), -1) @ np.array(terms, np.float32).T / (height * width)
     area, middle, edge = sums.T[:3]
     nearness, mean_x, mean_y, xx, yy, xy = sums.T[3:] / (area + 1e-9)
     xx, yy, xy = xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y

@@ -1,6 +1,6 @@
 """Fits a timeline's head to labelled steps, with the settings that cross-validation finds best."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -13,13 +13,15 @@ from torch import nn
 
 from vclcli.data.loading.sampling import FloatArray, IntArray
 from vclcli.inference.evaluation.logistic import fit_logistic_regression, measure_features
-from vclcli.inference.timelines.activity import Floats, measure_presence
+from vclcli.inference.timelines.activity import Look, measure_presence
 from vclcli.inference.timelines.markov import count_transitions, smooth
+from vclcli.inference.timelines.masks import Floats
 from vclcli.inference.timelines.steps import STEP_SECONDS, Steps, gather_context
 from vclcli.methods.timeline import NUM_ACTIVITY_FEATURES, NUM_COMPONENTS, NUM_CONTEXT_BINS, TimelineHead
 from vclcli.support.reporting import progress_bar
 
-_SPEEDS = (1.0, 0.75, 1.3)  # The labelled steps are also learned as if they had been played at other speeds.
+# The labelled steps are learned in each of these looks, played at its speed.
+SPEED_OF_LOOK: dict[Look, float] = {"as filmed": 1.0, "dark": 1.3, "faint": 0.75}
 _MAX_ROWS = 30_000
 _MAX_STATISTICS_STEPS = 20_000
 _NUM_FOLDS = 5
@@ -31,15 +33,41 @@ _COLUMNS = {
     "embeddings": np.arange(NUM_ACTIVITY_FEATURES, _NUM_FEATURES),
 }
 _PENALTIES = (500.0, 50.0)  # Each is the factor on the squared weights, where the rows' losses are summed.
-# Neighbouring steps share most of their context, so each counts as only this much of an observation.
-_EVIDENCE_SCALES = (0.3, 0.7)
 _PRESENCE_SHARE = 0.5  # A step with less than this of the least labelled activity is of no class.
 
 
+class Smoothing(NamedTuple):
+    """How the scores of the steps enter the hidden Markov model.
+
+    Attributes:
+        scale: How much of an observation a step counts as, since neighbours share most of their context.
+        prior: The weight of the classes' log-frequencies, which makes a rare class need more evidence.
+    """
+
+    scale: float
+    prior: float
+
+    def apply(self, weight: Floats, bias: Floats, labels: Sequence[IntArray]) -> tuple[Floats, Floats]:
+        """Returns the weights and biases to score with, given the known classes of the takes' steps."""
+        sizes = np.bincount(np.concatenate(labels) + 1, minlength=len(bias) + 1)[1:]
+        return self.scale * weight, self.scale * (bias + self.prior * np.log(sizes.clip(1)))
+
+
+_SMOOTHINGS = (Smoothing(0.3, 0), Smoothing(0.6, 0.25), Smoothing(0.7, 0))
+
+
 class LabelledTake(NamedTuple):
-    """The steps of a take, the class of each (N,) or -1 where that is not known, and its file's number."""
+    """A take to learn from.
+
+    Attributes:
+        steps: Its N steps.
+        looks: Their activity (N, A) in each look of `SPEED_OF_LOOK`.
+        labels: The class of each (N,), or -1 where that is not known.
+        file: The number of its file.
+    """
 
     steps: Steps
+    looks: Mapping[Look, Floats]
     labels: IntArray
     file: int
 
@@ -49,7 +77,7 @@ class Choice(NamedTuple):
 
     features: str
     penalty: float
-    evidence_scale: float
+    smoothing: Smoothing
     f1: float | None
 
 
@@ -67,19 +95,22 @@ def fit_head(head: TimelineHead, takes: Sequence[LabelledTake]) -> Choice:
     mean, projection = _fit_projection(takes)
     features = [(take.steps.features - mean) @ projection for take in takes]
     folds = _assign_folds(takes)
-    rows = _collect_rows(features, takes, folds, num_classes)
+    rows = _collect_rows(takes, folds, mean, projection, num_classes)
     choice = _cross_validate(rows, features, takes, folds, num_classes)
 
     columns = _COLUMNS[choice.features]
-    weight, bias = _fit_likelihoods(rows, columns, choice.penalty, num_classes)
+    labels = [take.labels for take in takes]
+    weight, bias = choice.smoothing.apply(
+        *_fit_likelihoods(rows, columns, choice.penalty, num_classes), labels
+    )
     projection[:, np.setdiff1d(np.arange(_NUM_FEATURES), columns)] = 0
     presence = [measure_presence(take.steps.activity, STEP_SECONDS)[take.labels >= 0] for take in takes]
     values = {
         "mean": mean,
         "projection": projection,
-        "linear.weight": choice.evidence_scale * weight,
-        "linear.bias": choice.evidence_scale * bias,
-        "transitions": count_transitions([take.labels for take in takes], num_classes),
+        "linear.weight": weight,
+        "linear.bias": bias,
+        "transitions": count_transitions(labels, num_classes),
         "min_presence": _PRESENCE_SHARE * np.concatenate(presence).min(),
     }
     head.load_state_dict({key: torch.as_tensor(value) for key, value in values.items()})
@@ -116,22 +147,27 @@ def _assign_folds(takes: Sequence[LabelledTake]) -> list[IntArray]:
 
 
 def _collect_rows(
-    features: Sequence[Floats], takes: Sequence[LabelledTake], folds: Sequence[IntArray], num_classes: int
+    takes: Sequence[LabelledTake],
+    folds: Sequence[IntArray],
+    mean: Floats,
+    projection: Floats,
+    num_classes: int,
 ) -> _Rows:
-    """Gathers the labelled steps at every speed. Only the classes that are too large are thinned out."""
+    """Gathers the labelled steps in every look. Only the classes that are too large are thinned out."""
     labels = np.concatenate([take.labels for take in takes])
     sizes = np.bincount(labels[labels >= 0], minlength=num_classes)
-    shares = (_MAX_ROWS / len(_SPEEDS) / num_classes / sizes.clip(1)).clip(max=1)
+    shares = (_MAX_ROWS / len(SPEED_OF_LOOK) / num_classes / sizes.clip(1)).clip(max=1)
     rng = np.random.default_rng(0)
     parts = []
-    for speed, (own_features, take, own_folds) in product(_SPEEDS, zip(features, takes, folds, strict=True)):
+    for (look, speed), (take, own_folds) in product(SPEED_OF_LOOK.items(), zip(takes, folds, strict=True)):
         count = len(take.labels)
         places = ((np.arange(max(1, round(count / speed))) + 0.5) * speed - 0.5).clip(0, count - 1)
         nearest = places.round().astype(np.int64)
         own_labels = take.labels[nearest]
         chosen = np.flatnonzero((own_labels >= 0) & (rng.random(len(places)) < shares[own_labels]))
         if len(chosen) > 0:
-            retimed = interp1d(np.arange(count + 1), own_features[np.r_[:count, -1]], axis=0)(places)
+            features = (take.steps._replace(activity=take.looks[look]).features - mean) @ projection
+            retimed = interp1d(np.arange(count + 1), features[np.r_[:count, -1]], axis=0)(places)
             contexts = gather_context(retimed, chosen).reshape(len(chosen), NUM_CONTEXT_BINS, -1)
             parts.append((contexts, own_labels[chosen], own_folds[nearest[chosen]]))
     return _Rows(*map(np.concatenate, zip(*parts, strict=True)))
@@ -167,7 +203,7 @@ def _cross_validate(
     """Tries each setting on the steps of each fold, with what the other folds teach."""
     settings = list(product(_COLUMNS, _PENALTIES))
     truth: list[IntArray] = []
-    predicted: dict[tuple[str, float, float], list[IntArray]] = {}
+    predicted: dict[tuple[str, float, Smoothing], list[IntArray]] = {}
     with progress_bar("Choosing settings") as show:
         for fold in range(_NUM_FOLDS):
             training = _Rows(*(column[rows.folds != fold] for column in rows))
@@ -181,14 +217,15 @@ def _cross_validate(
             ]
             truth += [labels[labels >= 0] for _, labels in tests]
             for number, (name, penalty) in enumerate(settings, 1):
-                weight, bias = _fit_likelihoods(training, _COLUMNS[name], penalty, num_classes)
-                for scale, (contexts, labels) in product(_EVIDENCE_SCALES, tests):
-                    scores: FloatArray = scale * (contexts @ weight.T + bias).astype(np.float64)
+                fitted = _fit_likelihoods(training, _COLUMNS[name], penalty, num_classes)
+                for smoothing, (contexts, labels) in product(_SMOOTHINGS, tests):
+                    weight, bias = smoothing.apply(*fitted, known)
+                    scores: FloatArray = (contexts @ weight.T + bias).astype(np.float64)
                     classes = smooth(scores, transitions).argmax(axis=1)
-                    predicted.setdefault((name, penalty, scale), []).append(classes[labels >= 0])
+                    predicted.setdefault((name, penalty, smoothing), []).append(classes[labels >= 0])
                 show((fold + number / len(settings)) / _NUM_FOLDS, f"fold {fold + 1} of {_NUM_FOLDS}")
     if not truth:
-        return Choice("activity and embeddings", _PENALTIES[0], _EVIDENCE_SCALES[0], None)
+        return Choice("activity and embeddings", _PENALTIES[0], _SMOOTHINGS[0], None)
     choices = [
         Choice(*setting, float(f1_score(np.concatenate(truth), np.concatenate(own), average="macro")))
         for setting, own in predicted.items()

@@ -9,7 +9,8 @@ from vclcli.data.loading.sampling import FloatArray, IntArray
 from vclcli.data.store.samples import Samples
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.spans import divide_into_windows
-from vclcli.inference.timelines.activity import Floats, describe_activity
+from vclcli.inference.timelines.activity import Look, describe_activity
+from vclcli.inference.timelines.masks import Floats
 from vclcli.methods.timeline import CONTEXT_EDGES
 from vclcli.support.machine import available_cpu_count
 from vclcli.support.reporting import progress_bar
@@ -41,16 +42,7 @@ def describe_steps(model: VideoModel, takes: Samples, *, embeds: bool) -> list[S
     starts, ends = np.split(spans.starts, bounds), np.split(spans.ends, bounds)
     centres = np.split((spans.starts + spans.ends) / 2, bounds)
 
-    activity = []
-    with progress_bar("Measuring activity") as show:
-        for own in map_in_threads(
-            lambda take: describe_activity(takes[take], centres[take]),
-            range(len(takes)),
-            available_cpu_count(),
-        ):
-            activity.append(own)
-            show(len(activity) / len(takes), f"{len(activity):,} of {len(takes):,} recordings")
-
+    activity = describe_takes(takes, centres, "as filmed")
     if embeds:
         windows, clips = divide_into_windows(takes, _EMBEDDING_SECONDS, model.clip_seconds)
         vectors = model.embed_samples(clips, as_windows=True)
@@ -61,6 +53,20 @@ def describe_steps(model: VideoModel, takes: Samples, *, embeds: bool) -> list[S
     else:
         embeddings = [np.broadcast_to(np.float32(0), (len(own), model.encoder.width)) for own in centres]
     return list(map(Steps, starts, ends, activity, embeddings))
+
+
+def describe_takes(takes: Samples, times: list[FloatArray], look: Look) -> list[Floats]:
+    """Returns the activity (N, A) of each take at its times (N,), which is measured on every core."""
+
+    def describe(take: int) -> Floats:
+        return describe_activity(takes[take], times[take], look)
+
+    activity = []
+    with progress_bar(f"Measuring activity ({look})") as show:
+        for own in map_in_threads(describe, range(len(takes)), available_cpu_count()):
+            activity.append(own)
+            show(len(activity) / len(takes), f"{len(activity):,} of {len(takes):,} recordings")
+    return activity
 
 
 def gather_context(features: Floats, steps: IntArray) -> Floats:

@@ -73,7 +73,7 @@ def finetune(
             `split-1`, `split-2` and so on.
         recipe: A recipe's name or YAML file. The default is `finetune`, or `mm-sada` with a `target`, or
             `linear` with `linear` and `paper`. For labelled stretches of long recordings it is `timeline`,
-            unless `linear`, `labels_per_class`, `settings`, `steps`, `paper` or `resume` is given.
+            unless `linear`, `labels_per_class`, `settings`, `steps`, `minutes` or `paper` is given.
         linear: Whether to fit a linear probe, which freezes the encoder and trains only the head.
         from_scratch: Whether to start from random weights, as the supervised baseline. A `checkpoint` then
             gives only the architecture.
@@ -114,12 +114,14 @@ def finetune(
     if linear and paper:
         default_recipe = _PAPER_PROBE_RECIPE
     patterns = ["all"] if fully_labelled is True else list(map(str, as_path_list(fully_labelled or None)))
-    asks_for_clips = any([linear, labels_per_class, target, settings, steps is not None, paper, resume])
-    if not recipe and (patterns or (not asks_for_clips and _has_labelled_stretches(datasets[0]))):
-        log.info(
-            "The recipe is `timeline`. For a classifier of clips that trains its encoder, name `finetune`."
-        )
-        default_recipe, minutes = _TIMELINE_RECIPE, None  # A solver cannot stop halfway.
+    is_told = bool(patterns) or "fully_labelled" in (settings or {})
+    if not recipe and not target and (is_told or _has_labelled_stretches(datasets[0])):
+        asks_for_clips = any([linear, labels_per_class, settings, steps, minutes, paper])
+        if is_told or not (asks_for_clips or (resume and _resumes_clips(out))):
+            default_recipe = _TIMELINE_RECIPE
+            log.info("The recipe is `timeline`. To train the encoder on clips, name `finetune`.")
+        else:
+            log.info("This trains a classifier of clips. For long recordings, try `vcl finetune timeline`.")
     recipe_file = find_recipe(recipe or default_recipe)
     require(
         not patterns or recipe_file.values().get("method") == _TIMELINE_RECIPE,
@@ -159,12 +161,21 @@ def finetune(
 def _has_labelled_stretches(named: StrPath | None) -> bool:
     """Returns whether the set that a run would learn from labels parts of long recordings."""
     from vclcli.data.store.lookup import open_data
-    from vclcli.tasks.finetune.stretches import list_stretch_rows
+    from vclcli.tasks.finetune.stretches import list_recording_rows
 
     with quiet(), suppress(VclError):  # The run itself names the set, or says what is wrong with it.
         data = open_data(named, accepts=lambda each: bool(each.get_labelled_rows("train")))
-        return bool(list_stretch_rows(data, data.get_labelled_rows("train")))
+        return bool(list_recording_rows(data, data.get_labelled_rows("train")))
     return False
+
+
+def _resumes_clips(out: StrPath | None) -> bool:
+    """Returns whether the run that `resume` would carry on is a classifier of clips."""
+    from vclcli.training.run_folder import find_latest_run
+
+    folder = absolute_path(out) if out else find_latest_run(_DEFAULT_RECIPE)
+    recipes = [*folder.glob(RECIPE_FILE), *folder.glob(f"split-1/{RECIPE_FILE}")] if folder else []
+    return any(find_recipe(path).values().get("method") != _TIMELINE_RECIPE for path in recipes)
 
 
 def _list_paths(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath | None]:

@@ -63,7 +63,7 @@ def build_labelled_set(
     for label, name in enumerate(classes):
         for row in rows_by_class[name][:labels_per_class]:
             label_of_row[row] = label
-    samples = data.samples("train").select_videos(label_of_row)
+    samples = data.samples(None if background_rows else "train").select_videos(label_of_row)
     return TrainingSet(
         samples=samples,
         knn_labels=sample_knn_labels(data, samples),

@@ -44,6 +44,7 @@ class FinetuneResult:
         splits: The result of each split, if several sets were given. It is empty otherwise.
         probe: How a linear probe was fitted, `logistic` or `sgd`, or None if the whole network was trained.
         timeline: The scores by frame and by event, or None without labelled stretches to test on.
+            With several splits, each split has its own.
         timeline_picture: The picture of those recordings' labels and timelines, or None.
     """
 
@@ -97,6 +98,8 @@ def average_splits(splits: list[FinetuneResult]) -> FinetuneResult:
         majority=majority,
         per_class=_mean_by_key([split.per_class for split in splits]),
         seen_in_training=None,
+        timeline=None,
+        timeline_picture=None,
         ablation=_mean_by_key([split.ablation for split in splits]),
         splits=splits,
     )

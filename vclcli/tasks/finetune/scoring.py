@@ -10,6 +10,7 @@ from vclcli.data.store.prepared import PreparedData
 from vclcli.inference.evaluation.accuracy import Accuracy, compute_accuracy
 from vclcli.inference.evaluation.split import EvaluationSplit, get_eval_rows
 from vclcli.inference.model import VideoModel
+from vclcli.methods.timeline import BACKGROUND
 from vclcli.support.reporting import NO_CLASS, format_truncated_list, log, pluralize
 from vclcli.tasks.plots.confusion import plot_confusion_matrix
 
@@ -42,7 +43,13 @@ def evaluate_classifier(
         **dict(zip(others, _classify_videos(model, data, others) if others else [], strict=True)),
     }
     scores = np.array([by_row[row] for row in rows])
-    class_names, targets = _index_labels([data.labels[row] for row in rows], model.classes)
+    classes = model.classes
+    is_empty = ~scores.any(axis=1)  # A timeline found nothing going on there.
+    if is_empty.any():
+        classes = list(dict.fromkeys([*classes, BACKGROUND]))
+        scores = np.pad(scores, ((0, 0), (0, len(classes) - scores.shape[1])))
+        scores[is_empty, -1] = 1
+    class_names, targets = _index_labels([data.labels[row] for row in rows], classes)
 
     def measure(indices: IntArray) -> Accuracy:
         return compute_accuracy(scores[indices], targets[indices], class_names)

@@ -14,34 +14,41 @@ ALL_RECORDINGS = "all"
 
 
 def list_stretch_rows(data: PreparedData, rows: list[int]) -> list[int]:
-    """Returns those of the rows that are a part of a long recording, and not the whole of a video."""
+    """Returns those of the rows that are a part of a video, and not the whole of one."""
     is_shared = np.bincount(data.file_numbers)[data.file_numbers] > 1
-    if not is_shared[rows].any():
+    return [row for row in rows if is_shared[row]]
+
+
+def list_recording_rows(data: PreparedData, rows: list[int]) -> list[int]:
+    """Returns those of the rows that are a part of a long recording."""
+    rows = list_stretch_rows(data, rows)
+    if not rows:
         return []
     samples = data.samples()
     takes, take_of_sample = find_takes(samples, data.file_numbers[samples.video_indices])
-    in_recording = np.zeros(len(data.paths), bool)
-    in_recording[samples.video_indices[find_recordings(takes, take_of_sample)[take_of_sample]]] = True
-    return [row for row in rows if is_shared[row] and in_recording[row]]
+    in_recordings = set(
+        samples.video_indices[find_recordings(takes, take_of_sample)[take_of_sample]].tolist()
+    )
+    return [row for row in rows if row in in_recordings]
 
 
 def list_background_rows(data: PreparedData, fully_labelled: str | None, split: str) -> list[int]:
     """Returns the unlabelled rows of a split that lie in the recordings which the key `fully_labelled` names.
 
-    `prepare` gives the split `unused` to the time between the ranges of a test recording. Here that time goes
-    with the recording's ranges.
+    `prepare` gives the split `unused` to the time between the ranges of a test recording, which here goes
+    with those ranges. It gives it to a video that no list names too, which here is for training.
     """
     if not fully_labelled:
         return []
-    files = data.file_numbers
+    files, splits = data.file_numbers, np.array(data.splits)
     has_labels = np.isin(files, files[data.get_labelled_rows(split)])
     is_named = np.zeros(len(files), bool)
     for pattern in (each.strip() for each in fully_labelled.split(PATTERN_SEPARATOR) if each.strip()):
         is_named |= has_labels if pattern.lower() == ALL_RECORDINGS else _match_paths(data, pattern)
-    splits = np.array(data.splits)
-    is_in_split = (splits == split) | (has_labels & (splits == "unused") & (split != "train"))
-    rows: list[int] = np.flatnonzero(is_named & is_in_split & (np.array(data.labels) == "")).tolist()
-    return rows
+    is_unlabelled = np.array(data.labels) == ""
+    is_unlisted = np.isin(files, files[~is_unlabelled | (splits != "unused")], invert=True)
+    is_in_split = (splits == split) | (is_unlisted if split == "train" else has_labels & (splits == "unused"))
+    return _drop_overlapping(data, np.flatnonzero(is_named & is_in_split & is_unlabelled).tolist())
 
 
 def join_with_context(data: PreparedData, samples: Samples, seconds: float) -> tuple[Samples, IntArray]:
@@ -59,6 +66,19 @@ def join_with_context(data: PreparedData, samples: Samples, seconds: float) -> t
     starts = np.maximum(samples.starts - seconds, takes.starts[own])
     ends = np.minimum(samples.ends + seconds, takes.ends[own])
     return find_takes(samples.with_times(starts, ends), own)
+
+
+def _drop_overlapping(data: PreparedData, rows: list[int]) -> list[int]:
+    """Leaves out the rows that share time with a labelled one, as a range with only a caption may."""
+    ranges = data.manifest[data.manifest["label"] != ""].groupby("path")[["start", "end"]]
+    by_path = {path: own.to_numpy() for path, own in ranges}
+    starts, ends = data.manifest["start"].to_numpy(), data.manifest["end"].to_numpy()
+
+    def overlaps(row: int) -> bool:
+        own = by_path.get(data.paths[row], np.empty((0, 2)))
+        return bool(((own[:, 0] < ends[row]) & (starts[row] < own[:, 1])).any())
+
+    return [row for row in rows if not overlaps(row)]
 
 
 def _match_paths(data: PreparedData, pattern: str) -> np.ndarray:

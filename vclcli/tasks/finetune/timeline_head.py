@@ -6,8 +6,10 @@ from vclcli.data.loading.sampling import IntArray
 from vclcli.data.store.prepared import PreparedData
 from vclcli.inference.model import VideoModel
 from vclcli.inference.sources import convert_checkpoint
-from vclcli.inference.timelines.fitting import LabelledTake, fit_head
-from vclcli.inference.timelines.steps import CONTEXT_SECONDS, Steps, describe_steps
+from vclcli.inference.timelines.activity import Look
+from vclcli.inference.timelines.fitting import SPEED_OF_LOOK, LabelledTake, fit_head
+from vclcli.inference.timelines.masks import Floats
+from vclcli.inference.timelines.steps import CONTEXT_SECONDS, Steps, describe_steps, describe_takes
 from vclcli.methods.timeline import TimelineHead
 from vclcli.support.reporting import log
 from vclcli.tasks.finetune.linear_probe import freeze_classifier
@@ -27,6 +29,10 @@ def fit_timeline_head(state: Checkpoint, labelled: TrainingSet, data: PreparedDa
     samples = labelled.samples
     takes, take_of_sample = join_with_context(data, samples, _MARGIN_SECONDS)
     steps = describe_steps(model, takes, embeds=True)
+    centres = [(own.starts + own.ends) / 2 for own in steps]
+    activity: dict[Look, list[Floats]] = {"as filmed": [own.activity for own in steps]}
+    activity |= {look: describe_takes(takes, centres, look) for look in SPEED_OF_LOOK if look not in activity}
+    looks = [{look: each[take] for look, each in activity.items()} for take in range(len(takes))]
 
     labels = [np.full(len(own.starts), -1) for own in steps]
     row_seconds = (data.manifest["end"] - data.manifest["start"]).to_numpy()[samples.video_indices]
@@ -37,7 +43,7 @@ def fit_timeline_head(state: Checkpoint, labelled: TrainingSet, data: PreparedDa
 
     head = TimelineHead(model.encoder.width, len(labelled.classes))
     files = data.file_numbers[takes.video_indices].tolist()
-    choice = fit_head(head, list(map(LabelledTake, steps, labels, files)))
+    choice = fit_head(head, list(map(LabelledTake, steps, looks, labels, files)))
     state.weights |= head.state_dict(prefix="timeline.")
     if choice.f1 is None:
         log.info("There are too few labels to try settings on. The timeline reads the %s.", choice.features)

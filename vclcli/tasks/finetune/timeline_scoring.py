@@ -12,7 +12,12 @@ from vclcli.inference.model import VideoModel
 from vclcli.inference.timelines.scoring import has_timeline_head, score_takes
 from vclcli.inference.timelines.segments import list_segments
 from vclcli.methods.timeline import TimelineOptions
-from vclcli.tasks.finetune.stretches import join_with_context, list_background_rows, list_stretch_rows
+from vclcli.tasks.finetune.stretches import (
+    join_with_context,
+    list_background_rows,
+    list_recording_rows,
+    list_stretch_rows,
+)
 from vclcli.tasks.plots.timelines import plot_timelines
 
 _MARGIN_SECONDS = 60  # Sparse labels in a day's recording are scored without reading the whole day.
@@ -61,7 +66,8 @@ def evaluate_timelines(model: VideoModel, data: PreparedData, picture_path: Path
 
 
 def _list_test_rows(model: VideoModel, data: PreparedData) -> list[int]:
-    rows = list_stretch_rows(data, get_eval_rows(data))
+    list_rows = list_stretch_rows if has_timeline_head(model) else list_recording_rows
+    rows = list_rows(data, get_eval_rows(data))
     if rows and isinstance(model.recipe.options, TimelineOptions):
         rows += list_background_rows(data, model.recipe.options.fully_labelled, data.splits[rows[0]])
     return rows

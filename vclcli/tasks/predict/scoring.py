@@ -34,6 +34,7 @@ from vclcli.support.errors import VclError, require
 from vclcli.support.reporting import format_time_range, format_truncated_list, log
 from vclcli.support.temporary import temporary_folder
 
+_MIN_TIMELINE_SECONDS = 10
 _CONTEXT_SECONDS = 30  # A timeline head reads this much before and after a stretch that is asked for.
 
 
@@ -149,7 +150,7 @@ def _split_at_gaps(windows: Samples, probabilities: FloatArray) -> list[ScoredWi
 
 def _suits_timeline_head(model: VideoModel, video: DecodedVideo) -> bool:
     """A short video shows too little of its scene for the head, and is classified as a clip."""
-    return has_timeline_head(model) and video.header.picture_seconds > LONG_VIDEO_SECONDS
+    return has_timeline_head(model) and video.header.picture_seconds >= _MIN_TIMELINE_SECONDS
 
 
 def _score_by_timeline_head(

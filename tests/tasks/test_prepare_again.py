@@ -165,6 +165,14 @@ def test_options_and_splits_stay_until_a_flag_changes_them(vcl):
     assert tags(vclcli.prepare("vids", "data", overwrite=True).data) == tags(vclcli.prepare("vids").data)
 
 
+def test_a_test_share_is_advised_only_where_it_would_hold_videos_out(vcl):
+    vclcli.prepare("vids", "data", labels=False)
+    edit({"cat0.mp4": {"label": "cat"}, "dog0.mp4": {"label": "dog"}})
+    assert "--test-share" in vcl("prepare", "vids", "--out", "data").stderr
+    Path("list.csv").write_text("\n".join(f"{name},{name[:3]},train" for name in NAMES))
+    assert "--test-share" not in vcl("prepare", "vids", "--out", "data", "--splits", "list.csv").stderr
+
+
 def test_the_lists_of_a_split_are_remembered(vcl):
     Path("split.csv").write_text(
         "\n".join(["path,label,split", "cat0,a,test", "cat1,a,train", "dog0,b,train"])

@@ -19,8 +19,7 @@ ExactOption = Annotated[
     bool,
     Option(
         "--exact",
-        help="Compare a query with every sample. Otherwise a set of over 100,000 samples is searched "
-        "approximately.",
+        help="Compare a query with every sample and stretch. Otherwise a large set is searched approximately.",
     ),
 ]
 WhereOption = Annotated[

@@ -131,8 +131,8 @@ class Searcher:
         model: The model, from `vclcli.load`.
         data: The prepared set or the folder of videos to search. The default is the newest set in the
             workspace, or else the set that the model was trained on.
-        exact: Whether to compare a query with every sample, even in a set of over 100,000 samples. Such a set
-            is otherwise searched through an approximate index.
+        exact: Whether to compare a query with every sample and every stretch. Otherwise a set of over 100,000
+            samples or windows is searched through an approximate index.
     """
 
     @translate_os_errors

@@ -121,7 +121,7 @@ def finetune(
             default_recipe = _TIMELINE_RECIPE
             log.info("The recipe is `timeline`. To train the encoder on clips, name `finetune`.")
         else:
-            log.info("This trains a classifier of clips. For long recordings, try `vcl finetune timeline`.")
+            log.info("This classifies clips. For long recordings, try `vcl finetune timeline`.")
     recipe_file = find_recipe(recipe or default_recipe)
     require(
         not patterns or recipe_file.values().get("method") == _TIMELINE_RECIPE,

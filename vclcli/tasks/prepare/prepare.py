@@ -243,7 +243,8 @@ def prepare(
     split_sizes = Counter(row["split"] for row in rows)
     class_names = sorted({row["label"] for row in rows} - {""})
     kept_old_splits = previous.records and not random_split and options.test_share is None
-    if kept_old_splits and len(class_names) > 1 and len(split_sizes) == 1:
+    has_given_splits = any(record.from_source and record.from_source["split"] for record in records)
+    if kept_old_splits and not has_given_splits and len(class_names) > 1 and len(split_sizes) == 1:
         log.info("The videos keep their splits, so none is a test video. --test-share 0.25 holds some out.")
     folder_labels = set()
     if options.labels and not listing.labels_from_lists:

@@ -65,8 +65,8 @@ def search(
         min_score: The lowest score of a match, from -1 to 1.
         where: One or more conditions such as `"label=dog"` or `"path!=2024/*"`, which a match must meet. The
             fields are `path`, `label` and `split`.
-        exact: Whether to compare a query with every sample, even in a set of over 100,000 samples. Such a set
-            is otherwise searched through an approximate index.
+        exact: Whether to compare a query with every sample and every stretch. Otherwise a set of over 100,000
+            samples or windows is searched through an approximate index.
         html: An HTML page to write, with moving thumbnails of up to 200 queries and 20 matches for each.
         weights: Pretrained weights to use as they are in place of `checkpoint`, named as for `load`.
         settings: Recipe keys for `weights`, such as `{"size": 224}`.

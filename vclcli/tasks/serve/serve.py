@@ -77,8 +77,8 @@ def serve(
         port: The port to listen on. With 0, a free one is taken.
         token: A secret of 16 or more characters, which clients must then give.
         allow_hosts: Further names by which clients reach the server, such as a proxy's. They need `token`.
-        exact: Whether to compare a query with every sample, even in a set of over 100,000 samples. Such a set
-            is otherwise searched through an approximate index.
+        exact: Whether to compare a query with every sample and every stretch. Otherwise a set of over 100,000
+            samples or windows is searched through an approximate index.
         weights: Pretrained weights to use as they are in place of `checkpoint`, named as for `load`.
         settings: Recipe keys for `weights`, such as `{"size": 224}`.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.

@@ -7,6 +7,7 @@ import pytest
 
 from vclcli.inference.timelines.activity import describe_regions
 from vclcli.inference.timelines.markov import count_transitions, smooth
+from vclcli.inference.timelines.masks import keep_largest_region, match_exposure
 from vclcli.inference.timelines.steps import gather_context
 
 
@@ -45,3 +46,18 @@ def test_a_region_is_described_by_its_size_and_shape_whichever_way_it_lies():
     # n pixels that lie 1/30 apart have a variance of (n * n - 1) / 12 / 900.
     assert lying[:3] == pytest.approx([155**0.5 / 61, (80 / 900) ** 0.5, (2 / 900) ** 0.5], rel=0.04)
     assert not empty.any()
+
+
+def test_a_figure_in_two_parts_is_kept_and_a_speck_is_not():
+    masks = np.zeros((3, 30, 40), np.float32)
+    masks[0, 5:10, 5:12] = masks[0, 5:10, 15:20] = masks[1, 6:8, 6:8] = 1
+    figures = masks.copy()
+    masks[0, 22:26, 30:34] = 1
+    assert (keep_largest_region(masks) == figures).all()
+
+
+def test_a_change_of_exposure_is_undone_whatever_stands_in_the_picture():
+    picture = np.random.default_rng(0).uniform(40, 200, (3, 36, 48)).astype(np.float32)
+    frame = picture.copy()
+    frame[:, :18, :16] = 10
+    assert match_exposure(0.6 * frame[None] + 15, picture)[0] == pytest.approx(frame, abs=3)

@@ -122,10 +122,11 @@ def _describe_frames(frames: Floats, background: Floats, look: Look) -> Floats:
     """Returns the features (T, 21) of frames (T, 3, H, W)."""
     frames = masks.match_exposure(frames, background)
     contrast = masks.measure_contrast(background) / (_FAINT_SHARE if look == "faint" else 1)
-    foreground = masks.find_foreground(frames, background, contrast)
+    foreground = masks.keep_largest_region(masks.find_foreground(frames, background, contrast))
     motion = masks.find_motion(frames, contrast)
     at_rest = foreground * (1 - np.minimum(1, 3 * uniform_filter(motion, 3)))
-    return np.concatenate([describe_regions(each) for each in (foreground, motion, at_rest)], axis=1)
+    regions = (foreground, masks.keep_largest_region(motion), at_rest)
+    return np.concatenate([describe_regions(each) for each in regions], axis=1)
 
 
 def describe_regions(regions: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter, minimum_filter, uniform_filter
+from scipy.ndimage import label, maximum_filter, minimum_filter, uniform_filter
 
 Floats = NDArray[np.float32]
 
@@ -17,6 +17,8 @@ _FLAT_LEVELS = 5  # In a picture that varies less, an exposure is only a gain.
 _BLACK_LEVEL = 8  # It keeps the ratio of two dark pixels finite.
 _GAIN_LIMITS = (0.2, 5)
 _MOTION_REACH_PIXELS = 13
+_MIN_REGION_VALUE = 0.1
+_REGION_REACH_PIXELS = 5  # Pale clothes on a pale floor break a figure into parts.
 
 
 def measure_levels(picture: Floats) -> tuple[float, float]:
@@ -80,6 +82,16 @@ def find_foreground(frames: Floats, background: Floats, contrast: float) -> Floa
 def find_motion(frames: Floats, contrast: float) -> Floats:
     """Returns masks (T, H, W) of the change from the frame before. The first is empty."""
     return _ramp(abs(np.diff(frames, axis=0, prepend=frames[:1])).max(axis=1) / contrast, *_MOTION_LEVELS)
+
+
+def keep_largest_region(masks: Floats) -> Floats:
+    """Leaves one region in each mask (T, H, W), since a patch of sunlight would distort a figure."""
+    reach = (1, _REGION_REACH_PIXELS, _REGION_REACH_PIXELS)
+    within_frame = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
+    regions, _ = label(maximum_filter(masks > _MIN_REGION_VALUE, reach), within_frame)
+    sizes = np.r_[0, np.bincount(regions.ravel(), masks.ravel())[1:]][regions]
+    largest: Floats = masks * ((sizes == sizes.max(axis=(1, 2), keepdims=True)) & (regions > 0))
+    return largest
 
 
 def _ramp(differences: Floats, low: float, high: float) -> Floats:

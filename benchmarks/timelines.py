@@ -55,7 +55,7 @@ def main() -> bool:
             result, seconds, _ = run_vcl("finetune", *arguments, *flags)
             scores: dict[str, Any] = result["timeline"]
             print(
-                f"{name}: frame accuracy {scores['frame_accuracy']} (largest class {scores['largest_class']}); "
+                f"{name}: frame accuracy {scores['frame_accuracy']} (largest {scores['largest_class']}); "
                 f"top-1 {result['top1']}; falls {scores['events'][FALL]}; {seconds:.0f} s",
                 flush=True,
             )

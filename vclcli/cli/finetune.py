@@ -150,8 +150,12 @@ def _print_result(result: "FinetuneResult") -> None:
         _print_class_accuracy(result.per_class)
         if result.ablation:
             _print_ablation(result.ablation)
+    if result.tested:
         output.print_line()
+    _print_splits(result)
 
+
+def _print_splits(result: "FinetuneResult") -> None:
     for split in result.splits or [result]:
         if split.timeline:
             _print_timeline_scores(split.timeline)

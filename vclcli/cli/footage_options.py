@@ -19,7 +19,7 @@ ExactOption = Annotated[
     bool,
     Option(
         "--exact",
-        help="Compare a query with every sample and stretch. Otherwise a large set is searched approximately.",
+        help="Compare a query with every sample and stretch. Otherwise a large set's search is approximate.",
     ),
 ]
 WhereOption = Annotated[

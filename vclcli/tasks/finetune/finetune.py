@@ -125,7 +125,7 @@ def finetune(
     recipe_file = find_recipe(recipe or default_recipe)
     require(
         not patterns or recipe_file.values().get("method") == _TIMELINE_RECIPE,
-        f"--fully-labelled is for the recipe timeline, and not for {recipe_file.name}. Leave one of them out.",
+        f"--fully-labelled is for the recipe timeline, and not for {recipe_file.name}. Leave one out.",
     )
     job = _Job(
         recipe_file=recipe_file,

@@ -3,7 +3,8 @@
 import codecs
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +27,21 @@ def as_path_list(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath]:
     if isinstance(paths, str | os.PathLike):
         return [paths]
     return [] if paths is None else list(paths)
+
+
+def number_repeats(names: Iterable[str]) -> list[str]:
+    """Adds `-2`, `-3` and so on to each name that is taken already, in any letter case."""
+    distinct = []
+    taken: set[str] = set()
+    counts: Counter[str] = Counter()
+    for wanted in names:
+        name = wanted
+        while name.casefold() in taken:
+            counts[wanted] += 1
+            name = f"{wanted}-{counts[wanted] + 1}"
+        taken.add(name.casefold())
+        distinct.append(name)
+    return distinct
 
 
 def read_text(path: Path, max_bytes: int) -> str:

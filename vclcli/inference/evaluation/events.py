@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,24 +76,21 @@ def score_timelines(
     found: Counter[str] = Counter()
     false_alarms: Counter[str] = Counter()
     for truth, predicted in takes:
-        known = _join(truth, 0)
+        known = _join(truth)
         scored += float(np.diff(known).sum())
         for label in {event.label for event in (*truth, *predicted)}:
             own_truth = [event for event in truth if event.label == label]
-            guesses = _join((event for event in predicted if event.label == label), 0)
-            covered = _join(own_truth, 0)
+            guesses = _join(event for event in predicted if event.label == label)
+            covered = _join(own_truth)
             seconds_by_class[label] += float(np.diff(covered).sum())
             right += float(_measure_overlaps(guesses, covered).sum())
             events = _join(own_truth, MIN_SEGMENT_SECONDS)
-            near = _join(
-                (Event(start - TOLERANCE_SECONDS, end + TOLERANCE_SECONDS, label) for start, end in events), 0
-            )
+            near = _join(events + np.array([-TOLERANCE_SECONDS, TOLERANCE_SECONDS]))
             halves = np.diff(guesses)[:, 0] / 2
             is_judged = _measure_overlaps(guesses, known) >= halves
             # An alarm that is nearly always on would touch every event.
-            far_seconds = _measure_overlaps(guesses, _join_spans(known, near)) - _measure_overlaps(
-                guesses, near
-            )
+            known_or_near = _join([*known, *near])
+            far_seconds = _measure_overlaps(guesses, known_or_near) - _measure_overlaps(guesses, near)
             is_tight = far_seconds <= halves
             is_matched = np.zeros(len(guesses), bool)
             is_matched[is_tight] = _match(guesses[is_tight], events)
@@ -118,19 +115,15 @@ def score_timelines(
     )
 
 
-def _join(events: Iterable[Event], max_pause: float) -> np.ndarray:
-    """Returns the starts and the ends (N, 2) of the time that events cover, across pauses up to a length."""
+def _join(events: Iterable[Any], max_pause: float = 0) -> np.ndarray:
+    """Returns the spans (N, 2) of the time that events or spans cover, across pauses up to a length."""
     spans: list[list[float]] = []
-    for start, end, _ in sorted(events):
+    for start, end in sorted((event[0], event[1]) for event in events):
         if spans and start <= spans[-1][1] + max_pause:
             spans[-1][1] = max(spans[-1][1], end)
         else:
             spans.append([start, end])
     return np.array(spans).reshape(-1, 2)
-
-
-def _join_spans(*spans: np.ndarray) -> np.ndarray:
-    return _join((Event(start, end, "") for start, end in np.concatenate(spans).tolist()), 0)
 
 
 def _measure_overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -15,6 +15,14 @@ def measure_features(features: Tensor) -> tuple[Tensor, Tensor]:
     return mean, variance + _VARIANCE_FLOOR * variance.mean()
 
 
+def build_zeroed_layer(features: Tensor, num_classes: int) -> nn.Linear:
+    """Returns the layer that a regression on features (N, D) starts from. It draws no random numbers."""
+    linear: nn.Linear = nn.utils.skip_init(nn.Linear, features.shape[1], num_classes, device=features.device)
+    for parameter in linear.parameters():
+        nn.init.zeros_(parameter)
+    return linear
+
+
 @torch.enable_grad()
 def fit_logistic_regression(
     linear: nn.Linear, features: Tensor, labels: Tensor, class_weights: Tensor | None, l2_penalty: float
@@ -41,9 +49,7 @@ def predict_linearly(features: Tensor, labels: Tensor, l2_penalty: float) -> Ten
     known = len(labels)
     mean, variance = measure_features(features[:known])
     standardised = ((features - mean) / variance.sqrt()).nan_to_num(0, 0, 0)
-    linear = nn.utils.skip_init(nn.Linear, features.shape[1], int(labels.max()) + 1, device=features.device)
-    for parameter in linear.parameters():
-        nn.init.zeros_(parameter)
+    linear = build_zeroed_layer(features, int(labels.max()) + 1)
     fit_logistic_regression(linear, standardised[:known], labels, None, l2_penalty)
     predicted: Tensor = linear(standardised[known:]).argmax(dim=1)
     return predicted

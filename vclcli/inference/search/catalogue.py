@@ -55,7 +55,6 @@ class Catalogue:
     def __init__(self, model: VideoModel, data: PreparedData, *, exact: bool) -> None:
         self.data = data
         self.layout = SetLayout(model, data)
-        self._model = model
         self._exact = exact
         self._lock = threading.RLock()  # FAISS allows no update during a search, nor two searches on a GPU.
         self._holdings = Holdings(self.layout)

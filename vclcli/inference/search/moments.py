@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from vclcli.core.time_order import NUM_SAMPLE_TERMS, compute_weights_in_sequence, expand_in_time
+from vclcli.core.time_order import NUM_SAMPLE_TERMS, expand_sample_in_time
 from vclcli.inference.search.knn import Ids, Vectors, l2_normalize
 from vclcli.inference.search.spans import Spans
 from vclcli.inference.search.where import Mask
@@ -41,11 +41,7 @@ def pool_spans(fetch: Callable[[Ids], Vectors], firsts: Ids, counts: Ids, time_o
     dimensions = fetch(firsts[:1]).shape[1]
     sums = np.empty((len(firsts), dimensions * (NUM_SAMPLE_TERMS if time_order else 1)), np.float32)
     for count in np.unique(counts_pooled).tolist():
-        weights = np.ones((1, count), np.float32)
-        if time_order:
-            ones = torch.ones(count, 1)
-            cosines = compute_weights_in_sequence(ones, NUM_SAMPLE_TERMS)
-            weights = expand_in_time(ones, cosines, time_order).numpy().T
+        weights = expand_sample_in_time(torch.ones(count, 1), time_order).numpy().T
         alike = np.flatnonzero(counts_pooled == count)
         for rows in np.array_split(alike, 1 + len(alike) * count * dimensions // _MAX_GATHERED_VALUES):
             offsets = ((np.arange(count) + 0.5) * counts[rows, None] / count).astype(np.int64)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from vclcli.core.time_order import NUM_SAMPLE_TERMS
 from vclcli.data.loading.sampling import spread_evenly
 from vclcli.data.store.segments import LONG_VIDEO_SECONDS
 from vclcli.inference.search.division import Division
@@ -107,8 +108,7 @@ class Ranker:
 
         queries = np.stack([self._combine(probe) for probe in probes])
         # A window is compared with the first term of a query, which is the mean of its clips.
-        width = self.gallery.fetch(self.division.live_ids[:1]).shape[1]
-        means = l2_normalize(queries[:, :width]) if self.time_order else queries
+        means = l2_normalize(np.hsplit(queries, NUM_SAMPLE_TERMS)[0]) if self.time_order else queries
         num_neighbours = limits.k + _EXTRA_NEIGHBOURS
         if self.division.of_windows:
             num_neighbours = size if self.exact else max(_MIN_NEAR_WINDOWS, _NEAR_WINDOWS_PER_HIT * limits.k)

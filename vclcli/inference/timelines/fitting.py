@@ -9,10 +9,9 @@ import torch
 from scipy.interpolate import interp1d
 from sklearn.metrics import f1_score
 from sklearn.utils.extmath import randomized_svd
-from torch import nn
 
 from vclcli.data.loading.sampling import FloatArray, IntArray
-from vclcli.inference.evaluation.logistic import fit_logistic_regression, measure_features
+from vclcli.inference.evaluation.logistic import build_zeroed_layer, fit_logistic_regression, measure_features
 from vclcli.inference.timelines.activity import Look, measure_presence
 from vclcli.inference.timelines.markov import count_transitions, smooth
 from vclcli.inference.timelines.masks import Floats
@@ -180,9 +179,7 @@ def _fit_likelihoods(
     contexts = torch.from_numpy(rows.contexts[:, :, columns]).flatten(1)
     sizes = torch.from_numpy(np.bincount(rows.labels, minlength=num_classes)).float()
     class_weights = sizes.clamp(min=1) ** -0.5
-    linear = nn.utils.skip_init(nn.Linear, contexts.shape[1], num_classes)
-    for parameter in linear.parameters():
-        nn.init.zeros_(parameter)
+    linear = build_zeroed_layer(contexts, num_classes)
     labels = torch.from_numpy(rows.labels)
     fit_logistic_regression(linear, contexts, labels, class_weights, penalty / len(contexts))
 
@@ -218,11 +215,9 @@ def _cross_validate(
             truth += [labels[labels >= 0] for _, labels in tests]
             for number, (name, penalty) in enumerate(settings, 1):
                 fitted = _fit_likelihoods(training, _COLUMNS[name], penalty, num_classes)
-                for smoothing, (contexts, labels) in product(_SMOOTHINGS, tests):
-                    weight, bias = smoothing.apply(*fitted, known)
-                    scores: FloatArray = (contexts @ weight.T + bias).astype(np.float64)
-                    classes = smooth(scores, transitions).argmax(axis=1)
-                    predicted.setdefault((name, penalty, smoothing), []).append(classes[labels >= 0])
+                for smoothing in _SMOOTHINGS:
+                    classes = _classify_tests(tests, *smoothing.apply(*fitted, known), transitions)
+                    predicted.setdefault((name, penalty, smoothing), []).append(classes)
                 show((fold + number / len(settings)) / _NUM_FOLDS, f"fold {fold + 1} of {_NUM_FOLDS}")
     if not truth:
         return Choice("activity and embeddings", _PENALTIES[0], _SMOOTHINGS[0], None)
@@ -232,6 +227,17 @@ def _cross_validate(
     ]
     best = max(choices, key=lambda choice: choice.f1 or 0)
     return best if (best.f1 or 0) > (choices[0].f1 or 0) + _MIN_GAIN else choices[0]
+
+
+def _classify_tests(
+    tests: Sequence[tuple[Floats, IntArray]], weight: Floats, bias: Floats, transitions: FloatArray
+) -> IntArray:
+    """Returns the likeliest class of every held-out step, given what `_cut_test` gave for each take."""
+    classes = []
+    for contexts, labels in tests:
+        scores = (contexts @ weight.T + bias).astype(np.float64)
+        classes.append(smooth(scores, transitions).argmax(axis=1)[labels >= 0])
+    return np.concatenate(classes)
 
 
 def _cut_test(features: Floats, take: LabelledTake, is_held_out: np.ndarray) -> tuple[Floats, IntArray]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from vclcli.support.files import number_repeats
 from vclcli.tasks.cut.moments import Moment
 
 # With the times and a number, a name stays below the 255 bytes that file systems allow.
@@ -27,19 +28,12 @@ def name_sources(moments: Sequence[Moment]) -> dict[Path, str]:
 def name_clips(moments: Sequence[Moment]) -> list[str]:
     """Returns names such as `hall_0h01m20s-0h01m26.5s_fall.mp4`, which differ in more than letter case."""
     source_names = name_sources(moments)
-    names = []
-    taken: set[str] = set()
+    stems = []
     for moment in moments:
         source = _make_safe(source_names[moment.path].removesuffix(moment.path.suffix), _MAX_SOURCE_BYTES)
         times = f"{_format_time(moment.start)}-{_format_time(moment.end)}"
-        stem = "_".join(filter(None, [source, times, _make_safe(moment.label, _MAX_LABEL_BYTES)]))
-        name, number = stem, 1
-        while name.casefold() in taken:
-            number += 1
-            name = f"{stem}-{number}"
-        taken.add(name.casefold())
-        names.append(f"{name}.mp4")
-    return names
+        stems.append("_".join(filter(None, [source, times, _make_safe(moment.label, _MAX_LABEL_BYTES)])))
+    return [f"{stem}.mp4" for stem in number_repeats(stems)]
 
 
 def _make_safe(text: str, max_bytes: int) -> str:

@@ -2,7 +2,6 @@
 
 import html
 import os
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from vclcli.inference.evaluation.events import Event
 from vclcli.inference.timelines.segments import Segment
 from vclcli.methods.timeline import BACKGROUND
 from vclcli.support.errors import require
-from vclcli.support.files import StrPath, absolute_path, write_text
+from vclcli.support.files import StrPath, absolute_path, number_repeats, write_text
 from vclcli.support.outputs import check_output_files, record_output, resolve_output_file
 from vclcli.support.reporting import escape_control_chars, log, pluralize
 
@@ -38,10 +37,9 @@ class Outputs:
 
     def write(self, timelines: Timelines) -> None:
         """Writes every output."""
+        stems = dict(zip(number_repeats(video.stem for video in timelines), timelines, strict=True))
         subtitles = {
-            folder / name: video
-            for folder in self._folders
-            for video, name in _name_subtitles(timelines).items()
+            folder / f"{stem}.vtt": video for folder in self._folders for stem, video in stems.items()
         }
         check_output_files(subtitles, self._sources, overwrite=self._overwrite)
         for path in sorted(self._files, key=_is_subtitles):  # Subtitles may yet be refused.
@@ -73,21 +71,6 @@ def _is_folder(path: StrPath) -> bool:
 
 def _is_subtitles(path: Path) -> bool:
     return path.suffix.lower() == ".vtt"
-
-
-def _name_subtitles(timelines: Timelines) -> dict[Path, str]:
-    """Names each video's subtitles after it. A name that is taken, in any letter case, gets a number."""
-    names: dict[Path, str] = {}
-    taken: set[str] = set()
-    counts: dict[str, int] = defaultdict(lambda: 1)
-    for video in timelines:
-        name = video.stem
-        while name.casefold() in taken:
-            counts[video.stem] += 1
-            name = f"{video.stem}-{counts[video.stem]}"
-        taken.add(name.casefold())
-        names[video] = f"{name}.vtt"
-    return names
 
 
 def _write_events(path: Path, timelines: Timelines) -> None:

@@ -310,10 +310,15 @@ def _adapt_overrides(
 def _add_camera_motion(sequences: list[SequenceInputs]) -> None:
     for inputs in sequences:
         if inputs.frame_source and len(inputs.detections):
-            from vclcli.tracking.camera_motion import estimate_camera_motion
+            from vclcli.tracking.camera_motion import SHORT_SIDE, CameraMotionEstimator
 
-            poses = estimate_camera_motion(inputs.frame_source, inputs.detections)
-            inputs.sequence = replace(inputs.sequence, poses=poses)
+            source, detections = inputs.frame_source, inputs.detections
+            estimator = CameraMotionEstimator(source.first_frame)
+            with progress_bar("Estimating camera motion") as show:
+                for frame, image, scale in source.read(SHORT_SIDE, detections):
+                    estimator.add_frame(image, detections.box2d[detections.frame_slice(frame)], scale)
+                    show(source.measure_progress(frame, detections), f"frame {frame + 1:,}")
+            inputs.sequence = estimator.attach(inputs.sequence)
 
 
 def _track_and_write(

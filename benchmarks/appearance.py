@@ -13,13 +13,13 @@ import numpy as np
 from measure import benchmark_folder, build_parser, check_at_least, check_at_most, use_workspace
 
 import vclcli
+from vclcli.tracking.appearance_costs import IMAGE_REID_OVERRIDES
 from vclcli.tracking.box_table import BoxTable
 from vclcli.tracking.boxes import SPACE_3D
 from vclcli.tracking.io.companions import CompanionPaths, find_companions
 from vclcli.tracking.io.inputs import SequenceInputs, read_sequence_inputs
 from vclcli.tracking.io.layout import find_sequences
-from vclcli.tracking.matching import match_hungarian
-from vclcli.tracking.presets import IMAGE_REID_OVERRIDES
+from vclcli.tracking.matching import match_matrix
 from vclcli.tracking.reid.appearance import learn_appearance
 
 FRAME_GAPS = (5, 10, 20)
@@ -82,7 +82,7 @@ def match_to_ground_truth(detections: BoxTable, ground_truth: BoxTable) -> np.nd
     for frame, rows in detections.iter_frames():
         frame_objects = objects[objects.frame_slice(frame)]
         ious = SPACE_3D.overlap(detections.box3d[rows], frame_objects.box3d, "iou")
-        detection_rows, object_rows = match_hungarian(np.where(ious >= MIN_IOU, ious, 0))
+        detection_rows, object_rows = match_matrix(np.where(ious >= MIN_IOU, ious, 0))
         true_ids[rows.start + detection_rows] = frame_objects.ids[object_rows]
     return true_ids
 

@@ -5,12 +5,15 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
+from vclcli.tracking.similarity import Similarity
+
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
 
 _MAX_COORDINATE = 1e9
 _MIN_SIZE = 1e-9
+_MIN_VISIBLE_FRACTION = 0.8
 
 
 class BoxSpace(ABC):
@@ -21,15 +24,17 @@ class BoxSpace(ABC):
     components.
 
     Attributes:
-        has_velocity: Which components of a state have a velocity (D,).
+        is_position: Which components of a state say where the object is (D,).
+        plane: The two of those along which objects spread.
     """
 
-    has_velocity: BoolArray
+    is_position: BoolArray
+    plane: slice
 
     @property
     def num_components(self) -> int:
         """D, the length of a box and of a state."""
-        return len(self.has_velocity)
+        return len(self.is_position)
 
     @abstractmethod
     def to_states(self, boxes: FloatArray, pose: FloatArray | None) -> FloatArray:
@@ -44,11 +49,16 @@ class BoxSpace(ABC):
         """Returns which boxes are finite and have a positive size (N,)."""
 
     @abstractmethod
-    def overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
-        """Returns the overlaps (N, M) of states (N, D) with states (M, D).
+    def paired_overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
+        """Returns the overlap (K,) of each state (K, D) with the state in the same row of `second`.
 
         `kind` is `iou`, `giou`, or `centre` for minus the distance between the boxes.
         """
+
+    def overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
+        """Returns the overlaps (N, M) of all states (N, D) with all states (M, D)."""
+        rows, columns = np.indices((len(first), len(second)))
+        return self.paired_overlap(first[rows.ravel()], second[columns.ravel()], kind).reshape(rows.shape)
 
     def noise_scale(self, states: FloatArray) -> FloatArray:
         """Returns the unit in which each state's noise is measured (N, 1)."""
@@ -62,40 +72,41 @@ class BoxSpace(ABC):
 class BoxSpace2D(BoxSpace):
     """Boxes in an image.
 
-    A box is (left, top, right, bottom), a state is (centre x, centre y, width, height), and a pose is a
-    shift (2,). Noise is measured in box heights.
+    A box is (left, top, right, bottom), a state is (centre x, centre y, width, height), and a pose is the
+    affine matrix (2, 3) of a `Similarity`. Noise is measured in box heights.
     """
 
-    has_velocity = np.array([True, True, False, False])
+    is_position = np.array([True, True, False, False])
+    plane = slice(0, 2)
     _TO_STATE: FloatArray = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
     _TO_BOX: FloatArray = np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]])
 
     def to_states(self, boxes: FloatArray, pose: FloatArray | None) -> FloatArray:
-        if pose is not None:
-            boxes = boxes + np.tile(pose, 2)
-        return boxes @ self._TO_STATE
+        states = boxes @ self._TO_STATE
+        return states if pose is None else Similarity.from_matrix(pose).move_states(states)
 
     def to_boxes(self, states: FloatArray, pose: FloatArray | None) -> FloatArray:
-        boxes = states @ self._TO_BOX
-        return boxes if pose is None else boxes - np.tile(pose, 2)
+        if pose is not None:
+            states = Similarity.from_matrix(pose).invert().move_states(states)
+        return states @ self._TO_BOX
 
     def is_valid(self, boxes: FloatArray) -> BoolArray:
         is_finite = (np.abs(boxes) < _MAX_COORDINATE).all(axis=1)
         has_size = (boxes[:, 2:] > boxes[:, :2] + _MIN_SIZE).all(axis=1)
         return np.asarray(is_finite & has_size)
 
-    def overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
+    def paired_overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
         if kind == "centre":
-            return -np.asarray(np.linalg.norm(first[:, None, :2] - second[:, :2], axis=2))
+            return -np.asarray(np.linalg.norm(first[:, :2] - second[:, :2], axis=1))
         first_boxes = first @ self._TO_BOX
         second_boxes = second @ self._TO_BOX
-        intersection = intersection_area(first_boxes, second_boxes)
-        union = (first[:, 2] * first[:, 3])[:, None] + second[:, 2] * second[:, 3] - intersection
+        intersection = paired_intersection_area(first_boxes, second_boxes)
+        union = first[:, 2] * first[:, 3] + second[:, 2] * second[:, 3] - intersection
         if kind == "iou":
             return np.asarray(intersection / union)
-        hull_starts = np.minimum(first_boxes[:, None, :2], second_boxes[:, :2])
-        hull_ends = np.maximum(first_boxes[:, None, 2:], second_boxes[:, 2:])
-        hull = (hull_ends - hull_starts).prod(axis=2)
+        hull_starts = np.minimum(first_boxes[:, :2], second_boxes[:, :2])
+        hull_ends = np.maximum(first_boxes[:, 2:], second_boxes[:, 2:])
+        hull = (hull_ends - hull_starts).prod(axis=1)
         return np.asarray(intersection / union + union / hull - 1)
 
     def noise_scale(self, states: FloatArray) -> FloatArray:
@@ -109,7 +120,8 @@ class BoxSpace3D(BoxSpace):
     y down and z ahead, and they locate the centre of the box's bottom. A pose is a rigid motion (4, 4).
     """
 
-    has_velocity = np.array([False, False, False, True, True, True, False])
+    is_position = np.array([False, False, False, True, True, True, False])
+    plane = slice(3, 6, 2)
 
     def to_states(self, boxes: FloatArray, pose: FloatArray | None) -> FloatArray:
         if pose is None:
@@ -130,22 +142,22 @@ class BoxSpace3D(BoxSpace):
         has_size = (boxes[:, :3] > _MIN_SIZE).all(axis=1)
         return np.asarray(is_finite & has_size)
 
-    def overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
+    def paired_overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
         import shapely
 
-        distances = np.linalg.norm(first[:, None, 3:6] - second[:, 3:6], axis=2)
+        distances = np.linalg.norm(first[:, 3:6] - second[:, 3:6], axis=1)
         if kind == "centre":
             return -np.asarray(distances)
 
         # Polygons are slow, so pairs that are far apart get the lowest overlap without being measured.
-        diagonals = np.linalg.norm(first[:, :3], axis=1)[:, None] + np.linalg.norm(second[:, :3], axis=1)
+        diagonals = np.linalg.norm(first[:, :3], axis=1) + np.linalg.norm(second[:, :3], axis=1)
         max_distances = diagonals if kind == "iou" else 2 * diagonals
         overlaps = np.full(distances.shape, 0.0 if kind == "iou" else -1.0)
-        rows, columns = np.nonzero(distances < max_distances)
+        is_near = distances < max_distances
 
-        a, b = first[rows], second[columns]
-        a_footprints = box3d_corners(first)[rows, :4, ::2]
-        b_footprints = box3d_corners(second)[columns, :4, ::2]
+        a, b = first[is_near], second[is_near]
+        a_footprints = box3d_corners(a)[:, :4, ::2]
+        b_footprints = box3d_corners(b)[:, :4, ::2]
         # y points down, so a box spans from `y - height` to `y`.
         a_bottoms, b_bottoms = a[:, 4], b[:, 4]
         a_tops, b_tops = a_bottoms - a[:, 0], b_bottoms - b[:, 0]
@@ -155,12 +167,12 @@ class BoxSpace3D(BoxSpace):
         common_heights = (np.minimum(a_bottoms, b_bottoms) - np.maximum(a_tops, b_tops)).clip(0)
         intersection = shapely.area(common_footprints) * common_heights
         union = a[:, :3].prod(axis=1) + b[:, :3].prod(axis=1) - intersection
-        overlaps[rows, columns] = intersection / union
+        overlaps[is_near] = intersection / union
         if kind == "giou":
             corners = np.concatenate([a_footprints, b_footprints], axis=1)
             hull_areas = shapely.area(shapely.convex_hull(shapely.linestrings(corners)))
             hull_heights = np.maximum(a_bottoms, b_bottoms) - np.minimum(a_tops, b_tops)
-            overlaps[rows, columns] += union / (hull_areas * hull_heights) - 1
+            overlaps[is_near] += union / (hull_areas * hull_heights) - 1
         return overlaps
 
     def residual(self, measured: FloatArray, states: FloatArray) -> FloatArray:
@@ -181,7 +193,17 @@ def box_area(boxes: FloatArray) -> FloatArray:
 
 def intersection_area(first: FloatArray, second: FloatArray) -> FloatArray:
     """Returns the areas (N, M) that 2D boxes (N, 4) have in common with 2D boxes (M, 4)."""
-    sizes = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    return paired_intersection_area(first[:, None], second)
+
+
+def is_mostly_inside(boxes: FloatArray, image: FloatArray) -> BoolArray:
+    """Returns which 2D boxes (N, 4) are far enough inside the image (4,) to be reported undetected."""
+    return np.asarray(paired_intersection_area(boxes, image) >= _MIN_VISIBLE_FRACTION * box_area(boxes))
+
+
+def paired_intersection_area(first: FloatArray, second: FloatArray) -> FloatArray:
+    """Returns the area that each 2D box (..., 4) has in common with its partner, with broadcasting."""
+    sizes = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
     np.maximum(sizes, 0, out=sizes)
     return np.asarray(sizes[..., 0] * sizes[..., 1])
 

@@ -1,4 +1,4 @@
-"""Estimates the camera's panning from sparse optical flow on the background."""
+"""Estimates the camera's pan, zoom and roll from sparse optical flow on the background."""
 
 from dataclasses import replace
 
@@ -8,13 +8,16 @@ from vclcli.media.packets import UInt8Array
 from vclcli.support.opencv import import_opencv
 from vclcli.tracking.boxes import FloatArray
 from vclcli.tracking.sequence import DetectionSequence
+from vclcli.tracking.similarity import Similarity
 
 SHORT_SIDE = 240  # Frames are scaled to this many pixels, to which the distances below refer.
-_MAX_CORNERS = 120
+_MAX_CORNERS = 150
 _MIN_CORNERS = 8
+_MIN_INLIER_FRACTION = 0.2
 _CORNER_QUALITY = 0.01
 _CORNER_SPACING = 10
-_MAX_STILL_SHIFT = 0.1  # A shift up to this size is noise.
+_MAX_STILL_SHIFT = 0.1  # If no corner moves farther, the camera stands still.
+_MAX_RESIDUAL = 0.7  # A corner that is farther from where the camera takes it moves by itself.
 
 
 class CameraMotionEstimator:
@@ -25,8 +28,8 @@ class CameraMotionEstimator:
     """
 
     def __init__(self, first_frame: int) -> None:
-        self._poses = [np.zeros(2)] * first_frame
-        self._pose = np.zeros(2)
+        self._pose = Similarity()
+        self._poses = [self._pose.to_matrix()] * first_frame
         self._grey: UInt8Array | None = None
         self._corners: FloatArray | None = None
 
@@ -45,9 +48,11 @@ class CameraMotionEstimator:
             scale = scale * shrink
         if self._corners is not None:
             moved, status, _ = cv2.calcOpticalFlowPyrLK(self._grey, grey, self._corners, None)
-            flow = (moved - self._corners)[status[:, 0] == 1, 0]
-            self._pose = self._pose - _estimate_shift(flow) / scale[:2]
-        self._poses.append(self._pose)
+            is_found = status[:, 0] == 1
+            step = _fit_step(moved[is_found, 0], self._corners[is_found, 0], scale[:2])
+            centre = complex(*(grey.shape[::-1] / scale[:2] / 2))
+            self._pose = self._pose.after(step).relax(centre)
+        self._poses.append(self._pose.to_matrix())
         background = _mask_background(grey, boxes * scale)
         self._corners = cv2.goodFeaturesToTrack(
             grey, _MAX_CORNERS, _CORNER_QUALITY, _CORNER_SPACING, mask=background
@@ -56,15 +61,21 @@ class CameraMotionEstimator:
 
     def attach(self, sequence: DetectionSequence) -> DetectionSequence:
         """Returns the sequence with the camera's motion in the frames so far."""
-        return replace(sequence, poses=np.array(self._poses or [self._pose]))
+        return replace(sequence, poses=np.array(self._poses or [self._pose.to_matrix()]))
 
 
-def _estimate_shift(flow: FloatArray) -> FloatArray:
-    """Returns the shift (2,) of the background, from the flow (K, 2) of its corners."""
-    if len(flow) < _MIN_CORNERS:
-        return np.zeros(2)
-    shift = np.median(flow, axis=0)
-    return np.where(np.abs(shift) > _MAX_STILL_SHIFT, shift, 0)
+def _fit_step(corners: FloatArray, last_corners: FloatArray, scale: FloatArray) -> Similarity:
+    """Returns the map that takes most corners (K, 2) to their last places, in the pixels of the boxes."""
+    if len(corners) < _MIN_CORNERS:
+        return Similarity()
+    points, last_points = corners / scale, last_corners / scale
+    matrix, is_inlier = import_opencv().estimateAffinePartial2D(
+        points, last_points, ransacReprojThreshold=_MAX_RESIDUAL / scale.mean()
+    )
+    if matrix is None or is_inlier.sum() < max(_MIN_CORNERS, _MIN_INLIER_FRACTION * len(points)):
+        return Similarity()  # This is a cut, or a picture without detail.
+    shifts = (points @ matrix[:, :2].T + matrix[:, 2] - points) * scale
+    return Similarity.from_matrix(matrix) if np.abs(shifts).max() > _MAX_STILL_SHIFT else Similarity()
 
 
 def _mask_background(grey: UInt8Array, boxes: FloatArray) -> UInt8Array:

@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vclcli.tracking.boxes import FloatArray, IntArray
+from vclcli.tracking.boxes import BoolArray, FloatArray, IntArray
 
 # The last three rows are the entries of each component's 2x2 covariance matrix.
 NUM_ROWS = 5
 STATE, VELOCITY, STATE_VARIANCE, COVARIANCE, VELOCITY_VARIANCE = range(NUM_ROWS)
+
+_MAX_GROWTH = 0.1  # A box is predicted to grow or shrink by at most this fraction in a frame.
+_GROWTH_MOMENTUM = 0.92  # A box that is not detected keeps this fraction of its growth in each frame.
 
 
 class KalmanNoise(NamedTuple):
@@ -52,6 +55,20 @@ def predict(filters: FloatArray, noise: KalmanNoise, scale: FloatArray) -> None:
     state_variance += 2 * covariance + velocity_variance + noise.process_state * squared_scale
     covariance += velocity_variance
     velocity_variance += noise.process_velocity * squared_scale
+
+
+def apply_perspective(filters: FloatArray, is_lost: BoolArray) -> None:
+    """Adjusts the velocities of 2D boxes for the next frame, in place.
+
+    An object that moves straight has a height in proportion to 1 / distance, and velocities in the image in
+    proportion to its square. The growth of the boxes that `is_lost` (N,) marks fades, since it is often only
+    the effect of an occlusion.
+    """
+    state, velocity = filters[STATE], filters[VELOCITY]
+    velocity[is_lost, 2:] *= _GROWTH_MOMENTUM
+    limits = _MAX_GROWTH * state[:, 2:]
+    velocity[:, 2:] = np.minimum(np.maximum(velocity[:, 2:], -limits), limits)
+    velocity *= 1 + 2 * velocity[:, 3:] / state[:, 3:]
 
 
 def update(filters: FloatArray, rows: IntArray, residuals: FloatArray, variances: FloatArray) -> None:

@@ -8,7 +8,7 @@ test keeps an older track whose object speeds up or turns faster than its Kalman
 import numpy as np
 
 from vclcli.tracking.boxes import SPACE_2D, BoolArray, FloatArray, IntArray
-from vclcli.tracking.matching import match_hungarian
+from vclcli.tracking.matching import match_matrix
 
 _MAX_SIZE_RATIO = 1.5
 _MIN_LANDING_IOU = 0.3
@@ -34,14 +34,14 @@ def match_leaps(before: FloatArray, after: FloatArray, max_leap: float) -> tuple
     distances = -SPACE_2D.overlap(before, after, "centre") / before[:, 2:].max(axis=1, keepdims=True)
     is_possible = (distances <= max_leap) & _have_similar_sizes(before, after)
     # Squared distances make objects that move side by side keep their order.
-    return match_hungarian(np.where(is_possible, 2 * max_leap**2 - distances**2, 0.0))
+    return match_matrix(np.where(is_possible, 2 * max_leap**2 - distances**2, 0.0))
 
 
 def match_landings(predicted: FloatArray, detected: FloatArray) -> tuple[IntArray, IntArray]:
     """Returns the indices (K,) of the predicted states (N, 4) and the detected ones (M, 4) that agree."""
     overlaps = SPACE_2D.overlap(predicted, detected, "iou")
     agree = (overlaps >= _MIN_LANDING_IOU) & _have_similar_sizes(predicted, detected)
-    return match_hungarian(np.where(agree, overlaps, 0.0))
+    return match_matrix(np.where(agree, overlaps, 0.0))
 
 
 def _have_similar_sizes(first: FloatArray, second: FloatArray) -> BoolArray:

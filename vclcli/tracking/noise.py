@@ -18,6 +18,8 @@ _PRIOR_COUNT = 20.0  # The prior weighs as much as this many observations.
 _MAX_COUNT = 5000.0  # Beyond this many observations, the mean becomes a moving average.
 _MAX_OUTLIER = 4.0  # An observation is clipped to this multiple of the estimate.
 _MIN_PRIOR_FRACTION = 0.15  # The estimate never falls below this fraction of the prior.
+_MIN_LOGIT, _MAX_LOGIT = -2.0, 6.0  # Beyond these, a score says no more about the precision of its box.
+_FIRST_MEAN_LOGIT = 4.0
 
 # The prior mean absolute second difference, for each lag and each component of the state. The units are box
 # heights in 2D, and metres and radians in 3D.
@@ -39,13 +41,13 @@ _PRIOR_3D = np.array(
 # The variance of a new track's velocity, in units of `first_speed` squared. Objects move mostly sideways.
 _INITIAL_VELOCITY_2D = np.array([1, 0.1, 0, 0])
 _INITIAL_VELOCITY_3D = np.array([0, 0, 0, 1, 0.01, 1, 0])
-_GROUND_AXES = [3, 5]  # These are x and z in a 3D state.
+_INITIAL_GROWTH_VARIANCE = 1e-3  # This is that of a 2D box's size, in units of `size_agility`.
 
 
 def make_fixed_noise(space: BoxSpace) -> KalmanNoise:
     """Returns the noise of the published trackers: ByteTrack's for an upright 2D box, or AB3DMOT's in 3D."""
     ones = np.ones(space.num_components)
-    moving = space.has_velocity.astype(float)
+    moving = space.is_position.astype(float)
     if space is SPACE_2D:
         position = ones / 20**2
         velocity = moving / 160**2
@@ -79,18 +81,32 @@ class NoiseEstimator:
         self._initial_velocity = config.first_speed**2 * (
             _INITIAL_VELOCITY_2D if space is SPACE_2D else _INITIAL_VELOCITY_3D
         )
+        size_agility = config.size_agility if space is SPACE_2D else 0
+        self._initial_velocity += np.where(space.is_position, 0, size_agility * _INITIAL_GROWTH_VARIANCE)
+        self._wander = config.wander * np.where(space.is_position, 1, config.size_wander)
+        self._agility = config.agility * np.where(space.is_position, 1, size_agility)
+        self._mean_logit = _FIRST_MEAN_LOGIT
+        self._num_logits = 0.0
         self._mean_differences = self._prior.copy()
         self._counts = np.full((len(_LAGS), 1), _PRIOR_COUNT)
         self.noise = self._solve() if config.estimate_noise else make_fixed_noise(space)
 
-    def update(self, history: FloatArray, frame: int) -> None:
+    def compute_score_factors(self, logits: FloatArray) -> FloatArray:
+        """Returns the factors (N,) on the measurement noise of detections with these logits."""
+        return np.asarray(np.exp(self._config.score_noise * (self._mean_logit - _limit_logits(logits))))
+
+    def update(self, history: FloatArray, logits: FloatArray, frame: int) -> None:
         """Updates the estimate with the tracks that were matched in this frame.
 
         Args:
             history: A ring buffer (N, HISTORY_LENGTH, D) that holds each track's measurement of frame f at
                 `f % HISTORY_LENGTH`, or NaN where it had none.
+            logits: The logits of their detections (N,).
             frame: The number of the current frame.
         """
+        if self._config.score_noise:
+            self._num_logits = min(self._num_logits + len(logits), _MAX_COUNT)
+            self._mean_logit += float((_limit_logits(logits) - self._mean_logit).sum()) / self._num_logits
         if not self._config.estimate_noise:
             return
         space = self._space
@@ -116,15 +132,19 @@ class NoiseEstimator:
         if self._space is not SPACE_2D:
             # The directions of x and z are arbitrary, so both get the same noise.
             for variances in (short, middle, long):
-                variances[_GROUND_AXES] = variances[_GROUND_AXES].mean()
+                variances[self._space.plane] = variances[self._space.plane].mean()
         floor = 0.1 * short
         measurement = config.jitter * short / 6
-        process_state = config.wander * np.maximum(middle - short, floor) / (2 * _LAGS[1])
-        process_velocity = config.agility * np.maximum(long - short, floor) / (2 / 3 * _LAGS[2] ** 3)
+        process_state = self._wander * np.maximum(middle - short, floor) / (2 * _LAGS[1])
+        process_velocity = self._agility * np.maximum(long - short, floor) / (2 / 3 * _LAGS[2] ** 3)
         return KalmanNoise(
             measurement=measurement,
             process_state=process_state,
-            process_velocity=process_velocity * self._space.has_velocity,
+            process_velocity=process_velocity,
             initial_state=measurement,
             initial_velocity=self._initial_velocity,
         )
+
+
+def _limit_logits(logits: FloatArray) -> FloatArray:
+    return np.minimum(np.maximum(logits, _MIN_LOGIT), _MAX_LOGIT)

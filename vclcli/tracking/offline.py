@@ -1,63 +1,74 @@
 """Tracks a whole sequence offline: it joins tracklets, drops doubtful tracks, fills gaps and smooths."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
-from vclcli.tracking.box_table import BoxTable, group_indices
-from vclcli.tracking.boxes import BoolArray, FloatArray, IntArray
-from vclcli.tracking.kalman import KalmanNoise
+from vclcli.tracking.box_table import BoxTable
+from vclcli.tracking.boxes import SPACE_2D, BoolArray, FloatArray, IntArray, is_mostly_inside
+from vclcli.tracking.calibration import Calibration, calibrate
 from vclcli.tracking.logits import scores_to_logits
-from vclcli.tracking.sequence import DetectionSequence, assign_track_ids, step_through_frames
+from vclcli.tracking.noise import NoiseEstimator
+from vclcli.tracking.sequence import DetectionSequence
 from vclcli.tracking.settings import TrackerConfig
-from vclcli.tracking.smoothing import smooth_track
+from vclcli.tracking.smoothing import extend_path, smooth_track
 from vclcli.tracking.stitching import join_tracklets
-from vclcli.tracking.track_set import FrameDetections, TrackSet
+from vclcli.tracking.track_records import FrameDetections
+from vclcli.tracking.tracklets import find_tracklets, make_tracklet_config
 
-_MIN_TRACKLET_LENGTH = 2
 _MAX_KEEP_LOGIT = 8  # Logits are capped at this in a track's mean score.
 _MAX_STEADY_SPREAD = 0.5  # This is a standard deviation of logits.
 
 
-def track_offline(sequence: DetectionSequence, config: TrackerConfig) -> tuple[BoxTable, BoolArray]:
-    """Tracks a sequence of one class.
+class _Paths(NamedTuple):
+    """The states of some tracks in their frames, with one row for each of R boxes.
+
+    Attributes:
+        frames: The frames (R,).
+        ids: The tracks (R,).
+        states: The smoothed states (R, D).
+        last_rows: The detection whose label and score each box takes: the last so far, or the first (R,).
+        is_beyond: Which boxes come before their track's first detection, or after its last (R,).
+    """
+
+    frames: IntArray
+    ids: IntArray
+    states: FloatArray
+    last_rows: IntArray
+    is_beyond: BoolArray
+
+
+def track_offline(
+    sequence: DetectionSequence, configs: Mapping[str, TrackerConfig]
+) -> dict[str, tuple[BoxTable, BoolArray]]:
+    """Tracks all classes of a sequence that has at least one detection.
 
     Returns:
-        The tracks, with ids from 0, and a mask of their rows that had a detection.
+        For each class, its tracks, with ids from 0, and a mask of their rows that had a detection.
     """
-    detections = sequence.detections
-    measurements = sequence.to_measurements(config)
-    tracklets, noise = _find_tracklets(detections, measurements, config)
-    joined = join_tracklets(tracklets, detections, measurements, noise, config)
-    tracks = [
-        rows
-        for rows in joined
-        if _is_worth_keeping(measurements.logits[rows], detections.scores[rows], config)
-    ]
-    if not tracks:
-        return detections[:0], np.zeros(0, bool)
-    return _fill_and_smooth(tracks, sequence, measurements, noise, config)
-
-
-def _find_tracklets(
-    detections: BoxTable, measurements: FrameDetections, config: TrackerConfig
-) -> tuple[list[IntArray], KalmanNoise]:
-    """Returns the detection rows of each tracklet, in the order of their starts, and the estimated noise."""
-    max_age = min(config.max_age, config.break_age)
-    tracklet_config = config.model_copy(update={"max_age": max_age, "steady_hits": 0})
-    # The first pass only estimates the noise, so that the second has a good estimate from its first frame.
-    first_pass = TrackSet(detections.space, tracklet_config)
-    for _ in step_through_frames(first_pass, detections, measurements):
-        pass
-    second_pass = TrackSet(detections.space, tracklet_config, first_pass.noise_estimator)
-    track_ids = assign_track_ids(second_pass, detections, measurements)
-    tracklets = [
-        rows
-        for rows in group_indices(track_ids)
-        if track_ids[rows[0]] >= 0 and len(rows) >= _MIN_TRACKLET_LENGTH
-    ]
-    return tracklets, second_pass.noise_estimator.noise
+    calibration = calibrate(
+        sequence, {label: make_tracklet_config(config) for label, config in configs.items()}
+    )
+    results = {}
+    for label, config in configs.items():
+        own = sequence.select_class(label)
+        detections, noise_estimator = own.detections, calibration.noise_estimators[label]
+        measurements = calibration.measure(own, config)
+        tracklets = find_tracklets(detections, measurements, noise_estimator, config)
+        tracks = [
+            rows
+            for rows in join_tracklets(tracklets, detections, measurements, noise_estimator, config)
+            if _is_worth_keeping(measurements.logits[rows], detections.scores[rows], config)
+        ]
+        if not tracks:
+            results[label] = detections[:0], np.zeros(0, bool)
+            continue
+        paths = _fill_and_smooth(tracks, detections, measurements, noise_estimator, config)
+        results[label] = _place_in_frames(paths, detections, calibration, sequence.frames)
+    return results
 
 
 def _is_worth_keeping(logits: FloatArray, scores: FloatArray, config: TrackerConfig) -> bool:
@@ -73,29 +84,37 @@ def _is_worth_keeping(logits: FloatArray, scores: FloatArray, config: TrackerCon
 
 def _fill_and_smooth(
     tracks: list[IntArray],
-    sequence: DetectionSequence,
+    detections: BoxTable,
     measurements: FrameDetections,
-    noise: KalmanNoise,
+    noise_estimator: NoiseEstimator,
     config: TrackerConfig,
-) -> tuple[BoxTable, BoolArray]:
-    """Gives each track a smoothed box in every frame from its first detection to its last."""
-    detections = sequence.detections
+) -> _Paths:
+    """Gives each track a smoothed state in every frame from its first detection to its last, and beyond."""
     space = detections.space
-    frame_parts, id_parts, state_parts, row_parts = [], [], [], []
+    parts = []
     for track_id, rows in enumerate(tracks):
         detected_frames = detections.frames[rows]
-        all_frames = np.arange(detected_frames[0], detected_frames[-1] + 1)
-        frame_parts.append(all_frames)
-        id_parts.append(np.full(len(all_frames), track_id))
-        state_parts.append(smooth_track(detected_frames, measurements.states[rows], space, noise, config))
-        # A frame in a gap takes its label and score from the last detection before it.
-        row_parts.append(rows[detected_frames.searchsorted(all_frames, "right") - 1])
+        states = smooth_track(detected_frames, measurements.select(rows), space, noise_estimator, config)
+        states = extend_path(states, space, config.extend)
+        frames = detected_frames[0] - config.extend + np.arange(len(states))
+        last_rows = rows[(detected_frames.searchsorted(frames, "right") - 1).clip(0)]
+        is_beyond = (frames < detected_frames[0]) | (frames > detected_frames[-1])
+        parts.append(_Paths(frames, np.full(len(frames), track_id), states, last_rows, is_beyond))
+    return _Paths(*map(np.concatenate, zip(*parts, strict=True)))
 
-    frames = np.concatenate(frame_parts)
-    order = np.argsort(frames, kind="stable")
-    last_detections = detections[np.concatenate(row_parts)[order]]
-    states = np.concatenate(state_parts)[order]
-    result = replace(last_detections, frames=frames[order], ids=np.concatenate(id_parts)[order])
-    for frame, frame_rows in result.iter_frames():
-        result.coordinates[frame_rows] = space.to_boxes(states[frame_rows], sequence.pose_at(frame))
-    return result, result.frames == last_detections.frames
+
+def _place_in_frames(
+    paths: _Paths, detections: BoxTable, calibration: Calibration, frames: range
+) -> tuple[BoxTable, BoolArray]:
+    """Returns the paths as boxes in the frames of the sequence, and a mask of those that had a detection."""
+    order = np.argsort(paths.frames, kind="stable")
+    order = order[(paths.frames[order] >= frames.start) & (paths.frames[order] < frames.stop)]
+    last_detections, states = detections[paths.last_rows[order]], paths.states[order]
+    tracks = replace(last_detections, frames=paths.frames[order], ids=paths.ids[order])
+    for frame, rows in tracks.iter_frames():
+        tracks.coordinates[rows] = tracks.space.to_boxes(states[rows], calibration.pose_at(frame))
+    is_detected = tracks.frames == last_detections.frames
+    if tracks.space is not SPACE_2D:
+        return tracks, is_detected
+    is_kept = ~paths.is_beyond[order] | is_mostly_inside(tracks.box2d, calibration.image_bounds)
+    return tracks[is_kept], is_detected[is_kept]

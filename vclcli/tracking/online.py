@@ -1,12 +1,12 @@
 """Tracks a whole sequence online, so that the result for a frame depends on no later frame."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from vclcli.tracking.box_table import BoxTable, make_2d_table
 from vclcli.tracking.boxes import BoolArray, IntArray
-from vclcli.tracking.sequence import DetectionSequence
+from vclcli.tracking.sequence import DetectionSequence, iter_frames_to_track
 from vclcli.tracking.tracker import FrameTracks, Tracker
 
 
@@ -30,13 +30,13 @@ def track_online(
     frame_parts: list[IntArray] = []
     row_parts: list[IntArray] = []
     results: list[FrameTracks] = []
-    for frame, rows in _iter_frames_to_track(detections, tracker):
+    for frame, rows in iter_frames_to_track(detections, lambda: tracker.idle):
         result = tracker.update(
             detections.coordinates[rows],
             detections.scores[rows],
             detections.labels[rows].tolist(),
             pose=sequence.pose_at(frame),
-            looks=None if sequence.embeddings is None else sequence.embeddings[rows],
+            looks=sequence.get_embeddings(rows),
         )
         results.append(result)
         frame_parts.append(np.full(len(result.ids), frame))
@@ -56,17 +56,6 @@ def track_online(
     box2d = detections.box2d[_fill_with_last_detection(ids, detection_rows)]
     tracks = BoxTable(frames=frames, ids=ids, labels=labels, scores=scores, box2d=box2d, box3d=boxes)
     return tracks, is_detected
-
-
-def _iter_frames_to_track(detections: BoxTable, tracker: Tracker) -> Iterator[tuple[int, slice]]:
-    """Yields each frame with its rows. Empty frames are skipped while no track is alive."""
-    next_frame = 0
-    for frame, rows in detections.iter_frames():
-        while next_frame < frame and not tracker.idle:
-            yield next_frame, slice(0, 0)
-            next_frame += 1
-        yield frame, rows
-        next_frame = frame + 1
 
 
 def _fill_with_last_detection(ids: IntArray, detection_rows: IntArray) -> IntArray:

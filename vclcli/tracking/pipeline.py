@@ -84,10 +84,9 @@ def _track_every_frame(
     class_tracks = []
     if offline:
         first_id = 1
-        for label, config in configs.items():
-            tracks, is_detected = track_offline(sequence.select_class(label), config)
+        for label, (tracks, is_detected) in track_offline(sequence, configs).items():
             numbered = replace(tracks, ids=tracks.ids + first_id)
-            class_tracks.append(project_tracks(numbered, is_detected, sequence, config))
+            class_tracks.append(project_tracks(numbered, is_detected, sequence, configs[label]))
             first_id += int(tracks.ids.max(initial=-1)) + 1
     else:
         tracks, is_detected = track_online(sequence, preset, overrides)

@@ -44,48 +44,58 @@ class Preset(NamedTuple):
 
 # fmt: off
 _VCL = Preset(
-    kinds=(                BOXES_2D, CAR,       PEDESTRIAN, CYCLIST),
+    kinds=(                 BOXES_2D, CAR,       PEDESTRIAN, CYCLIST),
     rows={
-        "estimate_noise": (True,     True,      True,       True),
-        "jitter":         (4,        0.5,       1,          1),
-        "wander":         (5,        1,         1,          1),
-        "agility":        (1,        0.3,       1,          1),
-        "first_speed":    (0.1,      0.7,       0.3,        0.7),
-        "tails":          (4,        4,         4,          4),
+        "estimate_camera": (True,     False,     False,      False),
+        "estimate_scores": (True,     False,     False,      False),
 
-        "gate":           (15,       15,        15,         15),
-        "least_overlap":  (0.01,     -NO_LIMIT, -NO_LIMIT,  -NO_LIMIT),
-        "weak_overlap":   (0.3,      -NO_LIMIT, -NO_LIMIT,  -NO_LIMIT),
-        "motion_weight":  (1,        1,         1,          1),
-        "overlap_weight": (3,        0,         0,          0),
-        "most_cost":      (1,        8,         5,          8),
-        "weak_cost":      (1,        3,         3,          3),
-        "leap":           (5,        0,         0,          0),
+        "estimate_noise":  (True,     True,      True,       True),
+        "jitter":          (3,        0.5,       1,          1),
+        "wander":          (0.75,     1,         1,          1),
+        "agility":         (0.5,      0.3,       1,          1),
+        "size_wander":     (2.3,      1,         1,          1),
+        "size_agility":    (0.25,     0,         0,          0),
+        "score_noise":     (0.55,     0,         0,          0),
+        "first_speed":     (0.12,     0.7,       0.3,        0.7),
+        "tails":           (7,        4,         4,          4),
 
-        "weak_score":     (0.1,      0,         0,          0),
-        "strong_score":   (0.5,      0.98,      0.7,        0.7),
-        "birth_score":    (0.5,      0.9,       0.3,        0.3),
-        "far_bonus":      (0,        4,         2,          1),
-        "neutral_score":  (0.4,      0.995,     0.9,        0.9),
-        "most_logit":     (6,        11,        6,          6),
-        "confirm":        (6,        2.5,       4,          4),
-        "steady_hits":    (0,        8,         0,          0),
-        "tentative_age":  (0,        2,         2,          2),
-        "max_age":        (90,       15,        8,          8),
-        "patience":       (4,        NO_LIMIT,  NO_LIMIT,   NO_LIMIT),
+        "gate":            (15,       15,        15,         15),
+        "least_overlap":   (0.01,     -NO_LIMIT, -NO_LIMIT,  -NO_LIMIT),
+        "weak_overlap":    (0.3,      -NO_LIMIT, -NO_LIMIT,  -NO_LIMIT),
+        "motion_weight":   (1,        1,         1,          1),
+        "overlap_weight":  (4.5,      0,         0,          0),
+        "age_cost":        (0.35,     0,         0,          0),
+        "tentative_cost":  (4.5,      0,         0,          0),
+        "most_cost":       (1.5,      8,         5,          8),
+        "weak_cost":       (-1.5,     3,         3,          3),
+        "leap":            (5,        0,         0,          0),
 
-        "coast":          (30,       2,         0,          0),
-        "coast_error":    (0.15,     NO_LIMIT,  NO_LIMIT,   NO_LIMIT),
-        "follow":         (0,        0.25,      0.25,       0.25),
-        "project":        (False,    True,      True,       True),
-        "narrow":         (0,        0,         0.3,        0),
+        "weak_score":      (0.1,      0,         0,          0),
+        "strong_score":    (0.5,      0.98,      0.7,        0.7),
+        "birth_score":     (0.5,      0.9,       0.3,        0.3),
+        "far_bonus":       (0,        4,         2,          1),
+        "neutral_score":   (0.35,     0.995,     0.9,        0.9),
+        "most_logit":      (6,        11,        6,          6),
+        "confirm":         (6,        2.5,       4,          4),
+        "steady_hits":     (0,        8,         0,          0),
+        "tentative_age":   (0,        2,         2,          2),
+        "max_age":         (150,      15,        8,          8),
+        "patience":        (4,        NO_LIMIT,  NO_LIMIT,   NO_LIMIT),
 
-        "break_age":      (15,       5,         5,          5),
-        "join_gap":       (100,      20,        20,         20),
-        "join_cost":      (-3,       5,         5,          5),
-        "keep_score":     (0.5,      0.995,     0.92,       0.92),
-        "least_length":   (6,        12,        6,          6),
-        "smoothing":      (10,       3,         3,          3),
+        "coast":           (60,       2,         0,          0),
+        "coast_error":     (0.12,     NO_LIMIT,  NO_LIMIT,   NO_LIMIT),
+        "follow":          (0,        0.25,      0.25,       0.25),
+        "project":         (False,    True,      True,       True),
+        "narrow":          (0,        0,         0.3,        0),
+
+        "break_age":       (60,       5,         5,          5),
+        "both_ways":       (True,     False,     False,      False),
+        "join_gap":        (100,      20,        20,         20),
+        "join_cost":       (-2,       5,         5,          5),
+        "keep_score":      (0.5,      0.995,     0.92,       0.92),
+        "least_length":    (6,        12,        6,          6),
+        "smoothing":       (1,        3,         3,          3),
+        "extend":          (2,        0,         0,          0),
     },
 )
 
@@ -168,12 +178,16 @@ LOW_CONFIDENCE_OVERRIDES: dict[str, object] = {
     "keep_score": 0.4,
 }
 
-# These apply when ReID embeddings of image crops are used. Embeddings of point clouds change no key.
-IMAGE_REID_OVERRIDES: dict[str, object] = {
-    "least_overlap": -1,
-    "confirm": 10,
-    "seniority": 3,
-}
+# A user who sets one of these means the scores as the detector gave them.
+_SCORE_KEYS = (
+    "weak_score",
+    "strong_score",
+    "birth_score",
+    "neutral_score",
+    "keep_score",
+    "most_logit",
+    "confirm",
+)
 
 
 def list_preset_values() -> dict[str, dict[str, dict[str, object]]]:
@@ -216,7 +230,10 @@ def resolve_tracker_config(preset: str, label: str | None, overrides: Mapping[st
         _, message = describe_validation_error(error, overrides)
         raise UsageError(message) from None
     waived = _list_waived_exceptions(TrackerConfig.model_validate(values), config)
-    return config.model_copy(update={key: 0 for key in waived if key not in overrides})
+    if overrides.keys() & _SCORE_KEYS:
+        waived.append("estimate_scores")
+    turned_off = {key: TrackerConfig.model_fields[key].default for key in waived if key not in overrides}
+    return config.model_copy(update=turned_off)
 
 
 def _list_waived_exceptions(preset: TrackerConfig, chosen: TrackerConfig) -> list[str]:

@@ -1,15 +1,14 @@
 """The detections of a whole sequence, and the loop that steps a `TrackSet` through them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vclcli.tracking.box_table import BoxTable
 from vclcli.tracking.boxes import FloatArray, IntArray
-from vclcli.tracking.logits import compute_distance_bonus, scores_to_logits
-from vclcli.tracking.settings import TrackerConfig
-from vclcli.tracking.track_set import FrameDetections, TrackSet
+from vclcli.tracking.track_records import FrameDetections
+from vclcli.tracking.track_set import TrackSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +48,22 @@ class DetectionSequence:
         embeddings = None if self.embeddings is None else self.embeddings[rows]
         return replace(self, detections=self.detections[rows], embeddings=embeddings)
 
-    def to_measurements(self, config: TrackerConfig) -> FrameDetections:
-        """Returns the detections of all frames in the form that a `TrackSet` takes."""
-        detections = self.detections
-        states = np.zeros_like(detections.coordinates)
-        for frame, rows in detections.iter_frames():
-            states[rows] = detections.space.to_states(detections.coordinates[rows], self.pose_at(frame))
-        logits = scores_to_logits(detections.scores) + compute_distance_bonus(config, detections.coordinates)
-        embeddings = np.zeros((len(detections), 0)) if self.embeddings is None else self.embeddings
-        return FrameDetections(states, logits, embeddings)
+    def get_embeddings(self, rows: slice) -> FloatArray:
+        """Returns the embeddings (M, E) of some detections, where E is 0 without ReID."""
+        if self.embeddings is None:
+            return np.zeros((len(self.detections.frames[rows]), 0))
+        return self.embeddings[rows]
+
+
+def iter_frames_to_track(detections: BoxTable, is_idle: Callable[[], bool]) -> Iterator[tuple[int, slice]]:
+    """Yields each frame with its rows. Empty frames are skipped while `is_idle`: no track is alive."""
+    next_frame = 0
+    for frame, rows in detections.iter_frames():
+        while next_frame < frame and not is_idle():
+            yield next_frame, slice(0, 0)
+            next_frame += 1
+        yield frame, rows
+        next_frame = frame + 1
 
 
 def step_through_frames(
@@ -68,17 +74,13 @@ def step_through_frames(
     Args:
         track_set: The tracks, which are updated in place.
         detections: The detections of one class.
-        measurements: The same rows, from `DetectionSequence.to_measurements`.
+        measurements: The same rows, from `Calibration.measure`.
     """
-    previous_frame = -1
-    for frame, rows in detections.iter_frames():
-        # All tracks have ended after `max_age + 1` empty frames, so a longer gap can be skipped.
-        num_empty_frames = min(frame - previous_frame - 1, track_set.config.max_age + 1)
-        for _ in range(num_empty_frames):
-            track_set.step(measurements.select(slice(0, 0)))
-        track_set.step(measurements.select(rows))
-        previous_frame = frame
-        yield rows
+    for _, rows in iter_frames_to_track(detections, lambda: not len(track_set)):
+        track_set.predict()
+        track_set.update(measurements.select(rows))
+        if rows.stop > rows.start:
+            yield rows
 
 
 def assign_track_ids(track_set: TrackSet, detections: BoxTable, measurements: FrameDetections) -> IntArray:

@@ -17,7 +17,16 @@ Number = Annotated[float, Field(ge=-NO_LIMIT, le=NO_LIMIT)]
 
 # These keys have an effect only with ReID embeddings, and only in offline tracking, respectively.
 APPEARANCE_KEYS = ("appearance_weight", "appearance_neutral")
-OFFLINE_KEYS = ("break_age", "join_gap", "join_cost", "keep_score", "least_length", "smoothing")
+OFFLINE_KEYS = (
+    "break_age",
+    "join_gap",
+    "join_cost",
+    "keep_score",
+    "least_length",
+    "smoothing",
+    "both_ways",
+    "extend",
+)
 
 
 class TrackerConfig(Settings):
@@ -25,6 +34,19 @@ class TrackerConfig(Settings):
 
     The defaults here turn every feature off. A preset turns on those that it uses.
     """
+
+    # Calibration.
+    estimate_camera: bool = Field(
+        default=False,
+        description="For 2D boxes, estimates the camera's pan, zoom and roll as the motion that the tracks "
+        "share. Where frames or a `pose` give that motion, it estimates what they leave.",
+    )
+    estimate_scores: bool = Field(
+        default=False,
+        description="Divides the scores by the detector's usual one, which 60% of the confident tracks' "
+        "detections reach, before they meet any other key. Setting a threshold of scores, `confirm` or "
+        "`most_logit` makes the default false, so that they apply to the scores as they are.",
+    )
 
     # The Kalman filter.
     estimate_noise: bool = Field(
@@ -46,6 +68,21 @@ class TrackerConfig(Settings):
         default=1,
         description="The factor on the estimated variance of the process noise of velocity. It needs "
         "`estimate_noise`.",
+    )
+    size_wander: Weight = Field(
+        default=1,
+        description="A further factor on `wander`, for the size and the yaw. It needs `estimate_noise`.",
+    )
+    size_agility: Weight = Field(
+        default=0,
+        description="For 2D boxes, a further factor on `agility`, for the size. With 0, the size has no "
+        "velocity. Otherwise a box that grows also speeds up, as an approaching object does. It needs "
+        "`estimate_noise`.",
+    )
+    score_noise: Annotated[float, Field(ge=0, le=2)] = Field(
+        default=0,
+        description="How much less a low-score detection moves its track. Its measurement noise is "
+        "multiplied by `exp(score_noise * (mean logit - logit))`, with logits held between -2 and 6.",
     )
     first_speed: Positive = Field(
         default=1,
@@ -109,6 +146,14 @@ class TrackerConfig(Settings):
         default=0,
         description="The logit of a detection's score that neither raises nor lowers the cost of a match. "
         "`--learn` fits it.",
+    )
+    age_cost: Weight = Field(
+        default=0,
+        description="The weight of `log(1 + frames since the track's last detection)` in the cost of a "
+        "match, and of a join with `--offline`.",
+    )
+    tentative_cost: Weight = Field(
+        default=0, description="What a match costs more while its track's score is below `confirm`."
     )
     most_cost: Number = Field(
         default=1000, description="A match with a high-score detection must cost less than this."
@@ -225,6 +270,11 @@ class TrackerConfig(Settings):
         description="With `--offline`, a tracklet's maximum age: it ends after this many frames without a "
         "detection. `max_age` applies too.",
     )
+    both_ways: bool = Field(
+        default=False,
+        description="With `--offline`, also tracks backwards in time, and cuts a tracklet wherever the two "
+        "directions disagree.",
+    )
     join_gap: FrameCount = Field(
         default=30,
         description="With `--offline`, the longest gap between two tracklets that may be joined, in frames.",
@@ -247,4 +297,9 @@ class TrackerConfig(Settings):
         default=1,
         description="With `--offline`, the factor on the stiffness of the Whittaker smoother. Larger values "
         "give smoother paths.",
+    )
+    extend: Annotated[int, Field(ge=0, le=100)] = Field(
+        default=0,
+        description="With `--offline`, the number of frames by which a track is continued before its first "
+        "detection and after its last. A 2D box is reported there only inside the image.",
     )

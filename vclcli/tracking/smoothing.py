@@ -4,8 +4,9 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from vclcli.tracking.boxes import SPACE_2D, BoxSpace, FloatArray, IntArray
-from vclcli.tracking.kalman import KalmanNoise
+from vclcli.tracking.noise import NoiseEstimator
 from vclcli.tracking.settings import TrackerConfig
+from vclcli.tracking.track_records import FrameDetections
 
 _FIRST_DIFFERENCE = np.array([1.0, -1])
 _SECOND_DIFFERENCE = np.array([1.0, -2, 1])
@@ -14,19 +15,24 @@ _MIN_PROCESS_NOISE = 1e-3  # This fraction of the measurement noise keeps the st
 
 
 def smooth_track(
-    frames: IntArray, states: FloatArray, space: BoxSpace, noise: KalmanNoise, config: TrackerConfig
+    frames: IntArray,
+    measurements: FrameDetections,
+    space: BoxSpace,
+    noise_estimator: NoiseEstimator,
+    config: TrackerConfig,
 ) -> FloatArray:
     """Returns the most likely state of a track in every frame from its first to its last (T, D).
 
-    A component with a velocity is penalised for accelerating, and any other for changing.
+    A position is penalised for accelerating, and any other component for changing.
 
     Args:
         frames: The frames in which the track was detected, in ascending order (N,).
-        states: The detections in those frames (N, D).
+        measurements: The detections in those frames.
         space: The geometry of the states.
-        noise: The ratio of its measurement noise to its process noise sets the stiffness.
+        noise_estimator: The ratio of its measurement noise to its process noise sets the stiffness.
         config: The tracker's settings, whose `smoothing` scales the stiffness.
     """
+    states, noise = measurements.states, noise_estimator.noise
     length = frames[-1] - frames[0] + 1
     # Summing the residuals unwraps the yaw.
     steps = space.residual(states[1:], states[:-1])
@@ -35,12 +41,13 @@ def smooth_track(
         return states
 
     weights = np.zeros(length)
-    weights[frames - frames[0]] = 1
+    weights[frames - frames[0]] = 1 / noise_estimator.compute_score_factors(measurements.logits)
     path = np.zeros((length, states.shape[1]))
     path[frames - frames[0]] = states
-    for component, has_velocity in enumerate(space.has_velocity):
+    path *= weights[:, None]
+    for component, is_position in enumerate(space.is_position):
         measurement_noise = noise.measurement[component]
-        if has_velocity:
+        if is_position:
             stencil = _SECOND_DIFFERENCE
             process_noise = noise.process_velocity[component]
         else:
@@ -53,6 +60,14 @@ def smooth_track(
     if space is SPACE_2D:  # No box becomes smaller than the smallest detection.
         path[:, 2:] = path[:, 2:].clip(states[:, 2:].min(axis=0))
     return path
+
+
+def extend_path(path: FloatArray, space: BoxSpace, num_frames: int) -> FloatArray:
+    """Continues a path (T, D) at both ends, at the velocities and sizes that it has there."""
+    steps = np.arange(1, num_frames + 1)[:, None] * space.is_position
+    before = path[0] + steps[::-1] * (path[0] - path[1])
+    after = path[-1] + steps * (path[-1] - path[-2])
+    return np.concatenate([before, path, after])
 
 
 def _build_penalty_bands(stencil: FloatArray, length: int) -> FloatArray:

@@ -1,114 +1,26 @@
 """The core of the tracker: it predicts, matches, starts and ends the tracks of one class."""
 
-from dataclasses import dataclass, fields
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import logit
 
 from vclcli.tracking import kalman
+from vclcli.tracking.appearance_costs import remember_embeddings
 from vclcli.tracking.boxes import SPACE_2D, BoolArray, BoxSpace, FloatArray, IntArray
 from vclcli.tracking.kalman import STATE, STATE_VARIANCE, VELOCITY
 from vclcli.tracking.leaps import is_fast, match_landings, match_leaps
+from vclcli.tracking.match_costs import MatchCosts, compute_match_costs
 from vclcli.tracking.matching import MATCHERS, compute_link_confidences
 from vclcli.tracking.noise import HISTORY_LENGTH, NoiseEstimator
-from vclcli.tracking.settings import NO_LIMIT, TrackerConfig
+from vclcli.tracking.settings import TrackerConfig
+from vclcli.tracking.track_records import FrameDetections, TrackRecords
 
-MAX_COST_LOGIT = 6.0  # A detection's logit is clipped to this size in the cost of a match.
 _MAX_TRACK_SCORE = 12.0
 _MIN_NEUTRAL_LOGIT = -1e3  # This stands in for the logit of a `neutral_score` of 0.
-_EMBEDDING_DECAY = 0.7
-_SENIORITY_HITS = 30  # The new-track penalty falls by a factor of e with this many hits.
 _NO_INDICES: IntArray = np.zeros(0, np.int64)
-_NO_DISTANCES: FloatArray = np.zeros((0, 0))
-
-
-class FrameDetections(NamedTuple):
-    """M detections, as the tracker takes them.
-
-    Attributes:
-        states: The boxes as Kalman states, in world coordinates (M, D).
-        logits: The logits of the scores, with the distance bonus (M,).
-        embeddings: Unit ReID embeddings (M, E). A row of zeros is unknown, and E is 0 without ReID.
-    """
-
-    states: FloatArray
-    logits: FloatArray
-    embeddings: FloatArray
-
-    def select(self, rows: np.ndarray | slice) -> "FrameDetections":
-        """Returns some of the detections."""
-        return FrameDetections(self.states[rows], self.logits[rows], self.embeddings[rows])
-
-
-class AssociationCosts(NamedTuple):
-    """How well each of N tracks fits each of M detections. All arrays are (N, M).
-
-    Attributes:
-        total: The weighted sum of the motion, overlap and appearance costs.
-        mahalanobis: The Mahalanobis distances.
-        overlaps: The overlaps, or zeros if no key makes use of them.
-    """
-
-    total: FloatArray
-    mahalanobis: FloatArray
-    overlaps: FloatArray
-
-
-@dataclass
-class TrackRecords:
-    """All that is known about N tracks apart from their Kalman filters, with one row for each track.
-
-    Attributes:
-        track_ids: The tracks' numbers, from 0 in the order of their creation.
-        hits: The number of detections that each track has had.
-        streaks: The number of successive frames, up to its last detection, with one of `birth_score` or more.
-        time_since_update: The number of frames since its last detection.
-        detection_indices: The index of its detection in the current frame, or -1.
-        track_scores: The accumulated evidence that it is a real object, in logits.
-        logits: The logit of its last detection.
-        embeddings: The exponentially decaying sum of its ReID embeddings (N, E).
-        history: Its recent measurements, as `NoiseEstimator.update` takes them.
-        leapt_from: The id of the track that may have leapt to its first detection, or -1.
-    """
-
-    track_ids: IntArray
-    hits: IntArray
-    streaks: IntArray
-    time_since_update: IntArray
-    detection_indices: IntArray
-    track_scores: FloatArray
-    logits: FloatArray
-    embeddings: FloatArray
-    history: FloatArray
-    leapt_from: IntArray
-
-    def keep_and_append(self, kept: BoolArray, new: "TrackRecords") -> "TrackRecords":
-        """Returns the rows that `kept` marks, followed by those of `new`."""
-        columns = {}
-        for field in fields(self):
-            columns[field.name] = np.concatenate([getattr(self, field.name)[kept], getattr(new, field.name)])
-        return TrackRecords(**columns)
-
-
-def student_t_nll(
-    squared_errors: FloatArray, variances: FloatArray, scale: FloatArray, degrees_of_freedom: float
-) -> FloatArray:
-    """Returns the negative log-likelihood of residuals under Student's t, up to a constant.
-
-    Args:
-        squared_errors: The squared residuals divided by their variances (..., D).
-        variances: Those variances (..., D).
-        scale: The unit of the noise (..., 1), which makes the result independent of the box's size.
-        degrees_of_freedom: Lower values give heavier tails.
-    """
-    log_normaliser = np.log(variances / scale**2).sum(axis=-1) / 2
-    log_kernel = np.log1p(squared_errors / degrees_of_freedom).sum(axis=-1)
-    return np.asarray((degrees_of_freedom + 1) / 2 * log_kernel + log_normaliser)
 
 
 class TrackSet:
-    """The live tracks of one class. `step` advances them by one frame.
+    """The live tracks of one class. `predict` and then `update` advance them by one frame.
 
     Attributes:
         filters: The tracks' Kalman filters (5, N, D).
@@ -129,9 +41,9 @@ class TrackSet:
         self.filters = np.zeros((kalman.NUM_ROWS, 0, space.num_components))
 
         self.configure(config)
-        self._last_association = (_NO_DISTANCES, _NO_INDICES, _NO_INDICES)
+        self._last_association: tuple[MatchCosts, IntArray] | None = None
 
-        no_detections = FrameDetections(self.filters[STATE], np.zeros(0), np.zeros((0, 0)))
+        no_detections = FrameDetections(self.filters[STATE], np.zeros(0), np.zeros(0), np.zeros((0, 0)))
         self.records = self._create_records(no_detections, _NO_INDICES, embedding_dim=0)
 
     def __len__(self) -> int:
@@ -145,14 +57,17 @@ class TrackSet:
         self._high_logit = logit(config.strong_score)
         self._new_track_logit = logit(config.birth_score)
         self._neutral_logit = max(logit(config.neutral_score), _MIN_NEUTRAL_LOGIT)
-        self._uses_overlap = (
-            config.overlap_weight > 0 or max(config.least_overlap, config.weak_overlap) > -NO_LIMIT
-        )
         self._max_leap = config.leap if self.space is SPACE_2D else 0
 
-    def step(self, detections: FrameDetections) -> None:
-        """Advances the tracks to the next frame, and updates them with its detections."""
-        self.predict()
+    def predict(self) -> None:
+        """Advances the Kalman filters by one frame, and leaves the records as they are."""
+        self.frame += 1
+        if self.config.size_agility and self.space is SPACE_2D:
+            kalman.apply_perspective(self.filters, self.records.time_since_update > 0)
+        kalman.predict(self.filters, self.noise_estimator.noise, self.space.noise_scale(self.filters[STATE]))
+
+    def update(self, detections: FrameDetections) -> None:
+        """Matches the predicted tracks with a frame's detections, and ends and starts tracks."""
         records = self.records
         if not records.embeddings.shape[1]:  # The first embeddings that arrive set their dimension.
             records.embeddings = np.zeros((len(self), detections.embeddings.shape[1]))
@@ -166,10 +81,15 @@ class TrackSet:
             self._update_matched(rows, columns, detections.select(columns))
         self._end_and_start_tracks(detections, columns)
 
-    def predict(self) -> None:
-        """Advances the Kalman filters by one frame, and leaves the records as they are."""
-        self.frame += 1
-        kalman.predict(self.filters, self.noise_estimator.noise, self.space.noise_scale(self.filters[STATE]))
+    def compute_detection_variances(self) -> FloatArray:
+        """Returns the variances (N, D) of the tracks' detections about their states."""
+        scale = self.space.noise_scale(self.filters[STATE])
+        return np.asarray(self.filters[STATE_VARIANCE] + self.noise_estimator.noise.measurement * scale**2)
+
+    def compute_costs(self, detections: FrameDetections) -> MatchCosts:
+        """Returns the costs of the matches that the predicted tracks could make with some detections."""
+        states, variances = self.filters[STATE], self.compute_detection_variances()
+        return compute_match_costs(self.space, states, variances, self.records, detections, self.config)
 
     def is_confirmed(self) -> BoolArray:
         """Returns which tracks have enough hits and a high enough track score (N,)."""
@@ -183,7 +103,7 @@ class TrackSet:
             is_confirmed = records.track_scores >= config.confirm
         else:
             is_confirmed = self.is_confirmed()
-        variances = self.filters[STATE_VARIANCE][:, self.space.has_velocity].max(axis=1)
+        variances = self.filters[STATE_VARIANCE][:, self.space.is_position].max(axis=1)
         max_deviations = config.coast_error * self.space.noise_scale(self.filters[STATE])[:, 0]
         may_coast = (records.time_since_update <= config.coast) & (variances < max_deviations**2)
         return np.flatnonzero(is_confirmed & ((records.time_since_update == 0) | may_coast))
@@ -197,48 +117,10 @@ class TrackSet:
 
     def compute_last_link_confidences(self) -> tuple[IntArray, FloatArray]:
         """Returns the detections that continued a track in the last step, and each link's confidence."""
-        distances, rows, columns = self._last_association
-        return columns, compute_link_confidences(distances, rows, columns)
-
-    def compute_costs(self, detections: FrameDetections) -> AssociationCosts:
-        """Returns the cost of matching each track with each detection."""
-        config, states = self.config, self.filters[STATE]
-        scale = self.space.noise_scale(states)
-        variances = self.filters[STATE_VARIANCE] + self.noise_estimator.noise.measurement * scale**2
-        variances = variances[:, None]
-        squared_errors = self.space.residual(detections.states, states[:, None]) ** 2 / variances
-        distances = np.sqrt(squared_errors.sum(axis=2))
-        if config.tails:
-            motion_costs = student_t_nll(squared_errors, variances, scale[:, None], config.tails)
-        else:
-            motion_costs = distances
-
-        total = config.motion_weight * motion_costs
-        if config.seniority:
-            # Without this, a duplicate of a track, which has the same appearance, would take turns with it.
-            total += config.seniority * np.exp(-self.records.hits / _SENIORITY_HITS)[:, None]
-        if self._uses_overlap:
-            overlaps = self.space.overlap(states, detections.states, config.overlap)
-            total += config.overlap_weight * (1 - overlaps)
-        else:
-            overlaps = np.zeros_like(total)
-        if config.appearance_weight and detections.embeddings.shape[1]:
-            total += self._compute_appearance_costs(detections)
-        return AssociationCosts(total, distances, overlaps)
-
-    def compute_cosine_similarities(self, detections: FrameDetections) -> FloatArray:
-        """Returns the similarities (N, M) of the ReID embeddings, with 0 where either is unknown."""
-        embeddings = self.records.embeddings
-        norms = np.linalg.norm(embeddings, axis=1, keepdims=True)
-        return np.asarray(embeddings @ detections.embeddings.T / (norms + 1e-12))
-
-    def _compute_appearance_costs(self, detections: FrameDetections) -> FloatArray:
-        config = self.config
-        similarities = self.compute_cosine_similarities(detections)
-        logits = detections.logits.clip(-MAX_COST_LOGIT, MAX_COST_LOGIT)
-        score_costs = config.score_weight * (config.usual_logit - logits)
-        costs = config.appearance_weight * (config.appearance_neutral - similarities) + score_costs
-        return np.where(similarities == 0, 0.0, costs)
+        if self._last_association is None:
+            return _NO_INDICES, np.zeros(0)
+        costs, matches = self._last_association
+        return costs.pairs.columns[matches], compute_link_confidences(costs.pairs, costs.mahalanobis, matches)
 
     def _associate(self, detections: FrameDetections) -> tuple[IntArray, IntArray]:
         """Returns the matched tracks and detections, from two passes as in ByteTrack.
@@ -248,30 +130,27 @@ class TrackSet:
         """
         config = self.config
         if not (len(detections.logits) and len(self)):
-            self._last_association = (_NO_DISTANCES, _NO_INDICES, _NO_INDICES)
+            self._last_association = None
             return _NO_INDICES, _NO_INDICES
-        costs, distances, overlaps = self.compute_costs(detections)
-        is_in_gate = distances <= config.gate
+        costs = self.compute_costs(detections)
+        pairs = costs.pairs
+        logits = detections.logits[pairs.columns]
+        is_in_gate = costs.mahalanobis <= config.gate
 
-        is_high = detections.logits >= self._high_logit
-        allowed = is_in_gate & is_high & (overlaps >= config.least_overlap)
-        rows, columns = self._match_below(config.most_cost, costs, allowed)
+        is_high = logits >= self._high_logit
+        allowed = is_in_gate & is_high & (costs.overlaps >= config.least_overlap)
+        matches = self._match(pairs, (config.most_cost - costs.total) * allowed)
 
-        is_low = ~is_high & (detections.logits >= self._low_logit)
-        if is_low.any():
-            allowed = is_in_gate & is_low & (overlaps >= config.weak_overlap)
-            allowed[rows] = False
-            low_rows, low_columns = self._match_below(config.weak_cost, costs, allowed)
-            rows = np.concatenate([rows, low_rows])
-            columns = np.concatenate([columns, low_columns])
-        self._last_association = (distances, rows, columns)
-        return rows, columns
-
-    def _match_below(
-        self, max_cost: float, costs: FloatArray, allowed: BoolArray
-    ) -> tuple[IntArray, IntArray]:
-        gains = np.maximum(max_cost - costs, 0)
-        return self._match(np.where(allowed, gains, 0.0))
+        if not is_high.all():
+            is_free = np.ones(len(self), bool)
+            is_free[pairs.rows[matches]] = False
+            is_low = ~is_high & (logits >= self._low_logit)
+            allowed = is_in_gate & is_low & is_free[pairs.rows] & (costs.overlaps >= config.weak_overlap)
+            matches = np.concatenate(
+                [matches, self._match(pairs, (config.weak_cost - costs.total) * allowed)]
+            )
+        self._last_association = costs, matches
+        return pairs.rows[matches], pairs.columns[matches]
 
     def _add_landings(
         self, detections: FrameDetections, rows: IntArray, columns: IntArray
@@ -284,7 +163,7 @@ class TrackSet:
         if len(rows) in (len(self), len(detections.logits)):
             return rows, columns
         last = records.history[:, (self.frame - 1) % HISTORY_LENGTH]
-        steps = (last - records.history[:, (self.frame - 2) % HISTORY_LENGTH]) * self.space.has_velocity
+        steps = (last - records.history[:, (self.frame - 2) % HISTORY_LENGTH]) * self.space.is_position
         may_land = is_fast(last, steps)
         may_land[rows] = False
         if not may_land.any():
@@ -305,6 +184,8 @@ class TrackSet:
         records, states = self.records, self.filters[STATE, rows]
         residuals = self.space.residual(matched.states, states)
         variances = self.noise_estimator.noise.measurement * self.space.noise_scale(states) ** 2
+        if self.config.score_noise:
+            variances *= self.noise_estimator.compute_score_factors(matched.logits)[:, None]
         degrees_of_freedom = self.config.tails
         if degrees_of_freedom:
             # An outlier, such as the box of a half-hidden person, gets a larger variance.
@@ -319,11 +200,11 @@ class TrackSet:
         records.hits[rows] += 1
         records.time_since_update[rows] = 0
         records.detection_indices[rows] = columns
-        records.logits[rows] = matched.logits
+        records.scores[rows] = matched.scores
         records.history[rows, self.frame % HISTORY_LENGTH] = matched.states
         if matched.embeddings.shape[1]:
-            records.embeddings[rows] = _EMBEDDING_DECAY * records.embeddings[rows] + matched.embeddings
-        self.noise_estimator.update(records.history[rows], self.frame)
+            records.embeddings[rows] = remember_embeddings(records.embeddings[rows], matched.embeddings)
+        self.noise_estimator.update(records.history[rows], matched.logits, self.frame)
 
     def _confirm_steady_tracks(self, rows: IntArray, logits: FloatArray) -> None:
         """Counts the streaks of the matched tracks, and lifts the scores of those whose streak is long."""
@@ -383,7 +264,7 @@ class TrackSet:
             time_since_update=np.zeros(count, np.int64),
             detection_indices=columns,
             track_scores=self._add_evidence(0.0, new.logits),
-            logits=new.logits,
+            scores=new.scores,
             embeddings=new.embeddings if new.embeddings.shape[1] else np.zeros((count, embedding_dim)),
             history=history,
             leapt_from=np.full(count, -1),

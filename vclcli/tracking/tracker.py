@@ -5,31 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
 from vclcli.support.errors import require
-from vclcli.tracking.boxes import (
-    SPACE_2D,
-    SPACE_3D,
-    BoxSpace,
-    FloatArray,
-    IntArray,
-    box_area,
-    intersection_area,
-)
+from vclcli.tracking.boxes import SPACE_2D, SPACE_3D, BoxSpace, FloatArray, IntArray, is_mostly_inside
 from vclcli.tracking.kalman import STATE
-from vclcli.tracking.logits import compute_distance_bonus, scores_to_logits
 from vclcli.tracking.presets import (
     HIGH_CONFIDENCE_SCORE,
     LOW_CONFIDENCE_OVERRIDES,
     is_default_preset,
     resolve_tracker_config,
 )
+from vclcli.tracking.scene import Scene
 from vclcli.tracking.settings import TrackerConfig
-from vclcli.tracking.track_set import FrameDetections, TrackSet
+from vclcli.tracking.similarity import Similarity
 
 MAX_DETECTIONS_PER_FRAME = 2000
-_MIN_VISIBLE_FRACTION = 0.8  # A predicted 2D box is reported only if this much of it is inside the image.
 _SPARE_IDS = 100  # The ids of ended tracks are forgotten in batches of at least this many.
 
 
@@ -56,8 +46,9 @@ class Tracker:
     """An online multi-object tracker, which takes the detections of one frame at a time.
 
     Call `update` once for every frame, including those without detections. Each sequence needs a tracker of
-    its own. Each class is tracked separately. In 3D, the preset `vcl` has lower thresholds of scores until a
-    detection reaches 0.998.
+    its own. Each class is tracked separately. The preset `vcl` calibrates itself on its own tracks: the
+    noise, and in 2D the camera's motion and the scale of the scores. In 3D, it has lower thresholds of scores
+    until a detection reaches 0.998.
 
     Args:
         dimensions: With 2, a box is `left, top, right, bottom` in the image. With 3, it is KITTI's
@@ -79,20 +70,15 @@ class Tracker:
         self._preset = preset
         self._overrides = dict(settings or {})
         self._has_low_thresholds = self._adapts_to_scores and dimensions == 3 and is_default_preset(preset)
-        self._resolve_config("")  # A wrong preset or key fails here, and not at the first detection.
-
-        self._track_sets: dict[str, TrackSet] = {}
+        self._scene = Scene(self._space, self._resolve_config)
         # A track gets its public id when it is first reported, so that the ids have no gaps.
         self._public_ids: dict[str, dict[int, int]] = {}
         self._last_public_id = 0
-        self._frame = 0
-        # The image's size is not known, so the box round all 2D detections so far stands in for it.
-        self._image_bounds = np.array([[np.inf, np.inf, -np.inf, -np.inf]])
 
     @property
     def idle(self) -> bool:
         """Whether no track is alive, so that frames without detections may be skipped."""
-        return not any(len(track_set) for track_set in self._track_sets.values())
+        return self._scene.idle
 
     def update(
         self,
@@ -110,8 +96,10 @@ class Tracker:
                 or has no size is ignored.
             scores: Their confidence scores, as probabilities (M,). By default all are 1.
             labels: Their classes (M,). By default all are of one class.
-            pose: The camera's pose, which takes this frame's coordinates to fixed ones: a shift (2,) in
-                2D, or a rigid motion (4, 4) in 3D. By default the camera is taken to be still.
+            pose: The camera's pose, which takes this frame's coordinates to fixed ones: in 2D a shift (2,),
+                or an affine matrix (2, 3) that may also zoom and roll; in 3D a rigid motion (4, 4). The
+                preset `vcl` estimates from the 2D boxes whatever motion is left. Otherwise the camera is
+                taken to be still by default.
             looks: Their ReID embeddings, as unit vectors (M, E). They count only if the key
                 `appearance_weight` is set. A row of zeros stands for an unknown embedding.
 
@@ -120,30 +108,19 @@ class Tracker:
         """
         space = self._space
         box_array, score_array, label_array, embeddings = _to_arrays(space, boxes, scores, labels, looks)
-        pose_array = None if pose is None else np.asarray(pose, float)
-        is_usable = space.is_valid(box_array) & ~np.isnan(score_array)
-        if space is SPACE_2D and is_usable.any():
-            self._extend_image_bounds(box_array[is_usable])
-        if self._has_low_thresholds and (score_array[is_usable] >= HIGH_CONFIDENCE_SCORE).any():
+        usable = (space.is_valid(box_array) & ~np.isnan(score_array)).nonzero()[0]
+        if self._has_low_thresholds and (score_array[usable] >= HIGH_CONFIDENCE_SCORE).any():
             self._raise_thresholds()
-        present_labels = set(label_array[is_usable])
-        for label in sorted(present_labels - self._track_sets.keys()):
-            self._add_class(label)
-        self._frame += 1
-
-        results = []
-        for label, track_set in self._track_sets.items():
-            if label not in present_labels and not len(track_set):
-                track_set.frame += 1
-                continue
-            indices = np.flatnonzero(is_usable & (label_array == label))
-            class_boxes = box_array[indices]
-            bonus = compute_distance_bonus(track_set.config, class_boxes)
-            logits = scores_to_logits(score_array[indices]) + bonus
-            states = space.to_states(class_boxes, pose_array)
-            track_set.step(FrameDetections(states, logits, embeddings[indices]))
-            results.append(self._report(label, box_array, indices, pose_array))
-        return _concatenate(results, space)
+        indices = self._scene.step(
+            box_array[usable],
+            score_array[usable],
+            label_array[usable],
+            embeddings[usable],
+            _to_pose(space, pose),
+        )
+        return _concatenate(
+            [self._report(label, box_array, usable[rows]) for label, rows in indices.items()], space
+        )
 
     def _resolve_config(self, label: str) -> TrackerConfig:
         label_3d = None if self._space is SPACE_2D else label
@@ -152,51 +129,38 @@ class Tracker:
 
     def _raise_thresholds(self) -> None:
         self._has_low_thresholds = False
-        for label, track_set in self._track_sets.items():
+        for label, track_set in self._scene.track_sets.items():
             track_set.configure(self._resolve_config(label))
 
-    def _add_class(self, label: str) -> None:
-        track_set = TrackSet(self._space, self._resolve_config(label))
-        track_set.frame = self._frame
-        self._track_sets[label] = track_set
-        self._public_ids[label] = {}
-
-    def _extend_image_bounds(self, boxes: FloatArray) -> None:
-        boxes = np.concatenate([self._image_bounds, boxes])
-        self._image_bounds = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])[None]
-
-    def _report(
-        self, label: str, frame_boxes: FloatArray, class_indices: IntArray, pose: FloatArray | None
-    ) -> FrameTracks:
+    def _report(self, label: str, frame_boxes: FloatArray, class_indices: IntArray) -> FrameTracks:
         """Returns the tracks of one class, whose detections are `frame_boxes[class_indices]`."""
-        track_set = self._track_sets[label]
+        track_set = self._scene.track_sets[label]
         config, records = track_set.config, track_set.records
         rows = track_set.select_output_rows()
         # A track without a detection has the index -1, which selects the appended -1.
-        detections = np.append(class_indices, -1)[records.detection_indices[rows]]
+        detections = np.concatenate([class_indices, [-1]])[records.detection_indices[rows]]
         is_detected = detections >= 0
 
-        boxes = self._space.to_boxes(track_set.filters[STATE, rows], pose)
+        boxes = self._space.to_boxes(track_set.filters[STATE, rows], self._scene.pose)
         if config.follow:
             residuals = self._space.residual(frame_boxes[detections[is_detected]], boxes[is_detected])
             boxes[is_detected] += config.follow * residuals
         if self._space is SPACE_2D and not is_detected.all():
-            visible_fractions = intersection_area(boxes, self._image_bounds)[:, 0] / box_area(boxes)
-            kept = is_detected | (visible_fractions >= _MIN_VISIBLE_FRACTION)
+            kept = is_detected | is_mostly_inside(boxes, self._scene.image_bounds)
             rows, detections, boxes = rows[kept], detections[kept], boxes[kept]
 
         return FrameTracks(
             ids=self._assign_public_ids(label, rows),
             boxes=boxes,
-            scores=expit(records.logits[rows] - compute_distance_bonus(config, boxes)),
+            scores=records.scores[rows],
             labels=[label] * len(rows),
             detections=detections,
         )
 
     def _assign_public_ids(self, label: str, rows: IntArray) -> IntArray:
-        records = self._track_sets[label].records
+        records = self._scene.track_sets[label].records
         live_ids = records.track_ids
-        public_ids = self._public_ids[label]
+        public_ids = self._public_ids.setdefault(label, {})
         assigned = []
         for track_id, leapt_from in zip(
             live_ids[rows].tolist(), records.leapt_from[rows].tolist(), strict=True
@@ -245,6 +209,22 @@ def _to_arrays(
     is_out_of_range = np.abs(score_array - 0.5) > 0.5  # NaN passes, and its box is ignored.
     require(not is_out_of_range.any(), "scores must be from 0 to 1. Put logits through a sigmoid.")
     return box_array, score_array, np.array(names, object), embedding_array
+
+
+def _to_pose(space: BoxSpace, pose: ArrayLike | None) -> FloatArray | None:
+    """Checks the pose of `Tracker.update`, and returns it as a matrix."""
+    if pose is None:
+        return None
+    matrix = np.asarray(pose, float)
+    if space is SPACE_2D and matrix.shape == (2,):
+        matrix = Similarity(shift=complex(*matrix)).to_matrix()
+    shapes = "(2,) or (2, 3)" if space is SPACE_2D else "(4, 4)"
+    has_shape = matrix.shape == (2, 3) if space is SPACE_2D else matrix.shape == (4, 4)
+    require(has_shape and bool(np.isfinite(matrix).all()), f"pose must be finite, with the shape {shapes}.")
+    require(
+        space is not SPACE_2D or Similarity.from_matrix(matrix).factor != 0, "pose must not mirror or be 0."
+    )
+    return matrix
 
 
 def _concatenate(results: list[FrameTracks], space: BoxSpace) -> FrameTracks:

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from vclcli.support.errors import VclError
@@ -17,6 +18,7 @@ from vclcli.support.tables.vocabulary import Vocabulary
 
 MAX_COLUMNS = 1000
 
+_SHARED_CELLS = 16_384
 _NO_CHOICES = ColumnChoices()
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars", SPACE: "spaces"}
@@ -49,11 +51,14 @@ def parse_table(path: Path, lines: Sequence[str], vocabulary: Vocabulary, choice
         )
     else:
         rows = vocabulary.split_headerless(path, lines, layout.first_row)
+    # Half the cells of a long table repeat a recent one, and then need no string of their own.
+    share = lru_cache(_SHARED_CELLS)(str)
     for number, cells in rows:
         is_comment = vocabulary.comment and cells[0].startswith(vocabulary.comment)
         is_comment = is_comment and not _SPREADSHEET_ERROR.fullmatch(cells[0])
         if not is_comment and cells != layout.header:  # The header comes again where two files were joined.
             table.row_numbers.append(number)
+            cells[:] = map(share, cells)
             table.cells.append(cells)
     if choices and not table.header:
         table.header = [""] * max(map(len, table.cells), default=0)

@@ -9,6 +9,7 @@ from vclcli.tracking.box_table import BoxTable
 from vclcli.tracking.logits import scores_to_logits
 
 _DECIMALS = 4
+_ROWS_PER_PART = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,11 @@ class TrackRow:
 
 def iter_track_rows(sequence_name: str, tracks: BoxTable) -> Iterator[TrackRow]:
     """Yields a row for each tracked box."""
+    for part in _split(tracks):
+        yield from _iter_rows(sequence_name, part)
+
+
+def _iter_rows(sequence_name: str, tracks: BoxTable) -> Iterator[TrackRow]:
     first_frame = 0 if tracks.is_3d else 1
     rows = zip(
         (tracks.frames + first_frame).tolist(),
@@ -61,7 +67,14 @@ def iter_track_rows(sequence_name: str, tracks: BoxTable) -> Iterator[TrackRow]:
 
 def format_result_file(tracks: BoxTable) -> str:
     """Returns the text of a result file: KITTI's for 3D boxes, and MOTChallenge's for 2D boxes."""
-    return "".join(_iter_kitti_lines(tracks) if tracks.is_3d else _iter_mot_lines(tracks))
+    iter_lines = _iter_kitti_lines if tracks.is_3d else _iter_mot_lines
+    return "".join("".join(iter_lines(part)) for part in _split(tracks))
+
+
+def _split(tracks: BoxTable) -> Iterator[BoxTable]:
+    """Yields the table in parts, because its numbers take far more memory as Python's objects."""
+    for start in range(0, len(tracks), _ROWS_PER_PART):
+        yield tracks[start : start + _ROWS_PER_PART]
 
 
 def _iter_mot_lines(tracks: BoxTable) -> Iterator[str]:

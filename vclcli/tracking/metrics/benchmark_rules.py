@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vclcli.tracking.box_table import BoxTable
-from vclcli.tracking.boxes import BoolArray, FloatArray, box_area, intersection_area
+from vclcli.tracking.boxes import BoolArray, FloatArray, box_area, intersection_area, paired_intersection_area
 from vclcli.tracking.io.box_file import DONT_CARE, is_dont_care
 from vclcli.tracking.io.ground_truth import GroundTruth
 from vclcli.tracking.metrics.eval_frame import IOU_EPSILON, EvalFrame
+from vclcli.tracking.pairs import find_touching_pairs
 
 _MOT_CLASSES = np.arange(1, 14)
 _MOT_PEDESTRIAN = 1
@@ -48,7 +49,7 @@ def iter_mot_eval_frames(sequence_name: str, tracks: BoxTable, truth: GroundTrut
         is_mot20 = sequence_name.upper().startswith("MOT20")
         is_distractor = np.isin(classes, _MOT20_DISTRACTORS if is_mot20 else _MOT17_DISTRACTORS)
     for number, gt_rows, track_rows, frame in _iter_frames(tracks, truth.boxes):
-        rows, columns = frame.match()
+        rows, columns, _ = frame.match()
         is_kept = ~_lie_in_regions(tracks.box2d[track_rows], regions.box2d[regions.frame_slice(number)])
         is_kept[columns] = ~is_distractor[gt_rows][rows]
         yield frame.select(is_scored[gt_rows], is_kept)
@@ -78,7 +79,7 @@ def iter_kitti_eval_frames(label: str, tracks: BoxTable, truth: GroundTruth) -> 
     is_scored = (objects.boxes.labels == label) & (truncation <= 0) & (occlusion <= KITTI_MAX_OCCLUSION)
     tracks = tracks[tracks.labels == label]
     for number, gt_rows, track_rows, frame in _iter_frames(tracks, objects.boxes):
-        rows, columns = frame.match()
+        rows, columns, _ = frame.match()
         is_kept = ~is_ignored_in_kitti(tracks.box2d[track_rows], regions.box2d[regions.frame_slice(number)])
         is_kept[columns] = is_scored[gt_rows][rows]
         yield frame.select(is_scored[gt_rows], is_kept)
@@ -103,13 +104,15 @@ def _lie_in_regions(boxes: FloatArray, regions: FloatArray) -> BoolArray:
 
 
 def _iter_frames(tracks: BoxTable, truth: BoxTable) -> Iterator[_FrameRows]:
-    """Yields each frame that has any box, with all its boxes."""
-    for number in np.union1d(tracks.frames, truth.frames).tolist():
+    """Yields each frame that has any box, with all its boxes, or else one empty frame."""
+    for number in np.union1d(tracks.frames, truth.frames).tolist() or [0]:
         gt_rows = truth.frame_slice(number)
         track_rows = tracks.frame_slice(number)
         gt_boxes, track_boxes = truth.box2d[gt_rows], tracks.box2d[track_rows]
-        intersections = intersection_area(gt_boxes, track_boxes)
-        unions = box_area(gt_boxes)[:, None] + box_area(track_boxes) - intersections
+        pairs = find_touching_pairs(gt_boxes, track_boxes)
+        gt_boxes, track_boxes = gt_boxes[pairs.rows], track_boxes[pairs.columns]
+        intersections = paired_intersection_area(gt_boxes, track_boxes)
+        unions = box_area(gt_boxes) + box_area(track_boxes) - intersections
         ious = intersections / unions.clip(IOU_EPSILON)
-        frame = EvalFrame(truth.ids[gt_rows], tracks.ids[track_rows], ious)
+        frame = EvalFrame(truth.ids[gt_rows], tracks.ids[track_rows], pairs.select(ious > 0), ious[ious > 0])
         yield _FrameRows(number, gt_rows, track_rows, frame)

@@ -19,10 +19,12 @@ def count_matches_and_switches(frames: Sequence[EvalFrame]) -> tuple[int, int]:
     matches: dict[int, int] = {}  # This maps a ground-truth id to its track id in the previous frame.
     last_track_ids: dict[int, int] = {}  # This also remembers the matches of earlier frames.
     for frame in frames:
+        if not all(frame.pairs.shape):  # As in TrackEval, such a frame does not interrupt a match.
+            continue
         previous_track_ids = np.array([matches.get(gt_id, -1) for gt_id in frame.gt_ids.tolist()])
-        continues = previous_track_ids[:, None] == frame.track_ids
-        rows, columns = frame.match(bonus=np.where(continues, _CONTINUITY_BONUS, 0.0))
-        matches = dict(frame.get_id_pairs(rows, columns))
+        continues = previous_track_ids[frame.pairs.rows] == frame.track_ids[frame.pairs.columns]
+        rows, columns, _ = frame.match(bonus=np.where(continues, _CONTINUITY_BONUS, 0.0))
+        matches = dict(zip(frame.gt_ids[rows].tolist(), frame.track_ids[columns].tolist(), strict=True))
         num_matches += len(matches)
         for gt_id, track_id in matches.items():
             if last_track_ids.get(gt_id, track_id) != track_id:

@@ -12,7 +12,7 @@ from vclcli.tracking.box_table import BoxTable
 from vclcli.tracking.boxes import SPACE_3D, BoolArray, FloatArray, IntArray
 from vclcli.tracking.io.ground_truth import GroundTruth
 from vclcli.tracking.logits import scores_to_logits
-from vclcli.tracking.matching import match_hungarian
+from vclcli.tracking.matching import match_matrix
 from vclcli.tracking.metrics.benchmark_rules import (
     KITTI_MAX_OCCLUSION,
     is_ignored_in_kitti,
@@ -96,7 +96,7 @@ def _find_score_thresholds(frames: list[_Frame], num_gt_boxes: int) -> tuple[Flo
     matched_scores: list[float] = []
     num_findable = num_gt_boxes
     for frame in frames:
-        rows, columns = match_hungarian(frame.gains)
+        rows, columns = match_matrix(frame.gains)
         matched_scores += frame.track_scores[columns].tolist()
         # As in KITTI's own script, an ignored box that is found counts towards recall.
         num_findable += int(frame.is_gt_ignored[rows].sum())
@@ -123,7 +123,7 @@ def _count_errors(frames: list[_Frame], thresholds: FloatArray) -> FloatArray:
         matched_track_ids = np.full((len(frame.gt_ids), len(thresholds)), -1)
         for num_kept in np.unique(nums_kept):
             levels = nums_kept == num_kept
-            rows, columns = match_hungarian(frame.gains[:, :num_kept])
+            rows, columns = match_matrix(frame.gains[:, :num_kept])
             matched_track_ids[np.ix_(rows, levels)] = frame.track_ids[columns, None]
             is_scored = ~frame.is_track_ignored[:num_kept]
             errors[levels] += is_scored.sum() - is_scored[columns].sum()

@@ -1,6 +1,5 @@
 """Turns the metrics' counts into scores, for each class and each sequence."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from vclcli.tracking.metrics.benchmark_rules import (
     iter_kitti_eval_frames,
     iter_mot_eval_frames,
 )
-from vclcli.tracking.metrics.eval_frame import EvalFrame
+from vclcli.tracking.metrics.eval_frame import EvalFrame, IdPairs
 from vclcli.tracking.metrics.hota import count_hota_matches
 from vclcli.tracking.metrics.idf1 import count_identity_matches
 from vclcli.tracking.metrics.mota import count_matches_and_switches
@@ -103,23 +102,17 @@ def evaluate_tracks(pairs: Mapping[str, tuple[BoxTable, GroundTruth]], labels: s
     return breakdown
 
 
-def _count(frames: Iterable[EvalFrame]) -> _Counts:
-    gt_lengths: Counter[int] = Counter()
-    track_lengths: Counter[int] = Counter()
-    frames_with_both = []
-    for frame in frames:
-        gt_lengths.update(frame.gt_ids.tolist())
-        track_lengths.update(frame.track_ids.tolist())
-        if frame.ious.size:
-            frames_with_both.append(frame)
-    mota_matches, switches = count_matches_and_switches(frames_with_both)
-    hota_matches, hota_association = count_hota_matches(frames_with_both, gt_lengths, track_lengths)
+def _count(eval_frames: Iterable[EvalFrame]) -> _Counts:
+    frames = list(eval_frames)
+    id_pairs = IdPairs.collect(frames)
+    mota_matches, switches = count_matches_and_switches(frames)
+    hota_matches, hota_association = count_hota_matches(frames, id_pairs)
     return _Counts(
-        gt_boxes=gt_lengths.total(),
-        track_boxes=track_lengths.total(),
+        gt_boxes=sum(len(frame.gt_ids) for frame in frames),
+        track_boxes=sum(len(frame.track_ids) for frame in frames),
         mota_matches=mota_matches,
         switches=switches,
-        identity_matches=count_identity_matches(frames_with_both),
+        identity_matches=count_identity_matches(frames, id_pairs),
         hota_matches=hota_matches,
         hota_association=hota_association,
     )

@@ -11,8 +11,8 @@ from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support import workspace
 from vclcli.support.errors import UsageError, require
 from vclcli.support.files import StrPath, absolute_path
+from vclcli.tracking.appearance_costs import IMAGE_REID_OVERRIDES
 from vclcli.tracking.io.inputs import SequenceInputs
-from vclcli.tracking.presets import IMAGE_REID_OVERRIDES
 from vclcli.tracking.reid.cost_weights import CostWeights
 from vclcli.tracking.reid.crops import cut_crops
 from vclcli.tracking.reid.embeddings import add_reid_embeddings, get_cost_weights

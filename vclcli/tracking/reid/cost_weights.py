@@ -12,11 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from vclcli.tracking.appearance_costs import MAX_COST_LOGIT, compute_similarities
 from vclcli.tracking.boxes import FloatArray, IntArray
+from vclcli.tracking.calibration import calibrate
 from vclcli.tracking.reid.pseudo_tracks import make_motion_only_config
 from vclcli.tracking.sequence import DetectionSequence, assign_track_ids, step_through_frames
 from vclcli.tracking.settings import TrackerConfig
-from vclcli.tracking.track_set import MAX_COST_LOGIT, FrameDetections, TrackSet
+from vclcli.tracking.track_records import FrameDetections
+from vclcli.tracking.track_set import TrackSet
 
 _OCCLUSIONS_PER_SEQUENCE = 500  # This is the expected number for each class, at most.
 _MIN_EXAMPLES = 20  # The fit needs this many pairs of the same object, and as many of different objects.
@@ -76,8 +79,8 @@ def fit_cost_weights(sequences: Iterable[tuple[DetectionSequence, TrackerConfig]
 def _simulate_occlusions(sequence: DetectionSequence, config: TrackerConfig) -> Iterator[FloatArray]:
     """Yields the examples of each occlusion, which starts at a random frame and has a random length."""
     detections = sequence.detections
-    measurements = sequence.to_measurements(config)
     motion_config = make_motion_only_config(config)
+    measurements = calibrate(sequence, {detections.labels[0]: motion_config}).measure(sequence, config)
     track_ids = assign_track_ids(TrackSet(detections.space, motion_config), detections, measurements)
 
     rng = np.random.default_rng(0)
@@ -100,11 +103,11 @@ def _compare_after_gap(
     for _ in range(gap):
         occluded.predict()
     costs = occluded.compute_costs(candidates)
-    similarities = occluded.compute_cosine_similarities(candidates)
-    is_same = occluded.records.track_ids[:, None] == candidate_track_ids
-    logits = np.broadcast_to(candidates.logits.clip(-MAX_COST_LOGIT, MAX_COST_LOGIT), is_same.shape)
+    rows, columns, _ = costs.pairs
+    similarities = compute_similarities(occluded.records.embeddings, candidates.embeddings, costs.pairs)
+    is_same = occluded.records.track_ids[rows] == candidate_track_ids[columns]
+    logits = candidates.logits[columns].clip(-MAX_COST_LOGIT, MAX_COST_LOGIT)
 
-    can_be_found = is_same.any(axis=1) & occluded.is_confirmed()
-    is_example = can_be_found[:, None] & (costs.mahalanobis <= track_set.config.gate) & (similarities != 0)
-    examples = np.stack([costs.total, similarities, logits, is_same], axis=2)
-    return np.asarray(examples[is_example])
+    can_be_found = np.isin(occluded.records.track_ids, candidate_track_ids) & occluded.is_confirmed()
+    is_example = can_be_found[rows] & (costs.mahalanobis <= track_set.config.gate) & (similarities != 0)
+    return np.asarray(np.column_stack([costs.total, similarities, logits, is_same])[is_example])

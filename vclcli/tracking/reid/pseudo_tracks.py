@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vclcli.tracking.boxes import FloatArray, IntArray
+from vclcli.tracking.calibration import Calibration, calibrate
 from vclcli.tracking.sequence import DetectionSequence, step_through_frames
 from vclcli.tracking.settings import TrackerConfig
 from vclcli.tracking.track_set import TrackSet
@@ -33,23 +34,28 @@ def make_pseudo_tracks(sequence: DetectionSequence, configs: dict[str, TrackerCo
     """Tracks each class with its settings in `configs`. Track ids are unique across classes."""
     track_ids = np.full(len(sequence.detections), -1)
     confidences = np.ones(len(sequence.detections))
+    calibration = calibrate(
+        sequence, {label: make_motion_only_config(each) for label, each in configs.items()}
+    )
     first_id = 0
     for label, config in configs.items():
         rows = sequence.find_class_rows(label)
-        tracks = _track_class(sequence.select_class(label), config)
+        tracks = _track_class(sequence.select_class(label), calibration, config)
         track_ids[rows] = np.where(tracks.track_ids >= 0, tracks.track_ids + first_id, -1)
         confidences[rows] = tracks.confidences
         first_id += int(tracks.track_ids.max()) + 1
     return PseudoTracks(track_ids, confidences)
 
 
-def _track_class(sequence: DetectionSequence, config: TrackerConfig) -> PseudoTracks:
+def _track_class(
+    sequence: DetectionSequence, calibration: Calibration, config: TrackerConfig
+) -> PseudoTracks:
     detections = sequence.detections
     track_set = TrackSet(detections.space, make_motion_only_config(config))
     track_ids = np.full(len(detections), -1)
     confidences = np.ones(len(detections))
     confirmed_ids: set[int] = set()
-    for rows in step_through_frames(track_set, detections, sequence.to_measurements(config)):
+    for rows in step_through_frames(track_set, detections, calibration.measure(sequence, config)):
         track_ids[rows] = track_set.get_assigned_track_ids(rows.stop - rows.start)
         linked, link_confidences = track_set.compute_last_link_confidences()
         confidences[rows.start + linked] = link_confidences

@@ -15,12 +15,13 @@ VCL_COMMAND = [sys.executable, "-m", "vclcli"]
 TINY = {"size": 24, "read_size": 32, "frames": 4, "batch_size": 4, "test_clips": 2, "device": "cpu"}
 TINY_FLAGS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
 IMAGE_RECIPES = ("moco-image", "simclr-image", "swav-image")  # They have only their papers' sizes.
+# `ground` trains no encoder, and cannot be built without its pretrained models. It has tests of its own.
 PRETRAIN_RECIPES = [
     recipe.name
     for recipe in vclcli.recipes()
-    if recipe.verb == "pretrain" and recipe.name not in IMAGE_RECIPES
+    if recipe.verb == "pretrain" and recipe.name not in (*IMAGE_RECIPES, "ground")
 ]
-OWN_RECIPES = ("quick", "motion", "moments", "sync", "adapt", "distill")  # They follow no paper.
+OWN_RECIPES = ("quick", "motion", "moments", "sync", "adapt", "distill", "ground")  # They follow no paper.
 COLOUR_SETTINGS = {"view": "rgb", "grey_chance": 0, "jitter_chance": 0, "dropout": 0, "batch_size": 12}
 
 

@@ -15,6 +15,15 @@ _TEXT = _SIZES | {
     "bos_token_id": 0,
     "eos_token_id": len(WORDS) - 1,
 }
+_AUDIO = {
+    "spec_size": 64,
+    "num_mel_bins": 16,
+    "window_size": 4,
+    "depths": [1, 1],
+    "num_attention_heads": [1, 2],
+    "patch_embeds_hidden_size": 16,
+    "hidden_size": 32,
+}
 _CROP = {"crop_size": {"height": 32, "width": 32}}
 _COLOURS = {"image_mean": [0.6, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
 FAMILIES = ("siglip", "clip", "dinov2", "registers", "videomae", "vjepa2")
@@ -37,6 +46,13 @@ def build(family, **sizes):
         )
         model = t.AutoModel.from_config(config)
         processor = t.BitImageProcessor(size={"shortest_edge": 38}, **_CROP, **_COLOURS)
+    elif family in ("clap", "clap_unfused"):
+        is_fused = family == "clap"
+        audio = _AUDIO | {"enable_fusion": is_fused}
+        model = t.ClapModel(t.ClapConfig(text_config=_TEXT, audio_config=audio, projection_dim=24))
+        processor = t.ClapFeatureExtractor(
+            feature_size=16, max_length_s=1, truncation="fusion" if is_fused else "rand_trunc"
+        )
     elif family == "videomae":
         decoder = {
             "decoder_hidden_size": 16,
@@ -72,7 +88,7 @@ def save(family, folder, **sizes):
     model, processor = build(family, **sizes)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
-    if family in ("siglip", "clip"):
+    if family in ("siglip", "clip", "clap", "clap_unfused"):
         build_tokenizer().save_pretrained(folder)
     return folder
 

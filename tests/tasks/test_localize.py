@@ -13,8 +13,9 @@ import vclcli
 from tests.kit import videos
 from tests.kit.clips import play
 from tests.kit.commands import TINY
-from tests.kit.sounds import PITCHES, AudioStream, find_audible_range, silence, tone, write_wav
+from tests.kit.sounds import PITCHES, find_audible_range, silence, tone, write_wav
 from tests.kit.stored import load_run_weights, read_manifest_rows
+from tests.kit.turns import red_beside_blue, write_turns
 from vclcli.tasks.plots import heatmap_overlay
 
 
@@ -24,22 +25,9 @@ def lvs(voices, tmp_path_factory):
     return vclcli.pretrain("ez-vsl", voices, tmp_path_factory.mktemp("lvs"), settings=settings, steps=100).run
 
 
-def red_beside_blue(count):
-    return map(
-        np.hstack,
-        zip(
-            videos.make_tinted_frames("red", 50, count),
-            videos.make_tinted_frames("blue", 51, count),
-            strict=True,
-        ),
-    )
-
-
-@pytest.fixture
-def turns(tmp_path):
-    """Red is heard for 2 s, then nothing, then blue."""
-    wave = np.concatenate([tone(PITCHES["red"], 2), silence(2), tone(PITCHES["blue"], 2)])
-    return videos.write_video(tmp_path / "turns.mp4", red_beside_blue(150), sound=AudioStream(wave))
+@pytest.fixture(scope="module")
+def turns(tmp_path_factory):
+    return write_turns(tmp_path_factory.mktemp("turns") / "turns.mp4")
 
 
 def test_the_peak_follows_the_sound_and_silence_has_no_source(vcl, lvs, turns):

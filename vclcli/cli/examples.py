@@ -27,7 +27,7 @@ EXAMPLES = {
         "vcl cut long.mp4 --at 1:20-1:26 --out clips/",
         "vcl cut moments.jsonl --out reel.mp4",
     ],
-    "localize": ["vcl localize concert.mp4 --out overlays/"],
+    "localize": ["vcl localize concert.mp4 --out overlays/", 'vcl localize park.mp4 --text "the dog"'],
     "track": ["vcl track det.txt --video street.mp4 --film tracks.mp4"],
     "compare": ["vcl compare --out curves.png", "vcl compare my-study/ --table scores.tex"],
     "visualize": ["vcl visualize activations clip.mp4", "vcl visualize embedding --out map.html"],

@@ -36,6 +36,17 @@ def localize(
     audio: Annotated[
         Path | None, Option(help="Use this file's audio for a picture, or in place of a video's own.")
     ] = None,
+    text: Annotated[
+        str | None, Option(help='Find what these words name, such as "the dog", in place of the sound.')
+    ] = None,
+    weights: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|PATH",
+            help="Find --text with this pretrained SigLIP, with no training. Give hf: and its name on the "
+            "Hugging Face hub, or its folder.",
+        ),
+    ] = None,
     truth: Annotated[
         Path | None,
         Option(
@@ -45,15 +56,24 @@ def localize(
     ] = None,
     rate: Annotated[float, Option(help="Localize this many frames for each second of video.")] = 2.0,
     min_score: Annotated[
-        float, Option(help="Report no source where the best cosine similarity, from -1 to 1, is below this.")
-    ] = -1.0,
+        float | None,
+        Option(
+            help="Report no source where the score is below this. With -1, even a sound from off screen gets "
+            "a box.",
+            show_default="0.5, or -1 for lvs and ez-vsl",
+        ),
+    ] = None,
     overwrite: OverwriteOption = False,
     device: DeviceOption = "auto",
     json: JsonOption = False,
 ) -> None:
-    """Find where in the frame a video's sound comes from, over time."""
+    """Find where in the frame a video's sound comes from, or what words name, over time."""
     paths = expand_stdin_paths(videos)
     require(not (truth and audio), "--truth scores videos with their own audio. Leave out --audio.")
+    require(
+        not truth or (text is None and not weights),
+        "--truth scores where a run finds the sound. Leave out --text and --weights.",
+    )
 
     on_row: Callable[[SoundSource], None]
     if truth:
@@ -77,6 +97,8 @@ def localize(
         out,
         at=at,
         audio=audio,
+        text=text,
+        weights=weights,
         rate=rate,
         min_score=min_score,
         overwrite=overwrite,
@@ -104,8 +126,7 @@ class _SourceTable:
         if self._current_path is None:
             _print_paragraph(
                 "X and Y give the source's position, and Left to Bottom the box round it, in fractions of "
-                "the frame from its top left corner. Score is the cosine similarity of the audio and the "
-                "image there, from -1 to 1."
+                "the frame from its top left corner. Score says how well the frame matches, and is at most 1."
             )
         if row.path != self._current_path:
             self._current_path = row.path

@@ -1,9 +1,11 @@
 """Works out what a model can do, and says how to get a model with an ability that it lacks."""
 
+from vclcli.core.backbones.hf_models import HfBackbone
 from vclcli.inference.description import ModelDescription
 from vclcli.methods import METHODS
 from vclcli.methods.classify import ClassifierNetworks
 from vclcli.methods.cross_modal import CrossModalNetworks
+from vclcli.methods.ground import GroundNetworks
 from vclcli.methods.localizers import LocalizerNetworks
 from vclcli.methods.networks import Ability, InferenceNetworks
 
@@ -17,6 +19,7 @@ _WHAT_IS_MISSING: dict[Ability, str] = {
     "audio": "has not learned from audio",
     "classes": "knows no classes",
     "localization": "has not learned where sounds come from",
+    "grounding": "cannot find what words name in a frame",
     "reid": "has not learned to re-identify tracked objects",
 }
 _COMMAND_OF_VERB = {"finetune": "`vcl finetune`", "track": "`vcl track --learn`"}
@@ -31,12 +34,15 @@ def find_abilities(description: ModelDescription, networks: InferenceNetworks) -
         abilities.discard("audio")
     if ("video", "text") not in pairs:
         abilities.discard("text")
-    if not isinstance(networks, LocalizerNetworks):
+    if not isinstance(networks, LocalizerNetworks | GroundNetworks):
         abilities.discard("localization")
     if not (isinstance(networks, ClassifierNetworks) and description.classes):
         abilities.discard("classes")
     if description.text_source:
         abilities.add("text")
+        backbone = networks.encoder.backbone
+        if isinstance(backbone, HfBackbone) and backbone.is_siglip:
+            abilities.add("grounding")
     if description.recipe.run.reads_stills:
         abilities.add("image")
     return frozenset(abilities)
@@ -45,7 +51,7 @@ def find_abilities(description: ModelDescription, networks: InferenceNetworks) -
 def describe_missing_ability(description: ModelDescription, ability: Ability) -> str:
     """Returns the error message for a model that is asked for an ability that it lacks."""
     advice = suggest_training(ability)
-    if ability in ("text", "image"):
+    if ability in ("text", "image", "grounding"):
         advice = f"{advice} {suggest_pretrained()}".strip()
     return f"{description.path}: this model {_WHAT_IS_MISSING[ability]}. {advice}"
 

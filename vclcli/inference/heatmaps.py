@@ -23,22 +23,26 @@ _SILENCE_RADIUS_SECONDS = 0.25
 
 
 class Heatmap(NamedTuple):
-    """The similarity of one frame with its audio.
+    """How well each location of one frame matches its audio, or a phrase.
 
     Attributes:
-        cosines: The cosine similarity at each cell of the feature map, with shape (h, w).
+        values: The match at each cell of the feature map, with shape (h, w).
         input_size: The height and width, in pixels, at which the network saw the whole frame.
         are_patches: Whether the cells are a ViT's patches.
+        score: How well the frame matches as a whole, from -1 to 1.
+        default_min_score: The score below which the source counts as off screen, unless the user sets one.
     """
 
-    cosines: NDArray[np.float32]
+    values: NDArray[np.float32]
     input_size: tuple[int, int]
     are_patches: bool
+    score: float
+    default_min_score: float = -1.0
 
     def upsample(self, height: int, width: int) -> np.ndarray:
-        """Returns the similarity at each pixel of a frame of this size."""
+        """Returns the match at each pixel of a frame of this size."""
         return upsample_feature_map(
-            self.cosines, self.input_size, (height, width), are_patches=self.are_patches
+            self.values, self.input_size, (height, width), are_patches=self.are_patches
         )
 
 
@@ -58,16 +62,9 @@ class HeatmapEstimator:
             map_width = networks.encoder.forward_stages(blank)[-1].shape[-1]
         self._stride = math.ceil(settings.size / map_width)
 
-    def compute(self, video: StoredVideo, times: Sequence[float]) -> list[Heatmap | None]:
-        """Returns the heatmap at each time in seconds, or None where it is silent. They form one batch."""
-        audible_times = [time for time in times if _is_audible_at(video, time)]
-        if not audible_times:
-            return [None] * len(times)
-        heatmap_at = dict(zip(audible_times, self._compute_audible(video, audible_times), strict=True))
-        return [heatmap_at.get(time) for time in times]
-
     @torch.inference_mode()
-    def _compute_audible(self, video: StoredVideo, times: list[float]) -> list[Heatmap]:
+    def compute(self, video: StoredVideo, times: Sequence[float]) -> list[Heatmap]:
+        """Returns the cosine similarities with the audio at each time in seconds. They form one batch."""
         networks = self._networks
         # The audio encoder pools over time, and gives better maps from twice the audio that it trained on.
         trained_seconds = networks.audio_seconds
@@ -84,9 +81,8 @@ class HeatmapEstimator:
         if not np.isfinite(cosines).all():
             raise VclError(f"{self._model_path}: its maps are NaN. Train with a lower learning_rate.")
         input_size = (clips.shape[3], clips.shape[4])
-        return [
-            Heatmap(one_map, input_size, networks.encoder.backbone.has_patch_cells) for one_map in cosines
-        ]
+        are_patches = networks.encoder.backbone.has_patch_cells
+        return [Heatmap(one_map, input_size, are_patches, float(one_map.max())) for one_map in cosines]
 
     def _read_clip(self, video: StoredVideo, time: float) -> Tensor:
         """Returns the uncropped clip (3, T, H, W) centred on `time`, resized to a whole number of cells."""
@@ -100,7 +96,8 @@ class HeatmapEstimator:
         return interpolate(pixels, rounded_shape, mode="bilinear").transpose(0, 1)
 
 
-def _is_audible_at(video: StoredVideo, time: float) -> bool:
+def is_audible_at(video: StoredVideo, time: float) -> bool:
+    """Checks that something is heard at a time in seconds."""
     start = max(0, time - _SILENCE_RADIUS_SECONDS)
     end = time + _SILENCE_RADIUS_SECONDS
     return bool(is_audible(video.read_audio(time, end - start, start, end)))

@@ -1,10 +1,10 @@
 """`VideoModel`, the one form in which every command and every Python user holds a trained model."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
@@ -18,6 +18,7 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.data.build.loose import DecodedVideo, VideoDecoder
 from vclcli.data.loading.sampling import FloatArray
 from vclcli.data.store.prepared import PreparedData
+from vclcli.data.store.reader import StoredVideo
 from vclcli.data.store.samples import Sample
 from vclcli.inference import audio, text
 from vclcli.inference.abilities import describe_missing_ability, find_abilities
@@ -31,15 +32,16 @@ from vclcli.inference.embedder import (
     ProjectedEncoder,
     read_eval_clips,
 )
-from vclcli.inference.heatmaps import Heatmap, HeatmapEstimator
+from vclcli.inference.grounding import Grounder
+from vclcli.inference.heatmaps import Heatmap, HeatmapEstimator, is_audible_at
 from vclcli.inference.network import VideoNetwork, register_crop_hook
 from vclcli.inference.restore import restore_networks
 from vclcli.inference.search.knn import Vectors, l2_normalize
-from vclcli.inference.text_tower import TextTower
 from vclcli.media.gaps import Span
 from vclcli.media.packets import UInt8Array
 from vclcli.methods.classify import ClassifierNetworks
 from vclcli.methods.cross_modal import CrossModalNetworks, Modality
+from vclcli.methods.ground import GroundNetworks
 from vclcli.methods.localizers import LocalizerNetworks
 from vclcli.methods.networks import Ability, InferenceNetworks
 from vclcli.support import distributed
@@ -47,6 +49,8 @@ from vclcli.support.errors import UsageError, VclError, require, translate_os_er
 from vclcli.support.files import StrPath, absolute_path
 from vclcli.training.device import choose_device, pause_kernel_search, tune_for_throughput
 from vclcli.training.eval_clips import EvalClips
+from vclcli.training.pretrained.sound_sources import embed_names, read_sound_sources
+from vclcli.training.pretrained.text_tower import TextTower
 
 _HEATMAP_BATCH_SIZE = 8
 # More samples than this are bulk work, for which malloc and cuDNN are tuned. A query changes neither.
@@ -95,7 +99,7 @@ class VideoModel:
 
         # A text tower can take seconds to build, so a model that is opened for video puts that off.
         self._networks: InferenceNetworks | None = None
-        if ability == "video" and issubclass(description.networks_class, CrossModalNetworks):
+        if ability == "video" and issubclass(description.networks_class, CrossModalNetworks | GroundNetworks):
             self.encoder = restore_networks(saved.to_encoder_only(), device).encoder
         else:
             self._networks = restore_networks(saved, device)
@@ -129,8 +133,8 @@ class VideoModel:
         """The names of what the model can do.
 
         Every model has `"video"`. The others are `"image"` (it reads each frame alone, so it suits still
-        images), `"text"`, `"audio"`, `"classes"`, `"localization"` (of sound sources) and `"reid"` (of
-        tracked objects).
+        images), `"text"`, `"audio"`, `"classes"`, `"localization"` (of sound sources), `"grounding"` (it
+        finds what words name in a frame) and `"reid"` (of tracked objects).
         """
         # Python 3.11's `cached_property` holds a lock of its own, which could deadlock with this model's.
         if self._abilities is None:
@@ -367,18 +371,52 @@ class VideoModel:
     def sound_heatmaps(self, video: DecodedVideo, times: Iterable[float]) -> Iterator[Heatmap | None]:
         """Yields a video's sound source heatmap at each time in seconds, or None if it is silent."""
         self.require("localization")
+        return self._iter_heatmaps(self._compute_sound_heatmaps, video, times)
+
+    def phrase_heatmaps(
+        self, phrase: Vectors, video: DecodedVideo, times: Iterable[float]
+    ) -> Iterator[Heatmap | None]:
+        """Yields the heatmap of a vector from `embed_text` at each time in seconds."""
+        self.require("grounding")
+        return self._iter_heatmaps(partial(self._grounder.find_phrase, torch.tensor(phrase)), video, times)
+
+    def _iter_heatmaps(
+        self,
+        compute: Callable[[StoredVideo, list[float]], Sequence[Heatmap | None]],
+        video: DecodedVideo,
+        times: Iterable[float],
+    ) -> Iterator[Heatmap | None]:
         tune_for_throughput(self.device)
         remaining_times = iter(times)
         while batch_times := list(islice(remaining_times, _HEATMAP_BATCH_SIZE)):
             # The video is opened for each batch, so that its mapped pages are released.
             with self._evaluating(), video.open() as stored:
-                heatmaps = self._heatmap_estimator.compute(stored, batch_times)
+                heatmaps = compute(stored, batch_times)
             yield from heatmaps
+
+    def _compute_sound_heatmaps(self, video: StoredVideo, times: list[float]) -> list[Heatmap | None]:
+        audible_times = [time for time in times if is_audible_at(video, time)]
+        if not audible_times:
+            heatmaps = []
+        elif isinstance(self.networks, GroundNetworks):
+            heatmaps = self._grounder.find_sound(self.networks, video, audible_times)
+        else:
+            heatmaps = self._heatmap_estimator.compute(video, audible_times)
+        heatmap_at = dict(zip(audible_times, heatmaps, strict=True))
+        return [heatmap_at.get(time) for time in times]
 
     @cached_property
     def _heatmap_estimator(self) -> HeatmapEstimator:
         assert isinstance(self.networks, LocalizerNetworks)
         return HeatmapEstimator(self.networks, self.settings, self.device, self.path)
+
+    @cached_property
+    def _grounder(self) -> Grounder:
+        if isinstance(self.networks, GroundNetworks):
+            return Grounder(self.encoder, self.networks.regions, self.networks.names, self.settings)
+        assert self.description.text_source
+        names = embed_names(self.description.text_source, list(read_sound_sources()))
+        return Grounder(self.encoder, None, names.to(self.device), self.settings)
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

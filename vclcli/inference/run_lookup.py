@@ -71,7 +71,7 @@ def _build_no_run_error(ability: Ability) -> UsageError:
     if ability == "classes":
         message += f" {suggest_pretrained()} It needs the names of your --classes."
         return NoModelError(message, [*flags, "--classes", "NAME", "--classes", "OTHER"])
-    if ability in ("video", "image", "text"):
+    if ability in ("video", "image", "text", "grounding"):
         return NoModelError(f"{message} {suggest_pretrained()}", flags)
     return UsageError(message)
 

@@ -12,6 +12,7 @@ from vclcli.methods.cmc import Cmc
 from vclcli.methods.coclr import Coclr
 from vclcli.methods.dim import DeepInfoMax
 from vclcli.methods.distill import Distill
+from vclcli.methods.ground import Ground
 from vclcli.methods.instance import InstanceDiscrimination
 from vclcli.methods.levjepa import LeVJepa
 from vclcli.methods.localizers import EzVsl, Lvs
@@ -64,6 +65,7 @@ _BUILT_IN: dict[str, type[Method]] = {
     "avc": Avc,
     "mil_nce": MilNce,
     "mmv": Mmv,
+    "ground": Ground,
     "lvs": Lvs,
     "ez_vsl": EzVsl,
     "appearance": Appearance,

@@ -24,7 +24,7 @@ from vclcli.data.loading.samplers.moments import NearMomentSampler, RandomClipSa
 from vclcli.data.loading.sampling import IntArray, spread_evenly
 from vclcli.methods.base import FeatureExtractor, Method, Run, StepResult
 from vclcli.methods.options import ContrastOptions
-from vclcli.methods.study import StudyOptions, count_studied, study_samples
+from vclcli.methods.study import NeighbourOptions, count_studied, study_samples
 from vclcli.methods.sync import SyncObjective
 from vclcli.support.errors import require
 from vclcli.support.settings import one_of
@@ -37,7 +37,7 @@ _MOTION_BANK_MOMENTUM = 0.7
 _NEIGHBOUR_WEIGHTS = {"videos": (1, 0.25), "motion": (0, 1), "moments": (1, 0), "sound": (0, 1)}
 
 
-class AdaptOptions(StudyOptions, ContrastOptions):
+class AdaptOptions(NeighbourOptions, ContrastOptions):
     """The recipe keys of the method `adapt`."""
 
     pairs: Annotated[str, one_of(("auto", *PAIRS))] = Field(

@@ -50,6 +50,11 @@ class FeatureExtractor(Protocol):
     ) -> Tensor:
         """Returns the function's mean for each sample (N, D), or with `per_clip` its values (N, clips, D)."""
 
+    def from_audio(
+        self, compute: Callable[[Tensor], Tensor], sample_indices: IntArray, seconds: float
+    ) -> Tensor:
+        """Returns a function's value (N, D) for the waveform in the middle of each sample, or 0 if silent."""
+
 
 class _StepTuple(NamedTuple):
     loss: Tensor
@@ -220,6 +225,7 @@ class Method(InferenceNetworks):
             for them, and they change none of its values.
         learns_from_teacher: Whether those weights are a teacher's, and not the encoder's. The function that
             `on_train_start` extracts with is then given the teacher's unit vectors in place of clips.
+        trains_encoder: Whether the encoder can change in training. If not, its health is not measured.
         train_size_overrides: The `size` and `read_size` of training clips, if they differ from those that
             the finished encoder takes.
         num_extraction_clips: The number of clips of each sample that `on_train_start`'s extractor averages.
@@ -237,6 +243,7 @@ class Method(InferenceNetworks):
     pretrained_defaults: ClassVar[dict[str, Any]] = {}
     requires_pretrained: ClassVar[bool] = False
     learns_from_teacher: ClassVar[bool] = False
+    trains_encoder: ClassVar[bool] = True
     train_size_overrides: Mapping[str, int] = {}
     num_extraction_clips = 2
     sampler: Sampler

@@ -12,30 +12,16 @@ from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.losses.pairing import Pairing
 from vclcli.core.projections.mlp import PerStreamHead
 from vclcli.data.loading.batches import Batch
-from vclcli.data.loading.clips import ClipReader
-from vclcli.data.loading.samplers.moments import RandomClipSampler
-from vclcli.data.loading.sampling import IntArray, spread_evenly
+from vclcli.data.loading.sampling import spread_evenly
 from vclcli.methods.base import FeatureExtractor, Method, Run, StepResult
 from vclcli.methods.cross_modal import prepend_batch_norm
 from vclcli.methods.options import ContrastOptions
-from vclcli.methods.study import StudyOptions, count_studied, study_samples
+from vclcli.methods.study import NeighbourOptions, StudiedSampler, count_studied, study_samples
 from vclcli.support.errors import require
 
 
-class DistillOptions(StudyOptions, ContrastOptions):
+class DistillOptions(NeighbourOptions, ContrastOptions):
     """The recipe keys of the method `distill`."""
-
-
-class _StudiedSampler(RandomClipSampler):
-    """Draws two clips of each sample that the teacher has embedded."""
-
-    def __init__(self, studied: IntArray) -> None:
-        super().__init__(clips=2)
-        self.studied = studied
-
-    def bind(self, reader: ClipReader) -> IntArray:
-        super().bind(reader)
-        return self.studied
 
 
 class Distill(Method):
@@ -99,4 +85,4 @@ class Distill(Method):
 
     def _set_directions(self, directions: Tensor) -> None:
         self.register_buffer("directions", directions)
-        self.sampler = _StudiedSampler(spread_evenly(len(directions), self.run.samples))
+        self.sampler = StudiedSampler(spread_evenly(len(directions), self.run.samples), clips=2)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.views import View
 
-Ability = Literal["video", "image", "text", "audio", "classes", "localization", "reid"]
+Ability = Literal["video", "image", "text", "audio", "classes", "localization", "grounding", "reid"]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pydantic import Field
 from torch import Tensor
 
+from vclcli.data.loading.clips import ClipReader
+from vclcli.data.loading.samplers.moments import RandomClipSampler
 from vclcli.data.loading.sampling import IntArray, spread_evenly
 from vclcli.methods.base import Run
 from vclcli.methods.options import Count
@@ -26,6 +28,11 @@ class StudyOptions(Settings):
         description="The largest number of training samples that the frozen model embeds before the first "
         "step. With `minutes`, it is lowered to what fits into half of that time.",
     )
+
+
+class NeighbourOptions(StudyOptions):
+    """The recipe keys of a method that finds positives among those cached features."""
+
     neighbour_share: float = Field(
         0.04,
         gt=0,
@@ -37,6 +44,18 @@ class StudyOptions(Settings):
     def count_neighbours(self, num_items: int, at_least: int) -> int:
         """Returns the number of an item's neighbours among so many, the item itself included."""
         return min(max(at_least, round(self.neighbour_share * num_items)), num_items)
+
+
+class StudiedSampler(RandomClipSampler):
+    """Draws clips of only those samples that the frozen model has embedded."""
+
+    def __init__(self, studied: IntArray, clips: int) -> None:
+        super().__init__(clips)
+        self.studied = studied
+
+    def bind(self, reader: ClipReader) -> IntArray:
+        super().bind(reader)
+        return self.studied
 
 
 def count_studied(options: StudyOptions, run: Run, buffer_name: str) -> int:

@@ -5,21 +5,25 @@ from contextlib import closing
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from vclcli.core.encoders.clip import ClipEncoder
 from vclcli.core.precision import autocast_to
 from vclcli.core.transfer import to_device
+from vclcli.data.loading.loudness import is_audible
 from vclcli.data.loading.sampling import IntArray
-from vclcli.data.store.samples import Samples
+from vclcli.data.store.samples import Sample, Samples
 from vclcli.methods.base import Method
-from vclcli.support.reporting import quiet
+from vclcli.support.reporting import progress_bar, quiet
 from vclcli.training.device import build_batch_shard, choose_precision
 from vclcli.training.eval_clips import EvalClips
 from vclcli.training.fast_copies import FastCopies, FastEncoder, may_use_fast_copies
 from vclcli.training.pretrained.frozen import load_teacher
 from vclcli.training.recipes.run_settings import RunSettings
+
+_WAVEFORMS_PER_BATCH = 8
 
 
 @torch.no_grad()
@@ -88,8 +92,29 @@ class _Extractor:
         sums = features.new_zeros(len(local_samples), features.shape[1])
         return shard.all_gather(sums.index_add_(0, rows_and_counts[0], features) / rows_and_counts[1])
 
+    def from_audio(
+        self, compute: Callable[[Tensor], Tensor], sample_indices: IntArray, seconds: float
+    ) -> Tensor:
+        shard = build_batch_shard(len(sample_indices), self._device)
+        local_samples = self._samples[sample_indices[shard.local_slice(len(sample_indices))]]
+        feature_batches = []
+        with progress_bar("Extracting features of the audio") as show:
+            for start in range(0, len(local_samples), _WAVEFORMS_PER_BATCH):
+                show(start / len(local_samples), f"{start:,} of {len(local_samples):,} samples")
+                batch = local_samples[start : start + _WAVEFORMS_PER_BATCH]
+                waveforms = np.stack([_read_middle_audio(sample, seconds) for sample in batch])
+                on_host = (torch.from_numpy(waveforms), torch.from_numpy(is_audible(waveforms)))
+                inputs, keep = to_device(on_host, self._device)
+                feature_batches.append(self._run(compute, inputs) * keep[:, None])
+        return shard.all_gather(torch.cat(feature_batches))
+
     def _run(self, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         if self._fast_copies is not None and isinstance(function, nn.Module):
             function = self._fast_copies.get(function)
         with autocast_to(torch.float32 if isinstance(function, FastEncoder) else self._dtype, self._device):
             return function(inputs).float()
+
+
+def _read_middle_audio(sample: Sample, seconds: float) -> NDArray[np.float32]:
+    with sample.open() as video:
+        return video.read_audio((sample.start + sample.end) / 2, seconds, sample.start, sample.end)

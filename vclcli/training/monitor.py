@@ -57,6 +57,7 @@ class TrainingMonitor:
         self._logger = logger
         self._probe = probe
         self._encoder = method.monitored_encoder()
+        self._measures_health = method.trains_encoder
         self._method_name = type(method).__name__
         self._losses: list[float] = []
         self._method_metrics: dict[str, Tensor | float] = {}
@@ -112,7 +113,7 @@ class TrainingMonitor:
         row["clips_per_second"] = round(self.clips_per_second, 1)
         row |= {name: float(value) for name, value in self._method_metrics.items()}
         self._method_metrics.clear()
-        if is_final or time.monotonic() >= self._next_probe_time:
+        if self._measures_health and (is_final or time.monotonic() >= self._next_probe_time):
             row |= self._measure_health()
         self._logger.append(row)
         self._latest |= row

@@ -15,8 +15,8 @@ from vclcli.training import run_folder
 from vclcli.training.budget import TrainingBudget
 from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device
-from vclcli.training.networks import WeightInitializer, build_method
-from vclcli.training.plans.base import TrainingData, TrainingPlan
+from vclcli.training.networks import build_method
+from vclcli.training.plans.base import Initialization, TrainingData, TrainingPlan
 from vclcli.training.pretrained.hf_folder import remove_hf_prefix
 from vclcli.training.recipes.files import RecipeFile
 from vclcli.training.recipes.schema import DURATION_KEYS, Recipe
@@ -90,7 +90,7 @@ def _start(request: RunRequest, folder: Path | None, start_time: float) -> Check
     choose_device(initialization.recipe.run.device)  # A wrong device is refused before the data is read.
     data = plan.load_data(request.data, initialization.recipe, None)
     recipe = plan.finalize_recipe(initialization.recipe, file, request.overrides, data)
-    weights = _build_initial_weights(recipe, data, initialization.init_weights)
+    weights = _build_initial_weights(recipe, data, initialization)
 
     folder = folder or workspace.create_unique_folder(workspace.home() / "runs" / recipe.name)
     inputs = [initialization.origin, remove_hf_prefix(recipe.run.weights or "")]
@@ -115,16 +115,17 @@ def _start(request: RunRequest, folder: Path | None, start_time: float) -> Check
     return state
 
 
-def _build_initial_weights(
-    recipe: Recipe, data: TrainingData, init_weights: WeightInitializer | None
-) -> dict[str, Tensor]:
+def _build_initial_weights(recipe: Recipe, data: TrainingData, start: Initialization) -> dict[str, Tensor]:
     """Returns the method's state dict, or an empty one if the recipe's seed alone decides the weights."""
-    if init_weights is None:
+    if start.init_weights is None:
         return {}
+    others = start.load_other_weights()
     cpu = torch.device("cpu")
     with quiet():  # The method is built again for training, and logs then what it has adapted.
-        method = build_method(recipe, data.num_samples, cpu, len(data.classes), data.labels, init_weights)
-    return method.state_dict()
+        method = build_method(
+            recipe, data.num_samples, cpu, len(data.classes), data.labels, start.init_weights, others
+        )
+    return method.state_dict() | others
 
 
 def _resume(request: RunRequest, folder: Path, start_time: float) -> Checkpoint:

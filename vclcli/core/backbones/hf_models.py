@@ -19,6 +19,8 @@ class HfBackbone(Backbone):
 
     Attributes:
         net: The library's network.
+        cells_per_side: The number of patches along each side of a frame.
+        is_siglip: Whether the network is a SigLIP.
     """
 
     has_patch_cells = True
@@ -35,11 +37,12 @@ class HfBackbone(Backbone):
         config = build_config(values)
         super().__init__(getattr(config, family.width_key))
         self._family = family
+        self.is_siglip: bool = values["model_type"] == "siglip_vision_model"
         self._size = spec.image_size
         self._num_frames = spec.num_frames
         self._frames_per_cell: int = config.tubelet_size if family.reads_video else 1
-        self._cells_per_side: int = spec.image_size // config.patch_size
-        if self._cells_per_side < 1 or spec.num_frames < self._frames_per_cell:
+        self.cells_per_side: int = spec.image_size // config.patch_size
+        if self.cells_per_side < 1 or spec.num_frames < self._frames_per_cell:
             raise ValueError(f"a patch has {self._frames_per_cell} frames of {config.patch_size} pixels")
         with no_init_weights() if spec.will_be_loaded else nullcontext():  # Drawing them takes seconds.
             self.net: Any = _drop_predictor(get_network_class(config)(config).float())
@@ -48,7 +51,7 @@ class HfBackbone(Backbone):
 
     def compute_grid(self, frames: int, height: int, width: int) -> Grid:
         frames = self._num_frames if self._family.reads_video else frames
-        return (frames // self._frames_per_cell, self._cells_per_side, self._cells_per_side)
+        return (frames // self._frames_per_cell, self.cells_per_side, self.cells_per_side)
 
     def forward_features(self, clips: Tensor, keep: Tensor | None = None) -> BackboneOutput:
         grid = self.compute_grid(*clips.shape[2:])

@@ -1,9 +1,10 @@
-"""Finds where in the frame a video's sound comes from, at regular times."""
+"""Finds where in the frame a video's sound comes from, or what words name, at regular times."""
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ import numpy as np
 from vclcli.data.build.loose import DecodedVideo, decode_to_store
 from vclcli.data.store.entry_format import StoreSettings
 from vclcli.inference.evaluation.heatmap_peak import HEATMAP_SIZE, find_peak
+from vclcli.inference.heatmaps import Heatmap
 from vclcli.inference.loading import open_model
 from vclcli.inference.model import VideoModel
 from vclcli.media.companions import find_sidecar_audio
 from vclcli.media.names import IMAGE_SUFFIXES, get_suffix
+from vclcli.methods.networks import Ability
 from vclcli.support.errors import UsageError, require, translate_os_errors
 from vclcli.support.files import StrPath, absolute_path, as_path_list
 from vclcli.support.reporting import format_duration, log, progress_bar
@@ -25,6 +28,9 @@ from vclcli.tasks.plots import heatmap_overlay
 
 # A video that runs over a row's time by less than this fraction of the interval gets no row there.
 _END_TOLERANCE = 0.1
+
+# It yields a video's heatmap at each of some times in seconds, or None where there is nothing to look for.
+_HeatmapSource = Callable[[DecodedVideo, Iterable[float]], Iterator[Heatmap | None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +43,9 @@ class SoundSource:
         x: The horizontal position of the heatmap's peak, as a fraction of the frame's width from the left.
         y: The vertical position of the peak, as a fraction of the frame's height from the top.
         box: The left, top, right and bottom edge of the region round the peak, in fractions of the frame.
-        score: The highest cosine similarity of the audio with any part of the frame, from -1 to 1. It is 0 if
-            there is no source.
+        score: How well the frame matches. For words, and for a run of `ground`, it is from 0 to 1, and 0.5 is
+            what a random sound or name would get. For `lvs` and `ez-vsl`, it is the highest cosine similarity
+            of the audio with any part of the frame, from -1 to 1. It is 0 if there is no source.
     """
 
     path: str
@@ -57,26 +64,31 @@ def localize(
     *,
     at: TimeRange | None = None,
     audio: StrPath | None = None,
+    text: str | None = None,
+    weights: StrPath | None = None,
     rate: float = 2.0,
-    min_score: float = -1.0,
+    min_score: float | None = None,
     overwrite: bool = False,
     each: Callable[[SoundSource], None] | None = None,
     device: str = "auto",
 ) -> list[SoundSource]:
-    """Finds where in the frame the sound of videos comes from.
+    """Finds where in the frame the sound of videos comes from, or where the thing is that words name.
 
-    A silent frame has no source. Any other gets its best match, even if the sound comes from off screen.
+    A frame has no source if it is silent, or if its score says that the source is off screen.
 
     Args:
         videos: Video files, pictures, or folders to search for videos.
-        checkpoint: A run that has learned to localize, such as one of the recipe `lvs`. By default it is the
-            workspace's newest such run.
+        checkpoint: A run that has learned to localize, such as one of the recipe `ground`. By default it is
+            the workspace's newest such run.
         out: A folder into which each video is written as `NAME-localized.mp4`, with the heatmap drawn on it.
         at: The only stretch of each video to decode, localize and draw, as text such as `"1:20-1:26"` or as a
             pair of seconds. The rows keep the video's times.
         audio: A file whose audio goes with a picture, or replaces the videos' own.
+        text: Words to look for in place of the sound, such as `"the dog"`.
+        weights: A pretrained SigLIP that finds `text` with no training, in place of `checkpoint`.
         rate: The number of frames to localize for each second of video, from 0.001 to 60.
-        min_score: The cosine similarity, from -1 to 1, below which a frame is said to have no source.
+        min_score: The score, from -1 to 1, below which a frame is said to have no source. By default it is
+            0.5, except that a run of `lvs` or `ez-vsl` has none.
         overwrite: Whether to replace overlays that are in `out` already.
         each: A function that is called with each row as soon as it is known. The rows are then not kept, so
             that memory does not grow with a video's length.
@@ -86,15 +98,17 @@ def localize(
         A row for each frame that was localized, in order of video and time. With `each`, the list is empty.
     """
     require(0.001 <= rate <= 60, "--rate must be from 0.001 to 60 frames a second.")
-    require(-1 <= min_score <= 1, "--min-score must be from -1 to 1.")
+    require(min_score is None or -1 <= min_score <= 1, "--min-score must be from -1 to 1.")
+    _check_query(text, audio, weights)
     within = None if at is None else parse_time_range(at)
     given_names = {absolute_path(path): os.fspath(path) for path in as_path_list(videos)}
     paths = list(given_names)
     audio_path = absolute_path(audio) if audio else None
     folder = absolute_path(out) if out else None
-    _check_paths(paths, audio_path, folder)
+    _check_paths(paths, audio_path, folder, needs_audio=text is None)
 
-    model = open_model(checkpoint, ability="localization", device=device)
+    ability: Ability = "localization" if text is None else "grounding"
+    model = open_model(checkpoint, ability=ability, weights=weights, device=device)
     short_side = model.settings.size
     if folder:
         short_side = max(short_side, heatmap_overlay.SHORT_SIDE)
@@ -111,12 +125,13 @@ def localize(
             sources = [video.path for video in decoded]
             overlay_paths = choose_overlay_paths(sources, audio_path, folder, overwrite=overwrite)
 
+        compute = _choose_heatmap_source(model, text)
         for video in decoded:
-            if not video.header.sound_samples:
+            if text is None and not video.header.sound_samples:
                 where = " in that stretch" if within else ""
                 log.warning("%s: it has no audio%s, so there is no source.", audio_path or video.path, where)
             name = given_names.get(video.path, str(video.path))
-            heatmaps = _localize_video(model, video, name, rate, min_score, on_row=each or rows.append)
+            heatmaps = _localize_video(compute, video, name, rate, min_score, on_row=each or rows.append)
             overlay_path = overlay_paths.get(video.path)
             if overlay_path:
                 overlay_audio = audio_path or find_sidecar_audio(video.path)
@@ -129,7 +144,21 @@ def localize(
     return rows
 
 
-def _check_paths(paths: list[Path], audio_path: Path | None, folder: Path | None) -> None:
+def _check_query(text: str | None, audio: StrPath | None, weights: StrPath | None) -> None:
+    if text is None:
+        require(
+            not weights,
+            "--weights finds only words. Add --text, or run `vcl pretrain ground` to find sounds.",
+        )
+        return
+    require(isinstance(text, str), "text takes one phrase. Call localize once for each.")
+    require(bool(text.strip()), '--text is empty. Say what to look for, as in --text "the dog".')
+    require(not audio, "--text and --audio each say what to look for. Give only one.")
+
+
+def _check_paths(
+    paths: list[Path], audio_path: Path | None, folder: Path | None, *, needs_audio: bool
+) -> None:
     if folder and not folder.is_dir():
         require(not folder.exists() and folder.suffix.lower() != ".mp4", f"{folder}: --out must be a folder.")
     if audio_path:
@@ -137,16 +166,24 @@ def _check_paths(paths: list[Path], audio_path: Path | None, folder: Path | None
         return
     for path in paths:
         is_picture = get_suffix(path.name) in IMAGE_SUFFIXES and path.exists()
-        if is_picture and not find_sidecar_audio(path):
+        if needs_audio and is_picture and not find_sidecar_audio(path):
             raise UsageError(f"{path}: a picture has no audio of its own. Name some with --audio FILE.")
 
 
+def _choose_heatmap_source(model: VideoModel, text: str | None) -> _HeatmapSource:
+    return model.sound_heatmaps if text is None else partial(model.phrase_heatmaps, model.embed_text(text))
+
+
+def _has_source(heatmap: Heatmap, min_score: float | None) -> bool:
+    return heatmap.score >= (heatmap.default_min_score if min_score is None else min_score)
+
+
 def _localize_video(
-    model: VideoModel,
+    compute: _HeatmapSource,
     video: DecodedVideo,
     name: str,
     rate: float,
-    min_score: float,
+    min_score: float | None,
     on_row: Callable[[SoundSource], None],
 ) -> Iterator[np.ndarray | None]:
     """Reports each frame's row, and then yields its square heatmap, or None if it has no source."""
@@ -154,15 +191,15 @@ def _localize_video(
     num_rows = max(1, math.ceil(seconds * rate - _END_TOLERANCE))
     times = np.array([gaps.to_source_time(row / rate) for row in range(num_rows)])
     with progress_bar("Localizing") as show:
-        for time, heatmap in zip(map(float, times), model.sound_heatmaps(video, times), strict=True):
+        for time, heatmap in zip(map(float, times), compute(video, times), strict=True):
             timestamp = round(time, 3)
-            if heatmap is None or heatmap.cosines.max() < min_score:
+            if heatmap is None or not _has_source(heatmap, min_score):
                 on_row(SoundSource(path=name, time=timestamp, x=None, y=None, box=None, score=0.0))
                 yield None
             else:
                 upsampled = heatmap.upsample(HEATMAP_SIZE, HEATMAP_SIZE)
                 peak = find_peak(upsampled)
-                score = round(float(heatmap.cosines.max()), 4)
+                score = round(heatmap.score, 4)
                 on_row(SoundSource(path=name, time=timestamp, x=peak.x, y=peak.y, box=peak.box, score=score))
                 yield upsampled
             done = gaps.to_picture_time(time)

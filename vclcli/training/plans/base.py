@@ -1,9 +1,11 @@
 """The interface between a verb that trains and `start_or_resume`. It presumes no kind of data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
+
+from torch import Tensor
 
 from vclcli.core.views import VIEWS, RgbView
 from vclcli.methods import METHODS
@@ -59,12 +61,14 @@ class Initialization:
         init_weights: Loads existing weights into a new encoder. With None, the weights are random.
         trained_on: The content hashes of the videos that those weights were trained on.
         origin: The path of the checkpoint that the run starts from, or "".
+        load_other_weights: Returns existing weights of the method's other networks, by their keys in it.
     """
 
     recipe: Recipe
     init_weights: WeightInitializer | None = None
     trained_on: Sequence[str] = ()
     origin: str = ""
+    load_other_weights: Callable[[], dict[str, Tensor]] = dict
 
 
 class TrainingPlan(ABC, Generic[Data]):

@@ -12,6 +12,7 @@ import torch
 
 from vclcli.data.build.layouts.groups import get_footage_group
 from vclcli.data.loading.batches import TrainLoader
+from vclcli.data.loading.samplers.paired import require_modalities
 from vclcli.data.store.locks import StoreReadLock
 from vclcli.data.store.lookup import open_data
 from vclcli.data.store.prepared import PreparedData
@@ -24,6 +25,7 @@ from vclcli.data.store.shrunk import (
 )
 from vclcli.methods import METHODS
 from vclcli.methods.base import Method
+from vclcli.methods.ground import GroundOptions
 from vclcli.support import distributed
 from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath
@@ -37,6 +39,7 @@ from vclcli.training.feature_extractor import call_on_train_start
 from vclcli.training.health import MAX_KNN_CLIPS, KnnLabel, KnnMonitor
 from vclcli.training.memory import estimate_step_bytes
 from vclcli.training.plans.base import Initialization, TrainingData, TrainingPlan
+from vclcli.training.plans.ground import add_ground_models
 from vclcli.training.pretrained.frozen import load_teacher
 from vclcli.training.pretrained.text_source import TEXT_KEYS
 from vclcli.training.recipes.files import RecipeFile
@@ -109,11 +112,11 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
     def initialize(
         self, file: RecipeFile, values: Mapping[str, Any], overrides: Mapping[str, Any]
     ) -> Initialization:
-        """Also takes the weights for a teacher's, if the method learns from one."""
+        """Also takes the weights for a teacher's, or finds further models, if the method needs that."""
         given = {**select_values(values, file.path, overrides), **overrides}
         method = METHODS.get(str(given.get("method", "")).strip().lower(), Method)
         if not method.learns_from_teacher or str(given.get("weights") or "").lower() in NULL_STRINGS:
-            return super().initialize(file, values, overrides)
+            return add_ground_models(super().initialize(file, values, overrides))
         teacher = load_teacher(self.resolve_for_verb(file, values, overrides).run)
         self._teacher_store_size = teacher.recipe.run.min_store_size
         text_keys = teacher.text_source.to_settings() if teacher.text_source else dict.fromkeys(TEXT_KEYS)
@@ -133,6 +136,8 @@ class PreparedSetPlan(TrainingPlan[TrainingSet]):
                 f"{data.folder}: it has {pluralize(len(samples), 'training sample')}, and telling samples "
                 "apart takes at least 2. Add videos, or cut them up with `vcl prepare --segment SECONDS`."
             )
+        if isinstance(recipe.options, GroundOptions):  # Its sampler is bound only after minutes of work.
+            require_modalities(samples, needs_audio=True, needs_text=False)
         return TrainingSet(samples, sample_knn_labels(data, samples))
 
     def load_data(self, named: StrPath | None, recipe: Recipe, resumed: Checkpoint | None) -> TrainingSet:

@@ -137,6 +137,11 @@ class HfFolder:
         )
         values = read_json(path, _MAX_CONFIG_BYTES, "Download or save the model again")
         kind = str(values.get("model_type", "unknown")) if isinstance(values, dict) else "unknown"
+        self._check_kind(kind)
+        return dict(values)
+
+    def _check_kind(self, kind: str) -> None:
+        """Refuses a `model_type` that this class does not read."""
         require(
             not kind.startswith("siglip2"),
             f"{self.name}: vcl does not run NaFlex models, whose input has no fixed shape. Name a SigLIP 2 "
@@ -148,7 +153,6 @@ class HfFolder:
                 f"{self.name}: its model_type is '{kind}', and vcl runs no code from a model's files. Name a "
                 f"model of one of these families: {titles}. Give a timm model by its name or its file."
             )
-        return dict(values)
 
     def _has_any(self, names: Sequence[str]) -> bool:
         return any((self.path / name).is_file() for name in names)

@@ -54,8 +54,8 @@ class RunSettings(Settings):
     )
     text_weights: str | None = Field(
         None,
-        description="The model whose text encoder goes with the run, for a search by words. `adapt` and "
-        "`distill` set it from `weights`.",
+        description="The model whose text encoder goes with the run, for a search by words. `adapt`, "
+        "`distill` and `ground` set it from `weights`.",
     )
     text_digest: str | None = Field(
         None, description="A digest of that model's files, by which vcl notices that they have changed."

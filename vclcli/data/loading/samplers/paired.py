@@ -30,20 +30,9 @@ class MultimodalSampler(Sampler):
 
     def bind(self, reader: ClipReader) -> IntArray:
         super().bind(reader)
-        presence = {}
-        if self.audio_seconds:
-            presence["audio"] = [sample.has_audio for sample in reader.samples]
-        if self.bag_size:
-            presence["text"] = [bool(sample.cues) for sample in reader.samples]
-        usable = np.flatnonzero(np.any(list(presence.values()), axis=0))
-        gaps = _describe_missing_modalities(reader.samples, presence)
-        if len(usable) < MIN_USABLE_SAMPLES:
-            modalities = " or ".join(presence)
-            suitable_data = "; or ".join(_DATA_WITH_MODALITY[modality] for modality in presence)
-            raise UsageError(
-                f"This recipe needs at least {MIN_USABLE_SAMPLES} samples with {modalities}, and {gaps}. "
-                f"Prepare {suitable_data}."
-            )
+        usable, gaps = require_modalities(
+            reader.samples, needs_audio=bool(self.audio_seconds), needs_text=bool(self.bag_size)
+        )
         if gaps:
             log.warning("%s. Training uses %s.", gaps, pluralize(len(usable), "sample"))
         return usable
@@ -67,6 +56,29 @@ class MultimodalSampler(Sampler):
         start = round((time - sample.start) * self.reader.fps - (self.reader.num_frames - 1) / 2)
         cues.sort(key=lambda cue: max(cue.start - time, time - cue.end, 0))
         return start, [cue.text for cue in cues[: self.bag_size]]
+
+
+def require_modalities(samples: Samples, *, needs_audio: bool, needs_text: bool) -> tuple[IntArray, str]:
+    """Refuses a set in which too few samples have any of the needed modalities.
+
+    Returns:
+        The indices of the samples that have one, and a sentence about the others, or "" if there are none.
+    """
+    presence = {}
+    if needs_audio:
+        presence["audio"] = [sample.has_audio for sample in samples]
+    if needs_text:
+        presence["text"] = [bool(sample.cues) for sample in samples]
+    usable = np.flatnonzero(np.any(list(presence.values()), axis=0))
+    gaps = _describe_missing_modalities(samples, presence)
+    if len(usable) < MIN_USABLE_SAMPLES:
+        modalities = " or ".join(presence)
+        suitable_data = "; or ".join(_DATA_WITH_MODALITY[modality] for modality in presence)
+        raise UsageError(
+            f"This recipe needs at least {MIN_USABLE_SAMPLES} samples with {modalities}, and {gaps}. "
+            f"Prepare {suitable_data}."
+        )
+    return usable, gaps
 
 
 def _describe_missing_modalities(samples: Samples, presence: dict[str, list[bool]]) -> str:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch.nn.functional import normalize
 
-from vclcli.inference.search.knn import Vectors, l2_normalize
 from vclcli.training.pretrained.hf_folder import HfFolder
 
 _BATCH_SIZE = 64
@@ -26,7 +28,7 @@ class TextTower:
         self.logit_scale: float = self._network.logit_scale.exp().item()
 
     @torch.inference_mode()
-    def embed(self, sentences: Sequence[str]) -> Vectors:
+    def embed(self, sentences: Sequence[str]) -> NDArray[np.float32]:
         """Returns unit vectors (N, D). A sentence is cut off at the model's limit on tokens."""
         # Both families learned from lower-case text. A tokeniser refuses lone surrogates, which undecodable
         # bytes on a command line become.
@@ -43,4 +45,4 @@ class TextTower:
                 return_tensors="pt",
             )
             batches.append(self._network.get_text_features(input_ids=tokens["input_ids"]).pooler_output)
-        return l2_normalize(torch.cat(batches).numpy())
+        return normalize(torch.cat(batches)).numpy()

@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, logit
 
 from vclcli.tracking.box_table import BoxTable
+from vclcli.tracking.boxes import SPACE_2D
 from vclcli.tracking.io.detections import read_detections
 from vclcli.tracking.io.ground_truth import GroundTruth, read_ground_truth
 from vclcli.tracking.io.layout import read_seqinfo
@@ -16,16 +17,19 @@ from vclcli.tracking.io.layout import read_seqinfo
 # MOT15's folders do not state their frame rates.
 MOT15_FRAME_RATES = {"PETS09-S2L1": 7, "TUD-Campus": 25, "TUD-Stadtmitte": 25}
 KITTI_FRAME_RATE = 10
+KITTI_TRAINING = [f"{number:04}" for number in (0, 2, 3, 4, 5)]
+KITTI_VALIDATION = [f"{number:04}" for number in (1, 6, 8, 10, 12, 13, 14, 15, 16, 18, 19)]
 
 
 @dataclass(frozen=True)
 class LabelledSequence:
-    """The 2D detections of one class in a sequence, and its ground truth."""
+    """The 2D detections of one class in a sequence, and its ground truth. `label` is KITTI's class."""
 
     name: str
     detections: BoxTable
     truth: GroundTruth
     frame_rate: float
+    label: str = ""
 
     def list_frames(self) -> list[BoxTable]:
         """Returns the detections of each frame."""
@@ -44,6 +48,17 @@ def read_mot_sequences(data: Path) -> list[LabelledSequence]:
         )
         for folder in sorted(data.glob("mot1[57]/*"))
     ]
+
+
+def read_kitti_sequences(data: Path, names: list[str], label: str) -> list[LabelledSequence]:
+    """Reads KITTI's detections of one class as boxes in the image alone, which a driving camera took."""
+    sequences = []
+    for name in names:
+        boxes = read_detections(data / f"kitti/det_pointrcnn/{label}/{name}.txt", "auto", is_3d=True).boxes
+        flat = replace(boxes, box3d=boxes.box3d[:, :0])[SPACE_2D.is_valid(boxes.box2d)]
+        truth = read_ground_truth(data / f"kitti/label_02/{name}.txt", is_3d=True)
+        sequences.append(LabelledSequence(name, flat, truth, KITTI_FRAME_RATE, label))
+    return sequences
 
 
 def halve_frame_rate(sequence: LabelledSequence, rng: np.random.Generator) -> LabelledSequence:

@@ -92,8 +92,8 @@ class BoxSpace2D(BoxSpace):
 
     def is_valid(self, boxes: FloatArray) -> BoolArray:
         is_finite = (np.abs(boxes) < _MAX_COORDINATE).all(axis=1)
-        has_size = (boxes[:, 2:] > boxes[:, :2] + _MIN_SIZE).all(axis=1)
-        return np.asarray(is_finite & has_size)
+        has_size = boxes[:, 2:] > boxes[:, :2] + _MIN_SIZE
+        return np.asarray(is_finite & has_size[:, 0] & has_size[:, 1])
 
     def paired_overlap(self, first: FloatArray, second: FloatArray, kind: str) -> FloatArray:
         if kind == "centre":
@@ -188,7 +188,7 @@ SPACE_3D = BoxSpace3D()
 
 def box_area(boxes: FloatArray) -> FloatArray:
     """Returns the areas (N,) of 2D boxes (N, 4)."""
-    return np.asarray((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+    return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
 
 
 def intersection_area(first: FloatArray, second: FloatArray) -> FloatArray:

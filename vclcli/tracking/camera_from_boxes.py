@@ -13,6 +13,7 @@ import cmath
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from vclcli.tracking.boxes import FloatArray, IntArray
 from vclcli.tracking.similarity import Similarity
@@ -30,6 +31,11 @@ _DRIFT_FACTOR = 2.5  # The estimate is less certain than the regression says, si
 # More tracks or pairs than these add time, and little precision.
 _MAX_TRACKS = 24
 _MAX_PAIRS = 100
+
+_IDENTITY = np.eye(4)
+# How the four components move a place along x and along y: a constant part, and one for each coordinate.
+_PAN_EFFECTS = np.array([1.0, 0, 0, 0, 0, 1, 0, 0])
+_PLACE_EFFECTS = np.array([[0.0, 0, 1, 0, 0, 0, 0, 1], [0, 0, 0, -1, 0, 0, 1, 0]])
 
 
 class Landmarks(NamedTuple):
@@ -118,8 +124,8 @@ class CameraFromBoxes:
     def _vote(self, proposals: _Proposals) -> tuple[FloatArray, FloatArray]:
         """Returns the likeliest shift (2,), and each pair's probability (K,) of being a match under it."""
         shifts = np.concatenate([[[0.0, 0.0]], proposals.shifts])
-        errors = ((proposals.shifts - shifts[:, None]) ** 2 * proposals.precisions).sum(axis=2)
-        likelihoods = (1 + (errors + proposals.size_errors) / 4) ** -4  # This is Student's t.
+        errors = (proposals.shifts.T[:, None] - shifts.T[:, :, None]) ** 2 * proposals.precisions.T[:, None]
+        likelihoods = (4 / (errors[0] + errors[1] + (proposals.size_errors + 4))) ** 4  # This is Student's t.
         totals = likelihoods @ (proposals.tracks[:, None] == np.arange(proposals.tracks[-1] + 1))
         totals += _MISS_LIKELIHOOD
         degrees = _PRIOR_DEGREES_OF_FREEDOM
@@ -134,14 +140,10 @@ class CameraFromBoxes:
         degrees = _PRIOR_DEGREES_OF_FREEDOM
         prior = self._variances.copy()
         prior[:2] = np.maximum(prior[:2], (degrees * prior[:2] + shift**2) / (degrees + 1))
-        # Each pair gives a row for x and a row for y.
-        blocks = np.empty((len(probabilities), 2, 4))
-        blocks[:, :, :2] = (1, 0), (0, 1)
-        blocks[:, :, 2] = proposals.places
-        blocks[:, :, 3] = proposals.places[:, ::-1] * (-1, 1)
-        design = blocks.reshape(-1, 4)
+        design = (proposals.places @ _PLACE_EFFECTS + _PAN_EFFECTS).reshape(-1, 4)
         weighted = design.T * (probabilities[:, None] * proposals.precisions).ravel()
-        covariance = np.linalg.inv(weighted @ design + np.diag(1 / prior))
+        # For so small a matrix, `np.linalg.inv` spends most of its time on checks.
+        _, covariance, _ = dposv(weighted @ design + _IDENTITY / prior, _IDENTITY)
         return covariance @ (weighted @ proposals.shifts.ravel()), covariance.diagonal()
 
 
@@ -152,9 +154,11 @@ def _propose_shifts(
     chosen = slice(None, None, 1 + len(landmarks.states) // (_MAX_TRACKS + 1))
     precisions = 1 / landmarks.variances[chosen]
     differences = landmarks.states[chosen, None] - states
-    size_errors = (differences[..., 2:] ** 2 @ precisions[:, 2:, None])[..., 0]
-    distances = np.maximum(np.abs(differences[..., 0]), np.abs(differences[..., 1]))
-    is_possible = (size_errors < _MAX_SIZE_DISTANCE**2) & (distances < _MAX_SHIFT * unit)
+    squares = differences**2
+    errors = squares * precisions[:, None]
+    size_errors = errors[..., 2] + errors[..., 3]
+    distances = np.maximum(squares[..., 0], squares[..., 1])
+    is_possible = (size_errors < _MAX_SIZE_DISTANCE**2) & (distances < (_MAX_SHIFT * unit) ** 2)
     rows, columns = (is_possible & (landmarks.classes[chosen, None] == classes)).nonzero()
     if len(rows) > _MAX_PAIRS:
         nearest = np.sort(distances[rows, columns].argsort(kind="stable")[:_MAX_PAIRS])
@@ -162,7 +166,7 @@ def _propose_shifts(
     return _Proposals(
         tracks=rows,
         shifts=differences[rows, columns, :2] / unit,
-        precisions=precisions[rows, :2] * unit**2,
+        precisions=precisions[:, :2].take(rows, axis=0) * unit**2,
         size_errors=size_errors[rows, columns],
-        places=(states[columns, :2] - (centre.real, centre.imag)) / unit,
+        places=(states[:, :2].take(columns, axis=0) - (centre.real, centre.imag)) / unit,
     )

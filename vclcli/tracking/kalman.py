@@ -64,11 +64,11 @@ def apply_perspective(filters: FloatArray, is_lost: BoolArray) -> None:
     proportion to its square. The growth of the boxes that `is_lost` (N,) marks fades, since it is often only
     the effect of an occlusion.
     """
-    state, velocity = filters[STATE], filters[VELOCITY]
-    velocity[is_lost, 2:] *= _GROWTH_MOMENTUM
-    limits = _MAX_GROWTH * state[:, 2:]
-    velocity[:, 2:] = np.minimum(np.maximum(velocity[:, 2:], -limits), limits)
-    velocity *= 1 + 2 * velocity[:, 3:] / state[:, 3:]
+    sizes, growth = filters[STATE, :, 2:], filters[VELOCITY, :, 2:]
+    np.multiply(growth, _GROWTH_MOMENTUM, out=growth, where=is_lost[:, None])
+    limits = _MAX_GROWTH * sizes
+    np.minimum(np.maximum(growth, -limits), limits, out=growth)
+    filters[VELOCITY] *= (1 + 2 * growth[:, 1] / sizes[:, 1])[:, None]
 
 
 def update(filters: FloatArray, rows: IntArray, residuals: FloatArray, variances: FloatArray) -> None:
@@ -80,7 +80,7 @@ def update(filters: FloatArray, rows: IntArray, residuals: FloatArray, variances
         residuals: Each measurement minus its track's state (K, D).
         variances: The variance of each measurement (K, D).
     """
-    selected = filters[:, rows]
+    selected = filters.take(rows, axis=1)
     state, velocity, state_variance, covariance, velocity_variance = selected
     innovation_variance = state_variance + variances
     state_gain = state_variance / innovation_variance
@@ -88,6 +88,5 @@ def update(filters: FloatArray, rows: IntArray, residuals: FloatArray, variances
     state += state_gain * residuals
     velocity += velocity_gain * residuals
     velocity_variance -= velocity_gain * covariance
-    covariance *= 1 - state_gain
-    state_variance *= 1 - state_gain
+    selected[STATE_VARIANCE : COVARIANCE + 1] *= 1 - state_gain
     filters[:, rows] = selected

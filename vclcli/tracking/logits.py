@@ -12,7 +12,7 @@ _FAR_BONUS_METRES = 50
 
 def scores_to_logits(scores: FloatArray) -> FloatArray:
     """Returns the logits of probabilities. They are finite even for 0 and 1."""
-    return np.asarray(logit(scores.clip(_SCORE_MARGIN, 1 - _SCORE_MARGIN)))
+    return np.asarray(logit(np.minimum(np.maximum(scores, _SCORE_MARGIN), 1 - _SCORE_MARGIN)))
 
 
 def compute_distance_bonus(config: TrackerConfig, boxes: FloatArray) -> FloatArray | float:

@@ -63,8 +63,8 @@ def compute_match_costs(
         config: The tracker's settings.
     """
     pairs = _find_candidates(space, states, variances, detections.states, config)
-    predicted, detected = states[pairs.rows], detections.states[pairs.columns]
-    squared_errors = space.residual(detected, predicted) ** 2 / variances[pairs.rows]
+    predicted, detected = states.take(pairs.rows, axis=0), detections.states.take(pairs.columns, axis=0)
+    squared_errors = space.residual(detected, predicted) ** 2 / variances.take(pairs.rows, axis=0)
     distances = np.sqrt(squared_errors.sum(axis=1))
     motion_costs = compute_error_costs(squared_errors, config.tails) if config.tails else distances
     track_costs = _compute_track_costs(variances, space.noise_scale(states), records, config)

@@ -16,6 +16,8 @@ HISTORY_LENGTH = 2 * int(_LAGS[-1]) + 1  # A second difference at the longest la
 
 _PRIOR_COUNT = 20.0  # The prior weighs as much as this many observations.
 _MAX_COUNT = 5000.0  # Beyond this many observations, the mean becomes a moving average.
+_SETTLED_COUNT = 400.0  # From this many observations on, only one frame in `_SETTLED_STRIDE` is looked at.
+_SETTLED_STRIDE = 5
 _MAX_OUTLIER = 4.0  # An observation is clipped to this multiple of the estimate.
 _MIN_PRIOR_FRACTION = 0.15  # The estimate never falls below this fraction of the prior.
 _MIN_LOGIT, _MAX_LOGIT = -2.0, 6.0  # Beyond these, a score says no more about the precision of its box.
@@ -94,6 +96,10 @@ class NoiseEstimator:
     def compute_score_factors(self, logits: FloatArray) -> FloatArray:
         """Returns the factors (N,) on the measurement noise of detections with these logits."""
         return np.asarray(np.exp(self._config.score_noise * (self._mean_logit - _limit_logits(logits))))
+
+    def is_due(self, frame: int) -> bool:
+        """Returns whether a frame is worth an update. Once the estimate has settled, few are."""
+        return frame % _SETTLED_STRIDE == 0 or self._counts[-1, 0] < _SETTLED_COUNT
 
     def update(self, history: FloatArray, logits: FloatArray, frame: int) -> None:
         """Updates the estimate with the tracks that were matched in this frame.

@@ -76,19 +76,21 @@ class Scene:
         raised_scores = raise_scores(scores, self.score_scale.usual_score)
         states = self._space.to_states(boxes, pose)
         if self._camera and indices:
-            is_strong = raised_scores >= self._config.strong_score
-            self._follow_camera(self._camera, indices, states, is_strong, pose)
+            strong = (raised_scores >= self._config.strong_score).nonzero()[0]
+            self._follow_camera(self._camera, indices, states, strong, pose)
             states = self._camera.pose.move_states(states)
             known = Similarity() if pose is None else Similarity.from_matrix(pose)
             pose = self._camera.pose.after(known).to_matrix()
         self.pose = pose
 
-        logits = scores_to_logits(raised_scores)
+        detections = FrameDetections(states, scores, scores_to_logits(raised_scores), embeddings)
         for label, rows in indices.items():
             track_set = self.track_sets[label]
-            class_logits = logits[rows] + compute_distance_bonus(track_set.config, boxes[rows])
-            track_set.update(FrameDetections(states[rows], scores[rows], class_logits, embeddings[rows]))
-        if self._config.estimate_scores and len(scores):
+            own = detections if len(rows) == len(boxes) else detections.select(rows)
+            if self._space is not SPACE_2D:
+                own = own._replace(logits=own.logits + compute_distance_bonus(track_set.config, boxes[rows]))
+            track_set.update(own)
+        if self._config.estimate_scores and len(scores) and self.score_scale.is_due(self._frame):
             confident = [rows[self._find_confident_detections(label)] for label, rows in indices.items()]
             self.score_scale.update(scores, scores[np.concatenate(confident)])
         return indices
@@ -112,7 +114,7 @@ class Scene:
         camera: CameraFromBoxes,
         indices: dict[str, IntArray],
         states: FloatArray,
-        is_strong: np.ndarray,
+        strong: IntArray,
         pose: FloatArray | None,
     ) -> None:
         """Corrects the camera's pose by the tracks of all classes, and makes them as uncertain as it is."""
@@ -122,15 +124,16 @@ class Scene:
             classes[rows] = number
             track_set = self.track_sets[label]
             seen = (track_set.records.time_since_update == 0).nonzero()[0]
-            variances = track_set.compute_detection_variances()[seen]
-            parts.append(Landmarks(track_set.filters[STATE, seen], variances, np.full(len(seen), number)))
+            predicted = track_set.filters[STATE].take(seen, axis=0)
+            variances = track_set.compute_detection_variances().take(seen, axis=0)
+            parts.append(Landmarks(predicted, variances, np.full(len(seen), number)))
         landmarks = parts[0] if len(parts) == 1 else Landmarks(*map(np.concatenate, zip(*parts, strict=True)))
 
         centre_x, centre_y, width, height = self._space.to_states(self.image_bounds[None], pose)[0].tolist()
         drift = camera.advance(
             landmarks,
-            states[is_strong],
-            classes[is_strong],
+            states.take(strong, axis=0),
+            classes[strong],
             complex(centre_x, centre_y),
             math.hypot(width, height),
         )

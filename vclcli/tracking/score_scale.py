@@ -12,6 +12,8 @@ _NUM_BINS = 200
 _QUANTILE = 0.4
 _PRIOR_COUNT = 30.0  # The highest score so far stands in for this many scores of confident tracks.
 _MAX_COUNT = 20_000.0  # Beyond this many scores, the older ones fade.
+_SETTLED_DETECTIONS = 500  # From this many on, only one frame in `_SETTLED_STRIDE` is looked at.
+_SETTLED_STRIDE = 5
 _MIN_DETECTIONS = 20  # Fewer say nothing about the detector.
 _MIN_USUAL_SCORE = 0.3
 _MAX_RAISED_SCORE = 0.99  # A raised score is never so certain that one detection confirms a track.
@@ -34,6 +36,10 @@ class ScoreScale:
         self._counts = np.zeros(_NUM_BINS + 1)
         self._top_score = 0.0
         self._num_detections = 0
+
+    def is_due(self, frame: int) -> bool:
+        """Returns whether a frame is worth an update. Once the estimate has settled, few are."""
+        return frame % _SETTLED_STRIDE == 0 or self._num_detections < _SETTLED_DETECTIONS
 
     def update(self, scores: FloatArray, confident_scores: FloatArray) -> None:
         """Takes in the scores of a frame's detections, and of those that continued a confident track."""

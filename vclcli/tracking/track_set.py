@@ -106,7 +106,7 @@ class TrackSet:
         variances = self.filters[STATE_VARIANCE][:, self.space.is_position].max(axis=1)
         max_deviations = config.coast_error * self.space.noise_scale(self.filters[STATE])[:, 0]
         may_coast = (records.time_since_update <= config.coast) & (variances < max_deviations**2)
-        return np.flatnonzero(is_confirmed & ((records.time_since_update == 0) | may_coast))
+        return (is_confirmed & ((records.time_since_update == 0) | may_coast)).nonzero()[0]
 
     def get_assigned_track_ids(self, num_detections: int) -> IntArray:
         """Returns the track id of each of the last step's detections, or -1 where it has none."""
@@ -141,7 +141,7 @@ class TrackSet:
         allowed = is_in_gate & is_high & (costs.overlaps >= config.least_overlap)
         matches = self._match(pairs, (config.most_cost - costs.total) * allowed)
 
-        if not is_high.all():
+        if np.count_nonzero(is_high) < len(is_high):
             is_free = np.ones(len(self), bool)
             is_free[pairs.rows[matches]] = False
             is_low = ~is_high & (logits >= self._low_logit)
@@ -166,7 +166,7 @@ class TrackSet:
         steps = (last - records.history[:, (self.frame - 2) % HISTORY_LENGTH]) * self.space.is_position
         may_land = is_fast(last, steps)
         may_land[rows] = False
-        if not may_land.any():
+        if not np.count_nonzero(may_land):
             return rows, columns
         is_free = detections.logits >= self._high_logit
         is_free[columns] = False
@@ -181,7 +181,8 @@ class TrackSet:
         return np.concatenate([rows, landed]), np.concatenate([columns, free[found]])
 
     def _update_matched(self, rows: IntArray, columns: IntArray, matched: FrameDetections) -> None:
-        records, states = self.records, self.filters[STATE, rows]
+        records, selected = self.records, self.filters.take(rows, axis=1)
+        states = selected[STATE]
         residuals = self.space.residual(matched.states, states)
         variances = self.noise_estimator.noise.measurement * self.space.noise_scale(states) ** 2
         if self.config.score_noise:
@@ -189,7 +190,7 @@ class TrackSet:
         degrees_of_freedom = self.config.tails
         if degrees_of_freedom:
             # An outlier, such as the box of a half-hidden person, gets a larger variance.
-            squared_errors = residuals**2 / (self.filters[STATE_VARIANCE, rows] + variances)
+            squared_errors = residuals**2 / (selected[STATE_VARIANCE] + variances)
             inflation = (degrees_of_freedom + squared_errors) / (degrees_of_freedom + 1)
             variances = variances * np.maximum(1, inflation)
         kalman.update(self.filters, rows, residuals, variances)
@@ -204,7 +205,8 @@ class TrackSet:
         records.history[rows, self.frame % HISTORY_LENGTH] = matched.states
         if matched.embeddings.shape[1]:
             records.embeddings[rows] = remember_embeddings(records.embeddings[rows], matched.embeddings)
-        self.noise_estimator.update(records.history[rows], matched.logits, self.frame)
+        if self.noise_estimator.is_due(self.frame):
+            self.noise_estimator.update(records.history[rows], matched.logits, self.frame)
 
     def _confirm_steady_tracks(self, rows: IntArray, logits: FloatArray) -> None:
         """Counts the streaks of the matched tracks, and lifts the scores of those whose streak is long."""
@@ -216,13 +218,13 @@ class TrackSet:
 
     def _end_and_start_tracks(self, detections: FrameDetections, matched_columns: IntArray) -> None:
         config, records = self.config, self.records
-        max_ages = np.where(self.is_confirmed(), config.max_age, min(config.tentative_age, config.max_age))
-        is_alive = records.time_since_update <= np.minimum(max_ages, config.patience * records.hits)
+        is_alive = records.time_since_update <= np.minimum(config.max_age, config.patience * records.hits)
+        is_alive &= self.is_confirmed() | (records.time_since_update <= config.tentative_age)
 
         starts_track = detections.logits >= self._new_track_logit
         starts_track[matched_columns] = False
-        columns = np.flatnonzero(starts_track)
-        if not len(columns) and is_alive.all():
+        columns = starts_track.nonzero()[0]
+        if not len(columns) and np.count_nonzero(is_alive) == len(is_alive):
             return
         new = detections.select(columns)
         filters = kalman.initiate(new.states, self.noise_estimator.noise, self.space.noise_scale(new.states))
@@ -249,7 +251,7 @@ class TrackSet:
 
     def _add_evidence(self, track_scores: FloatArray | float, logits: FloatArray) -> FloatArray:
         evidence = np.minimum(logits, self.config.most_logit) - self._neutral_logit
-        return np.asarray(np.clip(track_scores + evidence, -_MAX_TRACK_SCORE, _MAX_TRACK_SCORE))
+        return np.minimum(np.maximum(track_scores + evidence, -_MAX_TRACK_SCORE), _MAX_TRACK_SCORE)
 
     def _create_records(self, new: FrameDetections, columns: IntArray, embedding_dim: int) -> TrackRecords:
         count = len(columns)

@@ -111,12 +111,12 @@ class Tracker:
         usable = (space.is_valid(box_array) & ~np.isnan(score_array)).nonzero()[0]
         if self._has_low_thresholds and (score_array[usable] >= HIGH_CONFIDENCE_SCORE).any():
             self._raise_thresholds()
+        columns = [box_array, score_array, label_array, embeddings]
+        if len(usable) < len(box_array):
+            columns = [column[usable] for column in columns]
+        boxes_kept, scores_kept, labels_kept, embeddings_kept = columns
         indices = self._scene.step(
-            box_array[usable],
-            score_array[usable],
-            label_array[usable],
-            embeddings[usable],
-            _to_pose(space, pose),
+            boxes_kept, scores_kept, labels_kept, embeddings_kept, _to_pose(space, pose)
         )
         return _concatenate(
             [self._report(label, box_array, usable[rows]) for label, rows in indices.items()], space
@@ -141,13 +141,13 @@ class Tracker:
         detections = np.concatenate([class_indices, [-1]])[records.detection_indices[rows]]
         is_detected = detections >= 0
 
-        boxes = self._space.to_boxes(track_set.filters[STATE, rows], self._scene.pose)
+        boxes = self._space.to_boxes(track_set.filters[STATE].take(rows, axis=0), self._scene.pose)
         if config.follow:
             residuals = self._space.residual(frame_boxes[detections[is_detected]], boxes[is_detected])
             boxes[is_detected] += config.follow * residuals
-        if self._space is SPACE_2D and not is_detected.all():
+        if self._space is SPACE_2D and np.count_nonzero(is_detected) < len(rows):
             kept = is_detected | is_mostly_inside(boxes, self._scene.image_bounds)
-            rows, detections, boxes = rows[kept], detections[kept], boxes[kept]
+            rows, detections, boxes = rows[kept], detections[kept], boxes.compress(kept, axis=0)
 
         return FrameTracks(
             ids=self._assign_public_ids(label, rows),
@@ -207,7 +207,9 @@ def _to_arrays(
         "Give as many scores and labels as boxes.",
     )
     is_out_of_range = np.abs(score_array - 0.5) > 0.5  # NaN passes, and its box is ignored.
-    require(not is_out_of_range.any(), "scores must be from 0 to 1. Put logits through a sigmoid.")
+    require(
+        not np.count_nonzero(is_out_of_range), "scores must be from 0 to 1. Put logits through a sigmoid."
+    )
     return box_array, score_array, np.array(names, object), embedding_array
 
 

@@ -96,3 +96,16 @@ def test_real_sequences(real_data):
     ours = vclcli.track(real_data / "kitti/det_pointrcnn", "out/vcl/data", only="0013", truth="truth")
     for label in ("car", "pedestrian"):
         assert_equal_to_trackevals(ours.classes[label], kitti_dataset({"0013": 340}), ["0013"], label)
+
+
+def test_a_crowd_too_large_for_whole_matrices():
+    rng, places = np.random.default_rng(0), np.random.default_rng(1).uniform(0, 500, (300, 2))
+    true = [
+        (frame, who + 1, *places[who] + frame, 30, 60, 1, 1, 1) for frame in range(1, 7) for who in range(300)
+    ]
+    write_rows("truth/MOT20-01/gt/gt.txt", true)
+    seen = [(row[0], -1, *rng.normal(row[2:6], 3), 0.9) for row in true if rng.random() < 0.95]
+    write_rows("truth/MOT20-01/det/det.txt", seen)
+    ours = vclcli.track("truth", "out/vcl/data", truth="truth", preset="bytetrack")
+    assert ours.switches > 0
+    assert_equal_to_trackevals(ours, mot_dataset("MOT20", {"MOT20-01": 6}), ["MOT20-01"], "pedestrian")

@@ -81,7 +81,7 @@ def evaluate_tracks(pairs: Mapping[str, tuple[BoxTable, GroundTruth]], labels: s
         labels: The classes that were detected. Of 3D boxes, those that KITTI scores are scored separately.
             If it is empty, all of KITTI's are.
     """
-    _, first_truth = next(iter(pairs.values()))
+    first_tracks, first_truth = next(iter(pairs.values()))
     is_3d = first_truth.boxes.is_3d
     classes = [ALL_CLASSES]
     if is_3d:
@@ -97,7 +97,7 @@ def evaluate_tracks(pairs: Mapping[str, tuple[BoxTable, GroundTruth]], labels: s
                 counts = _count(iter_mot_eval_frames(name, tracks, truth))
             sequence_counts.append(counts)
             breakdown.by_sequence[name][label.lower()] = _to_scores([counts])
-        samota = compute_samota(pairs.values(), label) if is_3d else None
+        samota = compute_samota(pairs.values(), label) if is_3d and first_tracks.is_3d else None
         breakdown.by_class[label.lower()] = _to_scores(sequence_counts, samota)
     return breakdown
 

@@ -6,8 +6,9 @@ method: appearance
 margin: 0.8
 confidence_weights: true
 longest_link: 100
+colour_share: 0.5
 
-backbone: small_2d  # With --lidar, it is pointnet.
+backbone: small_2d  # With --lidar, it is pointnet. --weights brings its own, which stays frozen.
 view: rgb
 frames: 1
 size: 32

@@ -199,7 +199,9 @@ def test_boxes_on_wide_pixels_are_drawn_and_cropped_on_the_object(vcl):
         last = [frame.to_ndarray(format="rgb24") for frame in film.decode()][-1]
     drawn = np.flatnonzero((np.ptp(last[60:80], axis=2) > 50).all(axis=0))
     assert [drawn.min(), drawn.max()] == pytest.approx([240, 280], abs=2)
-    crops = ImageCropStore(read_detections(path, "auto", False).boxes, FrameSource(video), 16)
+    boxes = read_detections(path, "auto", False).boxes
+    frame, crops = next(FrameSource(video).read(640, boxes)), ImageCropStore(video, 16)
+    crops.add_frame(frame.image, boxes.box2d, frame.scale)
     assert crops.values.mean() > 240
 
     # Fractions become the video's own pixels too.
@@ -291,7 +293,8 @@ def test_a_video_alone_is_given_to_the_detector(vcl, real_data):
         "track", "street", "--classes", "Person", "--truth", write_rows("gt.txt", truth), "--json"
     ).json
     assert found["idf1"] > 50
-    again = vclcli.track("vcl-work/detections.csv", video="street", classes="person")
+    (kept,) = Path("vcl-work/detections").glob("street-*/street.csv")
+    again = vclcli.track(kept, video="street", classes="person")
     assert again.out.read_text() == Path(found["out"]).read_text()
 
 

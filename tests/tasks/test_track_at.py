@@ -7,10 +7,9 @@ import pytest
 from PIL import Image
 
 import vclcli
-from tests.kit import videos
+from tests.kit import detectors, videos
 from tests.kit.clips import play
 from tests.kit.tracks import make_crossing_boxes, make_kitti_drive, read_result_rows, write_rows
-from vclcli.tracking import detector
 from vclcli.tracking.box_table import make_2d_table
 from vclcli.tracking.presets import resolve_tracker_config
 from vclcli.tracking.reid.cost_weights import _simulate_occlusions
@@ -68,28 +67,15 @@ def test_3d_boxes_of_a_stretch():
 
 
 def test_the_detector_sees_only_the_stretch_and_its_file_says_so(vcl, monkeypatch):
-    seen = []
-
-    def find_a_box(_, frame, image, size):
-        seen.extend(videos.read_frame_numbers(image[None]))
-        columns = {
-            "frames": [frame],
-            "ids": [-1],
-            "labels": ["cat"],
-            "scores": [0.9],
-            "box2d": [[2.0, 2, 20, 20]],
-        }
-        return make_2d_table(**{name: np.array(values) for name, values in columns.items()})
-
-    monkeypatch.setattr(detector.Detector, "__init__", lambda *_: None)
-    monkeypatch.setattr(detector.Detector, "_detect_in_frame", find_a_box)
+    seen = detectors.use_patch_detector(monkeypatch)
     Path("frames").mkdir()
-    for number, frame in enumerate(videos.make_numbered_frames(30)):
+    for number, frame in enumerate(detectors.make_patch_frames(range(30))):
         Image.fromarray(frame).save(f"frames/{number}.png")
-    ended = vcl("track", "frames", "--at", "1.5-2.5", "--frame-rate", 10, "--offline", "--json")
-    assert (seen, list_frames(ended.json["out"])) == (list(range(15, 25)), list(range(16, 26)))
-    assert "--video and --at 1.5-2.5" in ended.stderr
-    assert [path.name for path in Path("vcl-work").glob("detections*")] == ["detections-at-1.5-2.5s.csv"]
+    stretch = ("--at", "1.5-2.5", "--frame-rate", 10)
+    found = vcl("track", "frames", "--detector", "patches", *stretch, "--offline", "--json").json
+    assert [(image[40, :, 1] < 150).argmax() for image in seen] == list(range(15, 25, 2))
+    assert list_frames(found["out"]) == list(range(16, 26))
+    assert len(list(Path("vcl-work/detections").glob("frames-at-1.5-2.5s-*/frames.csv"))) == 1
 
 
 def test_occlusions_are_spread_over_the_stretch_or_else_over_the_whole_video():

@@ -111,11 +111,29 @@ def track(
         str | None,
         Option(
             metavar="NAME|FOLDER",
-            help="The Hugging Face detector to run on a video that has no detections.",
+            help="The Hugging Face detector to run on a video that has no detections. Its boxes are "
+            "kept, and used again.",
             show_default="facebook/detr-resnet-50",
             rich_help_panel=_INPUTS,
         ),
     ] = None,
+    detect_every: Annotated[
+        int | None,
+        Option(
+            metavar="FRAMES",
+            help="Run the detector at least this often. Optical flow carries its boxes through the frames "
+            "between.",
+            show_default="2",
+            rich_help_panel=_INPUTS,
+        ),
+    ] = None,
+    merge_classes: Annotated[
+        bool,
+        Option(
+            help="Give one class to an object that has 2D boxes of several, such as car and truck.",
+            rich_help_panel=_INPUTS,
+        ),
+    ] = True,
     preset: Annotated[
         str,
         Option(
@@ -134,15 +152,29 @@ def track(
     ] = False,
     camera: Annotated[
         bool,
-        Option(help="Compensate for a panning camera, if there is a video.", rich_help_panel=_TRACKER),
+        Option(
+            help="Compensate for the camera's pan, zoom and roll in 2D. They are estimated from the video if "
+            "there is one, and from the boxes. --no-camera turns off both.",
+            rich_help_panel=_TRACKER,
+        ),
     ] = True,
     settings: Annotated[
         list[str] | None,
         Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Change a key of the tracker, or with --learn of the recipe appearance. Repeat it for more.",
+            help="Change a key of the tracker, with --learn of the recipe appearance, or with --weights of "
+            "their encoder. Repeat it for more.",
             rich_help_panel=_TRACKER,
+        ),
+    ] = None,
+    weights: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|PATH",
+            help="Tell objects apart by a pretrained image model, such as resnet18.a1_in1k or "
+            "hf:facebook/dinov2-small. It needs a video. With --learn, a head is trained on top.",
+            rich_help_panel=_APPEARANCE,
         ),
     ] = None,
     learn: Annotated[
@@ -230,10 +262,13 @@ def track(
         frame_size=frame_size,
         frame_rate=frame_rate,
         detector=detector,
+        detect_every=detect_every,
+        merge_classes=merge_classes,
         preset=preset,
         offline=offline,
         camera=camera,
         settings=parse_overrides(settings),
+        weights=weights,
         learn=learn,
         resume=resume,
         checkpoint=checkpoint,

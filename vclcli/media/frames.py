@@ -1,6 +1,7 @@
 """Reads every frame of a video in order, for work that refers to frames by their numbers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median_low
@@ -13,7 +14,7 @@ from vclcli.media.facts import UnreadableVideoError
 from vclcli.media.gaps import Span
 from vclcli.media.packets import UInt8Array
 from vclcli.media.pictures import PictureReader
-from vclcli.media.source import SourceDecoder
+from vclcli.media.source import SourceDecoder, holds_images
 from vclcli.media.streams import select_video_stream
 from vclcli.media.stretch import Stretch
 from vclcli.support.errors import VclError
@@ -85,6 +86,18 @@ def open_stretch(path: Path, span: Span, frame_rate: float | None) -> Stretch:
         return Stretch(path, span, frame_rate or _IMAGE_FOLDER_FPS)
     except UnreadableVideoError as error:
         raise VclError(f"{path}: {error}.") from error
+
+
+def estimate_num_frames(path: Path) -> int:
+    """Returns about how many frames a source has, without decoding any, or 0 if it cannot be read."""
+    with suppress(UnreadableVideoError, av.FFmpegError):
+        if holds_images(path):
+            with SourceDecoder(path, _IMAGE_FOLDER_FPS).open_images() as readers:
+                return len(readers)
+        with open_container(path) as container:
+            stream = select_video_stream(container)
+            return stream.frames or sum(bool(packet.size) for packet in container.demux(stream))
+    return 0
 
 
 def _correct_frame_rate(path: Path, nominal_rate: float) -> float:

@@ -1,6 +1,7 @@
 """Learns ReID embeddings of tracked objects from the tracker's own tracks, without labels."""
 
 from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -16,7 +17,7 @@ from vclcli.methods.base import Method, StepResult
 from vclcli.methods.cross_modal import prepend_batch_norm
 from vclcli.methods.networks import InferenceNetworks, NetworkSpec
 from vclcli.methods.options import Count, NonNegative, Width
-from vclcli.support.settings import Settings
+from vclcli.support.settings import Fraction, Settings
 
 COST_WEIGHTS_KEY = "combination"  # This is the name of `ReidNetworks`' buffer in a checkpoint.
 _NUM_COST_WEIGHTS = 4
@@ -38,6 +39,11 @@ class AppearanceOptions(Settings):
     )
     longest_link: Count = Field(
         default=30, description="The largest distance between an anchor and its positive, in frames."
+    )
+    colour_share: Fraction = Field(
+        default=0,
+        description="The part of the similarity of two image crops that comes from their histograms of "
+        "colour. The rest comes from the network.",
     )
 
 
@@ -66,7 +72,18 @@ class PointClouds:
         return encoder.encode(lay_out_points(self.points)).pooled
 
 
-ReidInput = ImageCrops | PointClouds
+@dataclass(frozen=True)
+class FrozenFeatures:
+    """N objects as the pooled `features` (N, width) that a frozen encoder has already given them."""
+
+    features: Tensor
+
+    def encode(self, encoder: ClipEncoder) -> Tensor:
+        """Returns the features. The encoder thus gets no gradient, and stays as it is."""
+        return self.features
+
+
+ReidInput = ImageCrops | PointClouds | FrozenFeatures
 
 
 @dataclass(frozen=True)
@@ -122,6 +139,8 @@ class Appearance(Method, ReidNetworks):
     Networks = ReidNetworks
     cli_verb = "track"
     abilities = frozenset({"video", "reid"})
+    # Only the head learns on top of existing weights, and it needs no gentler rate than any new layer.
+    pretrained_defaults: ClassVar[dict[str, Any]] = {"frames": 1, "learning_rate": 0.002, "batch_size": 64}
     options: AppearanceOptions
 
     def step(self, batch: Batch) -> StepResult:

@@ -7,15 +7,10 @@ from vclcli.tracking.pairs import Pairs
 from vclcli.tracking.settings import TrackerConfig
 
 MAX_COST_LOGIT = 6.0  # A detection's logit is clipped to this size in the cost of a match.
-_EMBEDDING_DECAY = 0.7
+_EMBEDDING_DECAY = 0.9
 
 # These keys apply when ReID embeddings of image crops are used. Embeddings of point clouds change no key.
-IMAGE_REID_OVERRIDES: dict[str, object] = {
-    "least_overlap": -1,
-    "confirm": 10,
-    "estimate_scores": True,
-    "seniority": 3,
-}
+IMAGE_REID_OVERRIDES: dict[str, object] = {"least_overlap": -1}
 
 
 def remember_embeddings(remembered: FloatArray, seen: FloatArray) -> FloatArray:

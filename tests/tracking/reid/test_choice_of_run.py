@@ -33,6 +33,6 @@ def test_a_run_that_is_not_the_newest_resumes_by_name(learn):
 
 
 def test_a_backbone_that_would_stay_frozen_at_random_weights_is_refused(learn):
-    with pytest.raises(vclcli.UsageError, match="needs weights"):
+    with pytest.raises(vclcli.UsageError, match="--weights"):
         learn(1, backbone="image_motion")
     assert not Path("vcl-work/runs").exists()

@@ -1,38 +1,59 @@
-"""Runs the detector on videos that come without detections, and keeps its boxes in the workspace."""
+"""Finds the detections of videos that come without any: kept ones, or else new ones from the detector."""
 
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from vclcli.support import workspace
-from vclcli.support.reporting import log
-from vclcli.tasks.track.outputs import write_detections
-from vclcli.tracking.box_table import BoxTable
-from vclcli.tracking.io.frames import FrameSource
+from vclcli.support.errors import require
+from vclcli.tasks.track.kept_detections import KeptDetections
+from vclcli.tracking.box_table import BoxTable, concat_and_sort, make_empty_table
+from vclcli.tracking.class_names import check_classes
+from vclcli.tracking.detector_files import DEFAULT_DETECTOR, DetectorFiles
+from vclcli.tracking.io.frames import Frame, FrameSource
+from vclcli.tracking.keyframes import DEFAULT_DETECT_EVERY, KeyframeDetector
 
 if TYPE_CHECKING:
     from vclcli.tracking.detector import Detector
 
-DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 
+class VideoDetector:
+    """Loads the detector, and torch with it, only when the first video needs it.
 
-class LazyDetector:
-    """Loads the detector, and torch with it, only when the first video needs it."""
+    Args:
+        name: The detector's name on the Hugging Face hub, or its folder.
+        detect_every: The most frames from one run of the detector to the next.
+        device: The name of the device to run on.
+    """
 
-    def __init__(self, name: str | None, device: str) -> None:
-        self._name = name or DEFAULT_DETECTOR
+    def __init__(self, name: str | None, detect_every: int | None, device: str) -> None:
+        require(
+            detect_every is None or detect_every >= 1,
+            f"--detect-every {detect_every}: it must be at least 1.",
+        )
+        self._files = DetectorFiles(name or DEFAULT_DETECTOR)
+        self._detect_every = detect_every or DEFAULT_DETECT_EVERY
         self._device = device
-        self._detector: Detector | None = None
 
-    def detect(self, video: FrameSource) -> BoxTable:
-        """Returns the detections in a video or its stretch, and saves them because they are slow to find."""
+    def check_classes(self, classes: Sequence[str]) -> None:
+        """Refuses classes that the detector does not have."""
+        if known := self._files.read_classes():
+            check_classes(classes, known, self._files.name)
+
+    def locate_kept(self, name: str, video: FrameSource) -> KeptDetections:
+        """Returns where this detector's boxes are kept for the video of the sequence `name`."""
+        return KeptDetections(name, video, f"{self._files.identity}, every {self._detect_every}")
+
+    def detect(self, frames: Iterator[Frame], kept: KeptDetections) -> Iterator[tuple[Frame, BoxTable]]:
+        """Yields each frame with its detections, and keeps them all after the last."""
+        keyframes = KeyframeDetector(self._detector.detect, self._detect_every)
+        tables = [make_empty_table(is_3d=False)]
+        for frame in frames:
+            tables.append(keyframes.find_boxes(*frame))
+            yield frame, tables[-1]
+        kept.write(concat_and_sort(tables))
+
+    @cached_property
+    def _detector(self) -> "Detector":
         from vclcli.tracking.detector import Detector
 
-        if self._detector is None:
-            self._detector = Detector(self._name, self._device)
-        detections = self._detector.detect(video.path, video.stretch)
-        # The name of a stretch's file has its times, so that it is not taken for that of the whole video.
-        times = f"{video.stretch.start:.9g}-{video.stretch.end:.9g}" if video.stretch else ""
-        with workspace.reserve_path(f"detections-at-{times}s" if times else "detections", ".csv") as path:
-            write_detections(path, detections)
-        flags = f"--video and --at {times}" if times else "--video"
-        log.info("The detections are kept in %s. Give that, with %s, to track again.", path, flags)
-        return detections
+        return Detector(self._files, self._device)

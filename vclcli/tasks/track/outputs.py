@@ -1,11 +1,10 @@
-"""Chooses the paths of each sequence's result and video, and writes results and detections."""
+"""Chooses the paths of each sequence's result and video, and writes the results."""
 
 import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from vclcli.data.store.manifest import write_table
 from vclcli.support.errors import require
 from vclcli.support.files import StrPath, absolute_path, write_text
 from vclcli.support.outputs import record_output, resolve_output_file
@@ -42,11 +41,3 @@ def write_result(path: Path, name: str, tracks: BoxTable) -> None:
         text = format_result_file(tracks)
     write_text(path, text)
     record_output(path)
-
-
-def write_detections(path: Path, detections: BoxTable) -> None:
-    """Writes 2D detections as a table that `track` can read again."""
-    frames = (detections.frames + 1).tolist()
-    left, top, right, bottom = detections.box2d.T.tolist()
-    rows = zip(frames, left, top, right, bottom, detections.scores.tolist(), detections.labels, strict=True)
-    write_table(path, ["frame", "x1", "y1", "x2", "y2", "score", "label"], rows)

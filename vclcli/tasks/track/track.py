@@ -13,9 +13,11 @@ from vclcli.support.outputs import check_output_files
 from vclcli.support.reporting import log, progress_bar
 from vclcli.support.tables import ColumnChoices
 from vclcli.support.times import TimeRange, parse_time_range
-from vclcli.tasks.track.detection import LazyDetector
+from vclcli.tasks.track.appearance_flags import AppearanceFlags
+from vclcli.tasks.track.detection import VideoDetector
 from vclcli.tasks.track.outputs import RESULT_SUFFIXES, resolve_output_paths, write_result
 from vclcli.tasks.track.result import SequenceOutput, TrackingResult, build_result
+from vclcli.tasks.track.video_pass import VideoPass
 from vclcli.tracking.io.box_reader import BoxReader
 from vclcli.tracking.io.companions import CompanionPaths, find_companions, list_input_paths
 from vclcli.tracking.io.detections import SCORE_SCALES
@@ -51,10 +53,13 @@ def track(
     frame_size: str | tuple[int, int] | None = None,
     frame_rate: float | None = None,
     detector: str | None = None,
+    detect_every: int | None = None,
+    merge_classes: bool = True,
     preset: str = "vcl",
     offline: bool = False,
     camera: bool = True,
     settings: Mapping[str, object] | None = None,
+    weights: StrPath | None = None,
     learn: bool = False,
     resume: bool = False,
     checkpoint: StrPath | None = None,
@@ -86,7 +91,8 @@ def track(
         oxts: KITTI's ego-motion (OXTS) file. It needs `calib`.
         lidar: KITTI's folder of lidar scans, for appearance and for `film`. It needs `calib`.
         only: The names of the sequences to track. By default all are tracked.
-        classes: The classes to track, in any letter case. By default all are tracked.
+        classes: The classes to track, in any letter case. By default all are tracked. One that the detector
+            does not have is refused.
         scores: The scale of the detections' scores: `probability`, `logit`, `percent`, or `auto` to tell
             it from their range.
         column: What columns of the detections mean. Each value is `MEANING=COLUMN` with a heading or a
@@ -97,13 +103,21 @@ def track(
         frame_rate: The frames per second, for `at` and for rows that have a time in place of a frame. By
             default it is the video's.
         detector: For a video, the detector's name on Hugging Face or its folder. By default it is
-            `facebook/detr-resnet-50`.
+            `facebook/detr-resnet-50`. Its detections are kept in the workspace, and are used again.
+        detect_every: For a video, the most frames from one run of the detector to the next. Optical flow
+            carries the boxes through the frames between. By default it is 2.
+        merge_classes: Whether an object that has 2D boxes of several classes, such as car and truck, gets
+            one box in each frame and one class.
         preset: `vcl`, or a baseline: `sort` or `bytetrack` in 2D, `ab3dmot` in 3D, or `mahalanobis` in both.
         offline: Whether to use later frames too, in order to join tracklets, drop doubtful tracks, fill
             gaps and smooth.
-        camera: Whether the preset `vcl` compensates for a panning camera, where there are frames.
+        camera: Whether the preset `vcl` compensates for the camera's pan, zoom and roll in 2D. It estimates
+            them from the frames if there are any, and from the boxes.
         settings: Tracker keys whose values replace the preset's, for all classes. With `learn`, it may also
-            hold keys of the recipe `appearance`.
+            hold keys of the recipe `appearance`, and with `weights` those of the encoder, such as `size`.
+        weights: A pretrained image model, whose features tell the objects apart from the first frame: a timm
+            name such as `resnet18.a1_in1k`, `hf:` and a name on the Hugging Face hub, a folder or a file. It
+            needs frames. With `learn`, a head is trained on top of it.
         learn: Whether to train ReID embeddings on the tracker's own tracks, and track with them. It needs
             frames or `lidar`, and writes a run into the workspace.
         resume: With `learn`, whether to carry on the run that `checkpoint` names, or else the workspace's
@@ -133,27 +147,36 @@ def track(
     )
     training_flags = merge_overrides(None, steps=steps, minutes=minutes, seed=seed)
     _check_input_flags(companions, scores, frame_rate)
-    _check_appearance_flags(preset, learn, resume, checkpoint, training_flags)
-    overrides, recipe_overrides = _split_settings(settings, learn)
-    _check_keys_have_effect(overrides, offline, uses_appearance=learn or bool(checkpoint))
+    flags = AppearanceFlags(weights, learn, resume, checkpoint, training_flags)
+    flags.check(preset, has_lidar=bool(lidar))
+    overrides, recipe_overrides = _split_settings(settings, has_recipe=learn or bool(weights))
+    _check_keys_have_effect(overrides, offline, flags.uses_appearance)
+    if not camera:
+        overrides.setdefault("estimate_camera", False)
 
     source = absolute_path(detections)
     detection_reader, truth_reader = _make_readers(column, truth_column, companions.truth)
     size = parse_frame_size(frame_size) if frame_size else None
     within = None if at is None else parse_time_range(at)
     options = ReadOptions(
-        detection_reader, truth_reader, scores, _as_names(classes), size, frame_rate, within
+        detection_reader, truth_reader, scores, _as_names(classes), size, frame_rate, within, merge_classes
     )
     list_sequences = partial(find_sequences, source, reader=detection_reader, has_detector=bool(detector))
     locations = list_sequences(_as_names(only))
+    video_detector = None
     if locations[0].detection_files:
-        require(not detector, f"{source}: these are detections. --detector is for a video.")
+        require(
+            not detector and detect_every is None,
+            f"{source}: these are detections. --detector and --detect-every are for a video.",
+        )
     else:
         require(
             not (column or size), f"{source}: --column and --frame-size are for detections. Leave them out."
         )
-        # A wrong key is refused before the slow detector runs.
+        # A wrong key or class is refused before the slow detector runs.
         resolve_tracker_config(preset, None, overrides)
+        video_detector = VideoDetector(detector, detect_every, device)
+        video_detector.check_classes(options.classes)
     names = [location.name for location in locations]
     film_paths = resolve_output_paths(film, names, ".mp4") if film else []
 
@@ -165,25 +188,16 @@ def track(
         input_paths = _list_all_input_paths(list_sequences(()), companions, options, len(locations) == 1)
         check_output_files([*result_paths, *film_paths], input_paths, overwrite=overwrite)
 
-        lazy_detector = LazyDetector(detector, device)
-        sequences = _read_sequences(source, locations, companions, options, lazy_detector)
+        sequences = _read_sequences(source, locations, companions, options)
         overrides = _adapt_overrides(sequences, preset, overrides)
-        if camera and is_default_preset(preset):
-            _add_camera_motion(sequences)
+        video_pass = VideoPass(options, video_detector, camera=camera and is_default_preset(preset))
 
-        # The appearance modules import torch, which tracking by motion alone must not wait for.
         appearance = None
-        if learn:
-            from vclcli.tracking.reid.appearance import learn_appearance
-
-            recipe_overrides = merge_overrides(recipe_overrides | training_flags, device=device)
-            appearance = learn_appearance(
-                sequences, overrides, recipe_overrides, resume=resume, run=checkpoint
-            )
-        elif checkpoint:
-            from vclcli.tracking.reid.appearance import reuse_appearance
-
-            appearance = reuse_appearance(sequences, checkpoint, device)
+        if flags.uses_appearance:
+            appearance = flags.add_embeddings(sequences, video_pass, overrides, recipe_overrides, device)
+        else:
+            for inputs in sequences:
+                video_pass.run(inputs, None)
         reid_overrides = appearance.tracker_overrides if appearance else {}
         outputs = _track_and_write(sequences, result_paths, preset, overrides, reid_overrides, offline)
 
@@ -224,30 +238,14 @@ def _check_input_flags(companions: CompanionPaths, score_scale: str, frame_rate:
         raise UsageError("--oxts and --lidar need --calib, which ties them to the camera.")
 
 
-def _check_appearance_flags(
-    preset: str, learn: bool, resume: bool, checkpoint: StrPath | None, training_flags: Mapping[str, object]
-) -> None:
-    if learn and checkpoint and not resume:
-        raise UsageError(
-            "--learn trains a model, and --checkpoint reuses one. Give only one, or add --resume to carry "
-            "that run on."
-        )
-    if not learn and (training_flags or resume):
-        raise UsageError(
-            "--steps, --minutes, --seed and --resume are for --learn. Add that, or leave them out."
-        )
-    if (learn or checkpoint) and not is_default_preset(preset):
-        raise UsageError(f"--preset {preset}: only the default preset uses appearance. Leave it out.")
-
-
 def _split_settings(
-    settings: Mapping[str, object] | None, learn: bool
+    settings: Mapping[str, object] | None, has_recipe: bool
 ) -> tuple[dict[str, object], dict[str, object]]:
-    """Returns the tracker's keys and the recipe's. Without `learn`, all keys are the tracker's."""
+    """Returns the tracker's keys and the recipe's. Without a recipe, all keys are the tracker's."""
     tracker_overrides: dict[str, object] = {}
     recipe_overrides: dict[str, object] = {}
     for key, value in merge_overrides(settings).items():
-        if learn and key not in TrackerConfig.model_fields:
+        if has_recipe and key not in TrackerConfig.model_fields:
             recipe_overrides[key] = value
         else:
             tracker_overrides[key] = value
@@ -262,7 +260,7 @@ def _check_keys_have_effect(overrides: Mapping[str, object], offline: bool, uses
             )
         if key in APPEARANCE_KEYS and not uses_appearance:
             raise UsageError(
-                f"--set {key} would change nothing without --learn or --checkpoint. Leave it out."
+                f"--set {key} would change nothing without --weights, --learn or --checkpoint. Leave it out."
             )
 
 
@@ -286,12 +284,11 @@ def _read_sequences(
     locations: list[SequenceLocation],
     companions: CompanionPaths,
     options: ReadOptions,
-    detector: LazyDetector,
 ) -> list[SequenceInputs]:
     sequences = []
     for location in locations:
         own_companions = find_companions(companions, location.name, len(locations) == 1, options.truth_reader)
-        sequences.append(read_sequence_inputs(location, own_companions, options, detector.detect))
+        sequences.append(read_sequence_inputs(location, own_companions, options))
     spaces = {inputs.detections.space for inputs in sequences if len(inputs.detections)}
     require(len(spaces) < 2, f"{source}: it mixes KITTI's detections with others. Track them apart.")
     return sequences
@@ -305,20 +302,6 @@ def _adapt_overrides(
     for inputs in sequences:
         resolve_class_configs(inputs.detections, preset, adapted)
     return adapted
-
-
-def _add_camera_motion(sequences: list[SequenceInputs]) -> None:
-    for inputs in sequences:
-        if inputs.frame_source and len(inputs.detections):
-            from vclcli.tracking.camera_motion import SHORT_SIDE, CameraMotionEstimator
-
-            source, detections = inputs.frame_source, inputs.detections
-            estimator = CameraMotionEstimator(source.first_frame)
-            with progress_bar("Estimating camera motion") as show:
-                for frame, image, scale in source.read(SHORT_SIDE, detections):
-                    estimator.add_frame(image, detections.box2d[detections.frame_slice(frame)], scale)
-                    show(source.measure_progress(frame, detections), f"frame {frame + 1:,}")
-            inputs.sequence = estimator.attach(inputs.sequence)
 
 
 def _track_and_write(

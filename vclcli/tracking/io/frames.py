@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,8 +17,30 @@ from vclcli.tracking.io.footage import Size, probe_video
 if TYPE_CHECKING:
     from vclcli.media.stretch import Stretch
 
+SHORT_SIDE = 640  # Detection, camera motion and appearance see larger frames scaled down to this.
 _MAX_MISSING_VIDEO_FRAMES = 2  # Decoders disagree about a video's last frames. A folder must have them all.
 _MAX_OUTSIDE_FRACTION = 0.05
+
+
+class Frame(NamedTuple):
+    """One decoded frame.
+
+    Attributes:
+        number: Its number, from 0.
+        image: Its RGB pixels (H, W, 3).
+        scale: The factors (4,) that take a box to the pixels of the image.
+    """
+
+    number: int
+    image: UInt8Array
+    scale: FloatArray
+
+
+class FrameObserver(Protocol):
+    """Takes what it needs from each frame of a sequence, in order."""
+
+    def add_frame(self, image: UInt8Array, boxes: FloatArray, scale: FloatArray) -> None:
+        """Takes the next frame's `image` and `scale`, as in `Frame`, and its boxes (N, 4)."""
 
 
 @dataclass
@@ -42,36 +64,35 @@ class FrameSource:
         """The number of the first frame that is read, from 0."""
         return self.stretch.frame_numbers.start if self.stretch else 0
 
-    def measure_progress(self, frame: int, boxes: BoxTable) -> float:
-        """Returns the fraction of the frames up to the last box that lie before a frame."""
-        return (frame - self.first_frame) / (boxes.num_frames - self.first_frame)
+    def estimate_num_frames(self) -> int:
+        """Returns about how many frames there are to read, without decoding them, or 0 if nothing tells."""
+        from vclcli.media.frames import estimate_num_frames
+
+        return len(self.stretch.frame_numbers) if self.stretch else estimate_num_frames(self.path)
 
     def read(
-        self, short_side: int, boxes: BoxTable, *, all_frames: bool = False
-    ) -> Iterator[tuple[int, UInt8Array, FloatArray]]:
+        self, short_side: int, boxes: BoxTable | None = None, *, all_frames: bool = False
+    ) -> Iterator[Frame]:
         """Decodes the frames in order.
 
         Args:
             short_side: Larger frames are scaled down until their short side has this many pixels.
-            boxes: The sequence's detections.
+            boxes: The sequence's detections. Without them, all frames are read, and boxes are taken to be in
+                the video's own pixels.
             all_frames: Reads to the end of the video or the stretch, and not only to the last box.
-
-        Yields:
-            The frame's number from 0, its RGB image (H, W, 3), and the factors (4,) that take a box to the
-            pixels of that image.
         """
         from vclcli.media.frames import FrameReader
 
-        size = self._choose_size(boxes)
+        size = probe_video(self.path).pixel_size if boxes is None else self._choose_size(boxes)
         reader = FrameReader(self.path, short_side, self.stretch)
-        first = frame = self.first_frame
-        for frame, image in enumerate(
-            islice(reader, None if all_frames else boxes.num_frames - first), first
-        ):
+        first = number = self.first_frame
+        count = None if all_frames or boxes is None else boxes.num_frames - first
+        for number, image in enumerate(islice(reader, count), first):
             self.frame_rate = self.frame_rate or reader.fps
             height, width = image.shape[:2]
-            yield frame, image, np.tile(np.divide((width, height), size), 2)
-        self.check_length(boxes, frame + 1)
+            yield Frame(number, image, np.tile(np.divide((width, height), size), 2))
+        if boxes is not None:
+            self.check_length(boxes, number + 1)
 
     def _choose_size(self, boxes: BoxTable) -> Size:
         """Returns the size that the boxes refer to.

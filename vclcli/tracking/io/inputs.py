@@ -1,7 +1,7 @@
 """Reads all the files of one sequence, and checks that they fit together."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,8 +11,9 @@ from vclcli.media.clock import compute_tolerance
 from vclcli.media.gaps import Span
 from vclcli.support.errors import UsageError, VclError, require
 from vclcli.support.reporting import format_truncated_list, log
-from vclcli.tracking.box_table import BoxTable, concat_and_sort
+from vclcli.tracking.box_table import BoxTable, concat_and_sort, make_empty_table
 from vclcli.tracking.boxes import BoolArray, FloatArray
+from vclcli.tracking.class_filter import MAX_LISTED_CLASSES, ClassFilter, is_of_classes
 from vclcli.tracking.io import kitti
 from vclcli.tracking.io.box_file import is_dont_care
 from vclcli.tracking.io.box_formats import ReadContext
@@ -27,7 +28,6 @@ from vclcli.tracking.io.layout import SequenceLocation, read_seqinfo
 from vclcli.tracking.sequence import DetectionSequence
 
 _MAX_CLASSES = 2000
-_MAX_LISTED_CLASSES = 10
 
 
 @dataclass(eq=False)
@@ -74,6 +74,7 @@ class ReadOptions:
         frame_size: The size of the picture that the boxes refer to.
         frame_rate: The frames per second, for rows that have a time.
         within: The start and the end of the only stretch to track, in seconds.
+        merge_classes: Whether each object in 2D gets one box a frame and one class.
     """
 
     detection_reader: BoxReader = field(default_factory=BoxReader)
@@ -83,21 +84,20 @@ class ReadOptions:
     frame_size: Size | None = None
     frame_rate: float | None = None
     within: Span | None = None
+    merge_classes: bool = True
 
 
 def read_sequence_inputs(
     location: SequenceLocation,
     companions: CompanionPaths,
     options: ReadOptions | None = None,
-    detect: Callable[[FrameSource], BoxTable] | None = None,
 ) -> SequenceInputs:
-    """Reads one sequence.
+    """Reads one sequence. One that has no file of detections gets an empty table, for a detector to fill.
 
     Args:
         location: The sequence's own files.
         companions: Its other files, from `find_companions`.
         options: How to read them.
-        detect: Returns the detections in a video. It is needed if the sequence has no file of detections.
     """
     options = options or ReadOptions()
     footage = _find_footage(location, companions, options)
@@ -128,9 +128,7 @@ def read_sequence_inputs(
     frame_source = FrameSource(video, footage.stated_size, footage.stated_rate or 0) if video else None
     frames = _limit_to_stretch(options.within, frame_source, footage, origin) if options.within else None
     if not files:
-        assert detect
-        assert frame_source
-        detections = detect(frame_source)
+        detections = make_empty_table(is_3d=False)
     elif tables:
         detections = concat_and_sort(tables)
     else:  # Empty detections are of the ground truth's kind.
@@ -139,7 +137,8 @@ def read_sequence_inputs(
     if frames is not None:
         detections = _select_frames(detections, frames, frame_source)
         truth = _select_true_frames(truth, frames, companions.truth) if truth else None
-    detections = _select_classes(detections, classes, origin)
+    if files:
+        detections = _filter_classes(detections, options, origin)
     if truth and classes and not truth.boxes.is_3d:
         truth = _select_true_classes(truth, classes, companions.truth)
 
@@ -244,18 +243,12 @@ def _shift_frames(boxes: BoxTable, numbering: Numbering, zero_based: set[str]) -
     return replace(boxes, frames=boxes.frames + 1) if numbering.scheme in zero_based else boxes
 
 
-def _is_of_classes(boxes: BoxTable, classes: Sequence[str]) -> BoolArray:
-    wanted = {name.casefold() for name in classes}
-    return np.array([label.casefold() in wanted for label in boxes.labels], bool)
-
-
-def _select_classes(detections: BoxTable, classes: Sequence[str], origin: Path | None) -> BoxTable:
-    selected = detections[_is_of_classes(detections, classes)] if classes else detections
-    if not len(selected):
-        present = sorted(set(detections.labels) - {""})
-        hint = f" Its classes are {format_truncated_list(present, _MAX_LISTED_CLASSES)}." if present else ""
-        log.warning("%s: nothing to track.%s", origin, hint)
-    return selected
+def _filter_classes(detections: BoxTable, options: ReadOptions, origin: Path | None) -> BoxTable:
+    has_several_classes = len(set(detections.labels)) > 1
+    class_filter = ClassFilter(options.classes, options.merge_classes and has_several_classes)
+    kept = class_filter.filter(detections)
+    class_filter.warn_of_missing(kept, origin, may_be_misspelt=True)
+    return kept
 
 
 def _select_true_classes(truth: GroundTruth, classes: Sequence[str], path: Path | None) -> GroundTruth:
@@ -268,8 +261,8 @@ def _select_true_classes(truth: GroundTruth, classes: Sequence[str], path: Path 
                 path,
             )
         return truth
-    is_selected = _is_of_classes(truth.boxes, classes)
+    is_selected = is_of_classes(truth.boxes, classes)
     if not is_selected.any():
-        present = format_truncated_list(sorted(set(truth.boxes.labels)), _MAX_LISTED_CLASSES)
+        present = format_truncated_list(sorted(set(truth.boxes.labels)), MAX_LISTED_CLASSES)
         log.warning("%s: it has none of --classes. Its classes are %s.", path, present)
     return truth.select(is_selected | is_dont_care(truth.boxes))

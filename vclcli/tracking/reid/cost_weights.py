@@ -40,6 +40,9 @@ class CostWeights(NamedTuple):
     usual_logit: float = 0.0
 
 
+PRETRAINED_COST_WEIGHTS = CostWeights(appearance_weight=15.0, appearance_neutral=0.3)
+
+
 def fit_cost_weights(sequences: Iterable[tuple[DetectionSequence, TrackerConfig]]) -> CostWeights:
     """Fits the weights to sequences of one class each, which have embeddings, with their settings.
 

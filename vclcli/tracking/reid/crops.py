@@ -2,8 +2,10 @@
 
 import hashlib
 import tempfile
+import weakref
 from abc import ABC, abstractmethod
-from itertools import repeat
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +18,16 @@ from vclcli.data.augment.apply import apply_augmentation
 from vclcli.data.augment.params import make_square_crop_params, sample_augment_params, to_tensor
 from vclcli.data.augment.plugins import apply_plugin_augmentations
 from vclcli.data.store.content import compute_source_content_hash
-from vclcli.methods.appearance import ImageCrops, PointClouds, ReidInput
-from vclcli.support.reporting import log, pluralize, progress_bar
+from vclcli.media.packets import UInt8Array
+from vclcli.methods.appearance import FrozenFeatures, ImageCrops, PointClouds, ReidInput
+from vclcli.support.reporting import log, pluralize
 from vclcli.support.temporary import translate_tmpdir_errors
-from vclcli.tracking.box_table import BoxTable
-from vclcli.tracking.boxes import FloatArray
-from vclcli.tracking.io.frames import FrameSource
+from vclcli.tracking.boxes import BoolArray, FloatArray
+from vclcli.tracking.io.frames import FrameObserver
 from vclcli.tracking.io.inputs import SequenceInputs
 from vclcli.training.recipes.schema import Recipe
 
-_FRAME_SHORT_SIDE = 720
+_MAX_CROP_SIDE = 112  # Few boxes are wider. A network that takes a larger size gets enlarged crops.
 _POINTS_PER_BOX = 150
 _MIN_POINTS = 5
 _BOX_MARGIN_METRES = 0.2
@@ -36,21 +38,36 @@ _POINT_JITTER_METRES = 0.01
 _HALF_TURN = np.array([-1, 1, -1])
 
 
+# This makes the one pass over a sequence's video, and shows its frames to an observer.
+ReadVideo = Callable[[SequenceInputs, FrameObserver], None]
+
+
 class CropStore(ABC):
-    """One crop for each of a sequence's N detections, in a temporary file.
+    """One crop for each of a sequence's N detections, in a temporary file. Add all, then read."""
 
-    Attributes:
-        values: The crops (N, ...), memory-mapped.
-        has_crop: Which detections have a crop (N,). The values of the others are zero.
-    """
+    def __init__(self, shape: tuple[int, ...], dtype: type[np.generic]) -> None:
+        self._blank = np.zeros(shape, dtype)
+        self._has_crop: list[bool] = []
+        with translate_tmpdir_errors():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
 
-    def __init__(self, count: int, shape: tuple[int, ...], dtype: type[np.generic]) -> None:
-        self.has_crop = np.zeros(count, bool)
-        with translate_tmpdir_errors(), tempfile.TemporaryFile() as file:
-            # A full disk kills a process that writes to a memory map, so the space is claimed first.
-            file.writelines(repeat(np.zeros(shape, dtype).tobytes(), count))
-            file.flush()
-            self.values: np.ndarray = np.memmap(file, dtype, "r+", shape=(count, *shape))
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The crops (N, ...), memory-mapped."""
+        return np.memmap(self._file, self._blank.dtype, "r", shape=(len(self._has_crop), *self._blank.shape))
+
+    @cached_property
+    def has_crop(self) -> BoolArray:
+        """Which detections have a crop (N,). The values of the others are zero."""
+        return np.array(self._has_crop, bool)
+
+    def add(self, crop: np.ndarray | None) -> None:
+        """Stores the next detection's crop, or that it has none."""
+        self._has_crop.append(crop is not None)
+        with translate_tmpdir_errors():
+            self._file.write((self._blank if crop is None else crop.astype(self._blank.dtype)).tobytes())
+            self._file.flush()
 
     @staticmethod
     @abstractmethod
@@ -59,9 +76,9 @@ class CropStore(ABC):
     ) -> ReidInput:
         """Turns rows of `values` into the network's input. With `rng`, they are augmented."""
 
-    @abstractmethod
     def compute_source_digest(self) -> str:
         """Returns a digest of what the crops were cut from."""
+        return hashlib.sha256(self.values.data).hexdigest()
 
     def list_video_hashes(self) -> list[str]:
         """Returns the content hash of the video that the crops were cut from, if there is one."""
@@ -71,20 +88,19 @@ class CropStore(ABC):
 class ImageCropStore(CropStore):
     """The contents of 2D boxes, resized to squares of uint8 RGB (N, size, size, 3)."""
 
-    def __init__(self, detections: BoxTable, frame_source: FrameSource, size: int) -> None:
-        super().__init__(len(detections), (size, size, 3), np.uint8)
-        self._video = frame_source.path
-        with progress_bar("Cropping") as show:
-            for frame, pixels, scale in frame_source.read(_FRAME_SHORT_SIDE, detections):
-                image = Image.fromarray(pixels)
-                rows = detections.frame_slice(frame)
-                limits = (image.width, image.height, image.width, image.height)
-                boxes = (detections.box2d[rows] * scale).clip(0, limits)
-                for row, box in enumerate(boxes, start=rows.start):
-                    if (box[2:] - box[:2]).min() >= 1:
-                        self.values[row] = image.resize((size, size), Image.Resampling.BILINEAR, tuple(box))
-                        self.has_crop[row] = True
-                show(frame_source.measure_progress(frame, detections), f"frame {frame + 1:,}")
+    def __init__(self, video: Path, size: int) -> None:
+        super().__init__((size, size, 3), np.uint8)
+        self._video = video
+        self._size = size
+
+    def add_frame(self, image: UInt8Array, boxes: FloatArray, scale: FloatArray) -> None:
+        """Cuts boxes (M, 4) out of an RGB frame (H, W, 3). `scale` (4,) takes them to its pixels."""
+        picture = Image.fromarray(image)
+        for box in (boxes * scale).clip(0, picture.size * 2):
+            if (box[2:] - box[:2]).min() >= 1:
+                self.add(np.asarray(picture.resize((self._size,) * 2, Image.Resampling.BILINEAR, tuple(box))))
+            else:
+                self.add(None)
 
     @staticmethod
     def to_input(
@@ -115,20 +131,21 @@ class PointCloudStore(CropStore):
 
     def __init__(self, inputs: SequenceInputs) -> None:
         detections = inputs.detections
-        super().__init__(len(detections), (_POINTS_PER_BOX, 3), np.float32)
+        super().__init__((_POINTS_PER_BOX, 3), np.float32)
         rng = np.random.default_rng(0)
         missing_frames = []
         for frame, rows in detections.iter_frames():
             scan = inputs.read_scan(frame)
             if scan is None:
                 missing_frames.append(frame)
-                continue
-            for row, box in enumerate(detections.box3d[rows], start=rows.start):
+                scan = np.zeros((0, 3))
+            for box in detections.box3d[rows]:
                 points = crop_points_to_box(scan, box)
                 if len(points) >= _MIN_POINTS:
                     # `resize` drops surplus points, and repeats the points if there are too few.
-                    self.values[row] = np.resize(rng.permutation(points), (_POINTS_PER_BOX, 3))
-                    self.has_crop[row] = True
+                    self.add(np.resize(rng.permutation(points), (_POINTS_PER_BOX, 3)))
+                else:
+                    self.add(None)
         if missing_frames:
             _warn_of_missing_scans(inputs.lidar, missing_frames)
 
@@ -144,16 +161,39 @@ class PointCloudStore(CropStore):
             values = np.where(is_turned, values * _HALF_TURN, values) + shifts + jitter
         return PointClouds(to_device(to_tensor(values), device))
 
-    def compute_source_digest(self) -> str:
-        return hashlib.sha256(self.values.data).hexdigest()
+
+class FeatureStore(CropStore):
+    """What a frozen encoder makes of each crop (N, width), so that it need see each only once."""
+
+    def __init__(self, features: FloatArray) -> None:
+        super().__init__(features.shape[1:], np.float32)
+        for row in features:
+            self.add(row if row.any() else None)
+
+    @staticmethod
+    def to_input(
+        values: np.ndarray, recipe: Recipe, device: torch.device, rng: np.random.Generator | None = None
+    ) -> FrozenFeatures:
+        return FrozenFeatures(to_device(to_tensor(values), device))
 
 
-def cut_crops(inputs: SequenceInputs, image_size: int) -> CropStore:
-    """Cuts point clouds if the sequence has lidar scans, and otherwise image crops of `image_size` pixels."""
-    if inputs.lidar:
-        return PointCloudStore(inputs)
-    assert inputs.frame_source
-    return ImageCropStore(inputs.detections, inputs.frame_source, image_size)
+def cut_crops(
+    sequences: list[SequenceInputs], read_video: ReadVideo, recipe: Recipe
+) -> list[tuple[SequenceInputs, CropStore]]:
+    """Cuts point clouds where there are lidar scans, and otherwise image crops.
+
+    Returns:
+        The sequences that have detections, each with its crops.
+    """
+    cropped: list[tuple[SequenceInputs, CropStore]] = []
+    for inputs in sequences:
+        if inputs.frame_source:
+            store = ImageCropStore(inputs.frame_source.path, min(recipe.run.short_side, _MAX_CROP_SIDE))
+            read_video(inputs, store)
+            cropped.append((inputs, store))
+        else:
+            cropped.append((inputs, PointCloudStore(inputs)))
+    return [(inputs, store) for inputs, store in cropped if len(inputs.detections)]
 
 
 def crop_points_to_box(scan: FloatArray, box: FloatArray) -> FloatArray:

@@ -1,7 +1,7 @@
 """The training plan of `vcl track --learn`, by which `start_or_resume` runs it like any other training."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,8 +20,8 @@ from vclcli.tracking.pipeline import resolve_class_configs
 from vclcli.tracking.presets import DEFAULT_PRESET
 from vclcli.tracking.reid.batches import PairSampler, ReidBatchSource
 from vclcli.tracking.reid.cost_weights import fit_cost_weights
-from vclcli.tracking.reid.crops import CropStore, cut_crops
-from vclcli.tracking.reid.embeddings import add_reid_embeddings, get_cost_weights
+from vclcli.tracking.reid.crops import CropStore, FeatureStore, ReadVideo, cut_crops
+from vclcli.tracking.reid.embeddings import add_learned_embeddings, extract_features, get_cost_weights
 from vclcli.tracking.reid.pseudo_tracks import make_pseudo_tracks
 from vclcli.tracking.settings import APPEARANCE_KEYS, OFFLINE_KEYS, TrackerConfig
 from vclcli.training import loop
@@ -30,10 +30,11 @@ from vclcli.training.checkpoint import Checkpoint
 from vclcli.training.device import choose_device, translate_oom_errors, tune_for_throughput
 from vclcli.training.plans.base import Initialization, TrainingData, TrainingPlan
 from vclcli.training.recipes.files import RecipeFile
-from vclcli.training.recipes.schema import Recipe, resolve_recipe
+from vclcli.training.recipes.run_settings import RunSettings
+from vclcli.training.recipes.schema import Recipe
 
 _POINT_CLOUD_BACKBONE = "pointnet"
-_FIXED_KEYS = ("method", "view", "frames", "weights")
+_FIXED_KEYS = ("method", "view", "frames")
 _KEYS_UNUSED_IN_TRAINING = {*APPEARANCE_KEYS, *OFFLINE_KEYS}
 _OOM_HINT = "Start a new run with a lower batch_size or size."
 
@@ -93,14 +94,19 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
     When the run has ended, the sequences have their embeddings.
 
     Args:
-        sequences: Sequences with detections, which either all have frames or all have lidar scans.
+        sequences: Sequences that either all have frames or all have lidar scans.
+        read_video: Makes the pass over a video, which may also find its detections.
         tracker_overrides: The keys that differ from the default preset.
     """
 
     verb = "track"
 
-    def __init__(self, sequences: list[SequenceInputs], tracker_overrides: Mapping[str, object]) -> None:
+    def __init__(
+        self, sequences: list[SequenceInputs], read_video: ReadVideo, tracker_overrides: Mapping[str, object]
+    ) -> None:
         self._sequences = sequences
+        self._read_video = read_video
+        self._frozen_features: list[FeatureStore] = []
         self._tracker_overrides = tracker_overrides
         self._uses_lidar = sequences[0].lidar is not None
 
@@ -109,19 +115,21 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
     ) -> Initialization:
         if self._uses_lidar:
             values = {**values, "backbone": _POINT_CLOUD_BACKBONE}
-        recipe = resolve_recipe(file.name, values, file.path, overrides)
-        recipe.check_overrides_used(overrides)  # A wrong key is refused before the video is decoded.
-        unchanged = resolve_recipe(file.name, values, file.path, {})
-        keeps_fixed_keys = all(getattr(recipe.run, key) == getattr(unchanged.run, key) for key in _FIXED_KEYS)
+        unchanged = self.resolve_for_verb(file, values, {}).run
+        fixed = {key: getattr(unchanged, key) for key in _FIXED_KEYS}
+        message = "With --learn, method, view and frames are fixed, and pointnet is for --lidar alone."
         require(
-            keeps_fixed_keys and INSTALLED_BACKBONES[recipe.run.backbone].reads_points == self._uses_lidar,
-            "With --learn, method, view, frames and weights are fixed, and pointnet is for --lidar alone.",
+            all(str(overrides.get(key, value)).lower() == str(value) for key, value in fixed.items()), message
         )
-        require(
-            not INSTALLED_BACKBONES[recipe.run.backbone].requires_pretrained,
-            f"The backbone {recipe.run.backbone} needs weights, and --learn takes none. Choose another.",
-        )
-        return Initialization(recipe)
+        initialization = super().initialize(file, values, overrides)
+        recipe = initialization.recipe
+        require(INSTALLED_BACKBONES[recipe.run.backbone].reads_points == self._uses_lidar, message)
+        unused = {}
+        if recipe.run.weights:
+            require_image_model(recipe.run)
+            unused = dict.fromkeys(type(recipe.augmentation).model_fields, "the weights see each crop once")
+        recipe.check_overrides_used(overrides, unused)  # A wrong key is refused before the video is decoded.
+        return initialization
 
     def check_resumable(self, state: Checkpoint) -> None:
         super().check_resumable(state)
@@ -135,9 +143,8 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
         self, named: StrPath | None, recipe: Recipe, resumed: Checkpoint | None
     ) -> ReidTrainingData:
         sequences = []
-        for inputs in self._sequences:
+        for inputs, store in cut_crops(self._sequences, self._read_video, recipe):
             configs = resolve_class_configs(inputs.detections, DEFAULT_PRESET, self._tracker_overrides)
-            store = cut_crops(inputs, recipe.run.short_side)
             tracks = make_pseudo_tracks(inputs.sequence, configs)
             sampler = PairSampler(inputs.detections.frames, tracks, store.has_crop)
             sequences.append(ReidSequence(inputs=inputs, configs=configs, store=store, sampler=sampler))
@@ -164,16 +171,19 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
         device = choose_device(state.recipe.run.device)
         tune_for_throughput(device)
         samplers = [sequence.sampler for sequence in data.sequences]
-        stores = [sequence.store for sequence in data.sequences]
+        stores: Sequence[CropStore] = [sequence.store for sequence in data.sequences]
+        if state.recipe.run.weights:
+            stores = self._frozen_features = _extract_all_features(_open_model(state), data)
         batches = ReidBatchSource(state.recipe, samplers, stores, device)
         with translate_oom_errors(_OOM_HINT):
             loop.train(state, state.load_method(data.num_samples, device), batches, batches, budget, device)
 
     def finish(self, state: Checkpoint, data: ReidTrainingData) -> None:
         """Embeds the detections, and fits and saves the cost weights unless the run has them already."""
-        model = VideoModel(convert_checkpoint(state), choose_device(state.recipe.run.device), ability="reid")
-        for sequence in data.sequences:
-            add_reid_embeddings(sequence.inputs, model, sequence.store)
+        model = _open_model(state)
+        all_features = self._frozen_features or _extract_all_features(model, data)
+        for sequence, features in zip(data.sequences, all_features, strict=True):
+            add_learned_embeddings(sequence.inputs, sequence.store, features, model)
         if get_cost_weights(model) is not None:
             return
         class_sequences = (
@@ -183,3 +193,22 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
         )
         state.weights[COST_WEIGHTS_KEY] = torch.tensor(fit_cost_weights(class_sequences))
         state.save()
+
+
+def require_image_model(settings: RunSettings) -> None:
+    """Refuses weights that cannot describe a single crop."""
+    require(
+        settings.reads_single_frames,
+        f"{settings.weights}: appearance needs a model of still images. Name one, such as resnet18.a1_in1k, "
+        "and leave frames and view as they are.",
+    )
+
+
+def _open_model(state: Checkpoint) -> VideoModel:
+    return VideoModel(convert_checkpoint(state), choose_device(state.recipe.run.device), ability="reid")
+
+
+def _extract_all_features(model: VideoModel, data: ReidTrainingData) -> list[FeatureStore]:
+    return [
+        extract_features(model.encoder, model.recipe, model.device, each.store) for each in data.sequences
+    ]

@@ -24,7 +24,14 @@ from vclcli.tasks.compare.tables import format_ranks
 
 STEPS = 800
 SEEDS = (0, 1, 2)
-AUDIO_OR_TEXT_RECIPES = ("avc", "ez-vsl", "lvs", "mil-nce", "mmv")  # ucf10 has neither audio nor text.
+AUDIO_OR_TEXT_RECIPES = (
+    "avc",
+    "ez-vsl",
+    "ground",
+    "lvs",
+    "mil-nce",
+    "mmv",
+)  # ucf10 has neither audio nor text.
 OWN_BACKBONE_RECIPES = ("quick", "motion", "moments", "sync", "adapt", "distill")
 GPU_RECIPES = ("moco-image", "simclr-image", "swav-image")
 RGB_RECIPES = ("byol", "cvrl", "levjepa", "moco", "simclr", "swav", "videomae", "vjepa")

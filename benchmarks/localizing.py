@@ -1,4 +1,4 @@
-"""Measures whether sound source localisation follows the audio, and how its memory grows with a video.
+"""Measures whether `lvs` and `ez-vsl` follow the audio, and how the memory of `localize` grows with a video.
 
 The parts are generated scenes (against swapped audio), pairs of instruments (against shuffled audio), the
 boxes of VGG-SS (against a centre and a whole-frame baseline), and an hour of video (against a minute).
@@ -48,6 +48,15 @@ def list_music_images(options: argparse.Namespace) -> list[Path]:
     return sorted((options.data.absolute() / "music").glob("*/*.jpg"))
 
 
+def list_unannotated_clips(options: argparse.Namespace) -> list[Path]:
+    """Returns the clips with sound that share no YouTube video with a clip that VGG-SS annotates."""
+    clips = options.data.absolute() / "av-clips"
+    entries = json.loads((clips / "vggss.json").read_text())
+    annotated_ids = {entry["file"][:YOUTUBE_ID_LENGTH] for entry in entries}
+    videos = sorted((clips / "videos").iterdir())
+    return [video for video in videos if video.name[:YOUTUBE_ID_LENGTH] not in annotated_ids]
+
+
 def check_scenes(folder: Path, options: argparse.Namespace) -> bool:
     """Checks how often the heatmap's peak is on the sounding object, in the demo's generated scenes."""
     demo = run_vcl("demo", "localize", "--out", folder)
@@ -56,17 +65,18 @@ def check_scenes(folder: Path, options: argparse.Namespace) -> bool:
     return check_at_least("peaks on the sounding object, in per cent", scores["on_source"], 95)
 
 
-def write_instrument_pairs(images: list[Path], folder: Path) -> dict[str, bool]:
+def write_instrument_pairs(images: list[Path], folder: Path) -> pd.DataFrame:
     """Joins each image to distractors that show other instruments, in both orders.
 
     Each joined image is written twice in a row: with the first image's audio, and with a random image's.
 
     Returns:
-        For the path of each joined image, whether the sounding instrument is in its right half.
+        A row for the path of each joined image: the first image's `instrument`, whether that `is_on_right`,
+        and whether the image `has_own_audio`.
     """
     rng = np.random.default_rng(0)
     folder.mkdir()
-    is_on_right: dict[str, bool] = {}
+    rows = {}
     for image in images:
         other_instruments = [other for other in images if other.parent != image.parent]
         for distractor in rng.permutation(other_instruments)[:DISTRACTORS_PER_IMAGE]:
@@ -74,12 +84,12 @@ def write_instrument_pairs(images: list[Path], folder: Path) -> dict[str, bool]:
             for left, right in [(image, distractor), (distractor, image)]:
                 halves = [Image.open(half).convert("RGB") for half in (left, right)]
                 joined = Image.fromarray(np.hstack(halves))
-                for audio_source in (image, random_image):
-                    path = folder / f"{len(is_on_right)}.jpg"
+                for audio_source, has_own_audio in [(image, True), (random_image, False)]:
+                    path = folder / f"{len(rows)}.jpg"
                     joined.save(path, quality=95)
                     shutil.copy(audio_source.with_suffix(".ogg"), path.with_suffix(".ogg"))
-                    is_on_right[str(path)] = right == image
-    return is_on_right
+                    rows[str(path)] = (image.parent.name, right == image, has_own_audio)
+    return pd.DataFrame(rows.values(), list(rows), ["instrument", "is_on_right", "has_own_audio"])
 
 
 def score_instrument_pairs(images: list[Path], folder: Path, run: Path) -> np.ndarray:
@@ -87,12 +97,12 @@ def score_instrument_pairs(images: list[Path], folder: Path, run: Path) -> np.nd
 
     The shape is (N, 2). The first column is with the image's own audio, and the second with shuffled audio.
     """
-    is_on_right = write_instrument_pairs(images, folder)
-    peaks = pd.DataFrame(vclcli.localize(list(is_on_right), run, rate=1)).dropna()
+    is_on_right = write_instrument_pairs(images, folder)["is_on_right"]
+    peaks = pd.DataFrame(vclcli.localize(list(is_on_right.index), run, rate=1)).dropna()
     is_correct = (peaks["x"] > 0.5) == peaks["path"].map(is_on_right)
     fractions = is_correct.groupby(peaks["path"]).mean()
     # An image with no peak at all counts as wrong.
-    return fractions.reindex(list(is_on_right)).fillna(0).to_numpy().reshape(-1, 2)
+    return fractions.reindex(list(is_on_right.index)).fillna(0).to_numpy().reshape(-1, 2)
 
 
 def check_music(folder: Path, options: argparse.Namespace) -> bool:
@@ -122,11 +132,7 @@ def check_vggss(folder: Path, options: argparse.Namespace) -> bool:
     """Checks that the scores on all the boxes of VGG-SS beat those of pointing at the centre."""
     truth = options.data.absolute() / "av-clips/vggss.json"
     videos = options.data.absolute() / "av-clips/videos"
-    annotated_ids = {entry["file"][:YOUTUBE_ID_LENGTH] for entry in json.loads(truth.read_text())}
-    others = [
-        video for video in sorted(videos.iterdir()) if video.name[:YOUTUBE_ID_LENGTH] not in annotated_ids
-    ]
-    run = train_localizer(others + list_music_images(options), folder, options)
+    run = train_localizer(list_unannotated_clips(options) + list_music_images(options), folder, options)
     scores = run_vcl("localize", videos, "--checkpoint", run, "--truth", truth).result
     print({key: value for key, value in scores.items() if key not in ("rule", "checkpoint")})
     met = [check_at_least("annotated videos that were scored", scores["present"], scores["annotated"])]

@@ -14,11 +14,11 @@ from torch.nn.functional import normalize
 _NAME_SCALE = 50
 # A patch alone is often ambiguous, so some of its frame's vector is added: more to say whether, than where.
 _FRAME_WEIGHT_FOR_PLACE = 0.25
-_FRAME_WEIGHT_FOR_PRESENCE = 1.0
+_FRAME_WEIGHT_FOR_PRESENCE = 1.5
 _AFFINITY_TEMPERATURE = 0.2
-_FOREGROUND_WEIGHT = 0.4
+_FOREGROUND_WEIGHT = 0.2
 _CENTRE_WEIGHT = 5
-_PEAK_WEIGHT = 0.6
+_PEAK_WEIGHT = 0.8
 # These are standard deviations, as fractions of the frame's side.
 _PEAK_BLUR = 1 / 14
 _EXTENT_BLUR = 3 / 14

@@ -17,7 +17,7 @@ from vclcli.methods.ground import GroundNetworks
 from vclcli.training.fast_copies import FastCopies, may_use_fast_copies
 from vclcli.training.recipes.run_settings import RunSettings
 
-_PRESENT_SCORE = 0.5
+PRESENT_SCORE = 0.5
 _BROAD_TEMPERATURE = 3
 
 
@@ -77,7 +77,7 @@ class Grounder:
         scores = compute_presence(compute_name_shares(vectors, names), queries).tolist()
         input_size = (self._framing.size, self._framing.size)
         return [
-            Heatmap(values, input_size, are_patches=True, score=score, default_min_score=_PRESENT_SCORE)
+            Heatmap(values, input_size, are_patches=True, score=score, default_min_score=PRESENT_SCORE)
             for values, score in zip(heatmaps, scores, strict=True)
         ]
 

@@ -130,7 +130,8 @@ class _TrainingLoop:
         world_size = distributed.active_world_size()
         where = f"{world_size} processes ({self._device.type})" if world_size > 1 else str(self._device)
         log.info("Training on %s in %s.", where, str(self._step_runner.dtype).removeprefix("torch."))
-        log.info(PROGRESS_LEGEND)
+        if self._method.trains_encoder:
+            log.info(PROGRESS_LEGEND)
 
     def _read_clock(self) -> None:
         """Takes the progress, and whether a save is due, from the clock of rank 0."""

@@ -28,6 +28,7 @@ OTHERS = [
     "avc",
     "mil-nce",
     "mmv",
+    "ground",
     "lvs",
     "ez-vsl",
     "appearance",

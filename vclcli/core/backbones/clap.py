@@ -15,7 +15,7 @@ _RMS_LEVEL = 0.1
 _MIN_RMS_LEVEL = 1e-4
 # Stored audio has nothing above 8 kHz. CLAP recognises more if those bands hold faint noise, as they do in
 # the recordings that it learned from.
-_NOISE_FLOOR = 1e-5
+_NOISE_FLOOR = 1e-3
 _FUSED_CHANNELS = 4
 
 

@@ -176,7 +176,7 @@ def _compute_ious(
     with progress_bar("Scoring") as show:
         for done, video in enumerate(videos, 1):
             consensus = boxes[video.path.stem].consensus_map()
-            (heatmap,) = model.sound_heatmaps(video, [_choose_scored_time(video)])
+            (heatmap,) = model.sound_heatmaps(video, [choose_scored_time(video)])
             model_iou = 0.0
             if heatmap is not None:
                 model_iou = compute_ciou(
@@ -194,7 +194,8 @@ def _compute_ious(
     return ious
 
 
-def _choose_scored_time(video: DecodedVideo) -> float:
+def choose_scored_time(video: DecodedVideo) -> float:
+    """Returns the time in seconds of the frame that a video's boxes belong to."""
     header = video.header
     if header.source.frames == 1:  # A still shows the annotated picture at any time.
         return header.gaps.to_source_time(header.picture_seconds / 2)
@@ -204,7 +205,7 @@ def _choose_scored_time(video: DecodedVideo) -> float:
 def _select_with_scored_frame(videos: list[DecodedVideo], within: Span) -> list[DecodedVideo]:
     """Returns the videos whose annotated frame lies in a stretch. Their boxes say nothing about any other."""
     start, end = within
-    selected = [video for video in videos if start <= _choose_scored_time(video) < end]
+    selected = [video for video in videos if start <= choose_scored_time(video) < end]
     require(
         bool(selected),
         f"--at: the annotated frame is not in that stretch. It is at {_ANNOTATED_SECOND:g} s, or in the "

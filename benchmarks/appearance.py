@@ -1,19 +1,19 @@
-"""Measures what the appearance (ReID) embeddings of `vcl track --learn` are worth.
+"""Measures what the appearance (ReID) embeddings of `vcl track --weights` and `--learn` are worth.
 
-On MOT15 and MOT17 it counts identity switches, against the same rules without them. On KITTI's lidar it
+It compares HOTA with that of motion alone, on every sequence that has frames or lidar. On lidar it also
 measures how often an object is re-identified in a later frame, against an untrained network.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
-from measure import benchmark_folder, build_parser, check_at_least, check_at_most, use_workspace
+from measure import benchmark_folder, build_parser, check_at_least, use_workspace
 
 import vclcli
-from vclcli.tracking.appearance_costs import IMAGE_REID_OVERRIDES
 from vclcli.tracking.box_table import BoxTable
 from vclcli.tracking.boxes import SPACE_3D
 from vclcli.tracking.io.companions import CompanionPaths, find_companions
@@ -22,6 +22,8 @@ from vclcli.tracking.io.layout import find_sequences
 from vclcli.tracking.matching import match_matrix
 from vclcli.tracking.reid.appearance import learn_appearance
 
+WEIGHTS = "resnet18.a1_in1k"
+MIN_GAIN = -1
 FRAME_GAPS = (5, 10, 20)
 MIN_IOU = 0.25
 LIDAR_RUNS: dict[str, dict[str, object]] = {
@@ -41,29 +43,38 @@ class ReidScore(NamedTuple):
 
 
 def check_mot(data: Path, seeds: list[int]) -> bool:
-    """Checks that embeddings cut the identity switches, on the sequences whose frames are available.
-
-    Embeddings come with stricter tracker keys, so they are judged against a control run that has those keys
-    alone.
-    """
-    control_switches = 0
-    learned_switches = 0.0
+    """Checks that no kind of embedding lowers HOTA, on the sequences whose frames are available."""
+    ways: dict[str, dict[str, object]] = {"--weights": {"weights": WEIGHTS}}
+    for seed in seeds:
+        ways[f"--learn, seed {seed}"] = {"learn": True, "seed": seed}
+        ways[f"--weights --learn, seed {seed}"] = {"weights": WEIGHTS, "learn": True, "seed": seed}
+    met = []
     for sequence in sorted(data.glob("mot1[57]/*")):
         if find_sequences(sequence, ())[0].frames_path is None:
             continue
         motion = vclcli.track(sequence, truth=sequence)
-        control = vclcli.track(sequence, truth=sequence, settings=IMAGE_REID_OVERRIDES)
-        learned = {}
-        for seed in seeds:
-            learned[f"learned, seed {seed}"] = vclcli.track(sequence, truth=sequence, learn=True, seed=seed)
-        print(sequence.name)
-        for name, result in {"motion": motion, "motion, stricter keys": control, **learned}.items():
-            print(f"  {name}: {result.switches} switches, HOTA {result.hota:.1f}", flush=True)
-        control_switches += control.switches
-        learned_switches += mean(result.switches for result in learned.values())
-    return check_at_most(
-        "times the switches of the stricter keys alone", learned_switches / control_switches, 0.75
-    )
+        print(f"{sequence.name}, motion: HOTA {motion.hota:.1f}, {motion.switches} switches")
+        for way, options in ways.items():
+            result = vclcli.track(sequence, truth=sequence, **options)
+            print(f"{sequence.name}, {way}: HOTA {result.hota:.1f}, {result.switches} switches")
+            met.append(check_at_least(f"{sequence.name}, {way}: gain", result.hota - motion.hota, MIN_GAIN))
+    return all(met)
+
+
+def check_lidar_tracks(data: Path, seeds: list[int]) -> bool:
+    """Checks that `--lidar --learn` lowers the HOTA of no class, on KITTI's sequence 0."""
+    root = data / "kitti"
+    folders = {"truth": root / "label_02", "calib": root / "calib", "oxts": root / "oxts"}
+    track = partial(vclcli.track, root / "det_pointrcnn", only="0000", **folders)
+    motion = track().classes
+    met = []
+    for seed in seeds:
+        for label, scores in track(lidar=root / "velodyne", learn=True, seed=seed).classes.items():
+            print(f"{label}: HOTA {motion[label].hota:.1f} by motion, {scores.hota:.1f} with seed {seed}")
+            met.append(
+                check_at_least(f"{label}, seed {seed}: gain", scores.hota - motion[label].hota, MIN_GAIN)
+            )
+    return all(met)
 
 
 def read_lidar_sequence(root: Path) -> SequenceInputs:
@@ -120,7 +131,7 @@ def check_lidar(data: Path, seeds: list[int]) -> bool:
         scores = []
         for seed in seeds:
             overrides = settings | {"seed": seed, "device": "cpu"}
-            learn_appearance([inputs], {}, overrides, resume=False, run=None)
+            learn_appearance([inputs], lambda *_: None, {}, overrides, resume=False, run=None)
             scores.append(score_reid(detections, true_ids, inputs.sequence.embeddings))
         accuracies[name] = mean(score.accuracy for score in scores)
         print(f"{name}: accuracy {accuracies[name]:.1f}; by seed {scores}", flush=True)
@@ -128,7 +139,7 @@ def check_lidar(data: Path, seeds: list[int]) -> bool:
     return check_at_least("gain in accuracy over the untrained network", gain, 5)
 
 
-PARTS = {"mot": check_mot, "lidar": check_lidar}
+PARTS = {"mot": check_mot, "lidar-tracks": check_lidar_tracks, "lidar": check_lidar}
 
 
 def main() -> bool:

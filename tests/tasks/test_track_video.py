@@ -11,7 +11,7 @@ import pytest
 
 import vclcli
 from tests.kit import detectors, videos
-from tests.kit.tracks import read_result_rows
+from tests.kit.tracks import read_result_rows, write_rows
 from vclcli.media.frames import FrameReader
 
 LEFTS = list(range(10, 58, 4))
@@ -45,6 +45,8 @@ def test_wrong_calls(vcl, seen):
     vcl("track", "street.mp4", "--detector", "patches", "--detect-every", 0).assert_fails(2, "at least 1")
     Path("empty").mkdir()
     vcl("track", "street.mp4", "--detector", "empty").assert_fails(1, "empty", "config.json")
+    Path("broken.mp4").write_text("no video")
+    vcl("track", "broken.mp4", "--detector", "patches").assert_fails(1, "broken.mp4")
     Path("a.txt").touch()
     vcl("track", "a.txt", "--detect-every", 3).assert_fails(2, "for a video")
 
@@ -114,9 +116,32 @@ def test_a_real_detector_runs_once_and_its_boxes_then_need_no_torch(vcl):
     videos.write_video(Path("street.mp4"))
     words = ["track", "street.mp4", "--detector", str(detectors.save_tiny_detr("detr")), "--classes", "Car"]
     found = vcl(*words, "--device", "cpu", "--json").json
-    assert found["sequences"][0]["detections"] == 2 * 12
+    assert found["sequences"][0]["detections"] == 12  # Its two queries give the same box.
     code = "import sys, vclcli.cli.main as m\ntry: m.main()\nfinally: assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, *words, "--out", "again.txt"], check=True)
     (kept,) = Path("vcl-work/detections").glob("*/street.csv")
     by_hand = vclcli.track(kept, video="street.mp4").out
     assert Path(found["out"]).read_text() == Path("again.txt").read_text() == by_hand.read_text() != ""
+
+
+def test_detrs_odds_are_divided_by_ten_and_copies_in_a_class_are_dropped():
+    from vclcli.tracking.box_table import make_2d_table
+    from vclcli.tracking.detector import Detector
+    from vclcli.tracking.detector_files import DetectorFiles
+
+    proposals = make_2d_table(
+        frames=np.zeros(4, int),
+        ids=np.full(4, -1),
+        labels=np.array(["car", "car", "dog", "dog"], object),
+        scores=np.array([90 / 91, 0.9, 10 / 11, 0.5]),
+        box2d=np.array([[0.0, 0, 10, 10], [1, 0, 11, 10], [0, 0, 10, 10], [50, 0, 60, 10]]),
+    )
+    kept = Detector(DetectorFiles(detectors.save_tiny_detr("detr")), "cpu").refine(proposals)
+    assert (kept.labels.tolist(), kept.scores.round(6).tolist()) == (["car", "dog"], [0.9, 0.5])
+
+
+def test_no_camera_also_stops_the_estimate_from_boxes():
+    shakes = [0] * 10 + [14, 0] * 10
+    rows = [(n, -1, 50 * k - shake, 20 * k, 12, 40, 1) for n, shake in enumerate(shakes, 1) for k in range(8)]
+    write_rows("a.txt", rows)
+    assert vclcli.track("a.txt").tracks == 8 < vclcli.track("a.txt", camera=False).tracks

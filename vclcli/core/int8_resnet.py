@@ -61,7 +61,7 @@ def is_plain_resnet(network: nn.Module) -> bool:
 def _is_plain_bottleneck(block: nn.Module) -> bool:
     layers = {name: layer for name, layer in block.named_children() if not isinstance(layer, nn.Identity)}
     shortcut = list(layers.pop("downsample").children()) if "downsample" in layers else []
-    return (
+    return bool(
         list(layers) == [f"{kind}{number}" for number in (1, 2, 3) for kind in ("conv", "bn", "act")]
         and isinstance(layers["act1"], nn.ReLU)
         and layers["conv2"].groups == 1

@@ -43,7 +43,8 @@ class AppearanceOptions(Settings):
     colour_share: Fraction = Field(
         default=0,
         description="The part of the similarity of two image crops that comes from their histograms of "
-        "colour. The rest comes from the network.",
+        "colour. The rest comes from the network. With 0, the tracker's weights for appearance are "
+        "fitted to the run, as they are for lidar.",
     )
 
 

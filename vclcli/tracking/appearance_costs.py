@@ -10,6 +10,7 @@ MAX_COST_LOGIT = 6.0  # A detection's logit is clipped to this size in the cost 
 _EMBEDDING_DECAY = 0.9
 
 # These keys apply when ReID embeddings of image crops are used. Embeddings of point clouds change no key.
+# An object that looks the same may come back at a place that its predicted box does not touch.
 IMAGE_REID_OVERRIDES: dict[str, object] = {"least_overlap": -1}
 
 

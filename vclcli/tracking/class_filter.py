@@ -20,9 +20,13 @@ class ClassFilter:
     Args:
         classes: The classes to keep, in any letter case. If it is empty, all are kept.
         merge_classes: Whether each object in 2D gets one box and one class first.
+
+    Attributes:
+        num_copies: The number of boxes that were dropped as copies in another class.
     """
 
     def __init__(self, classes: Sequence[str], merge_classes: bool) -> None:
+        self.num_copies = 0
         self._classes = classes
         self._merger = ClassMerger({name.casefold() for name in classes}) if merge_classes else None
         self._present: set[str] = set()
@@ -32,6 +36,7 @@ class ClassFilter:
         self._present.update(detections.labels)
         if self._merger and len(detections) and not detections.is_3d:
             frames = [self._merger.merge(detections[rows]) for _, rows in detections.iter_frames()]
+            self.num_copies += len(detections) - sum(map(len, frames))
             detections = concat_and_sort(frames)
         return detections[is_of_classes(detections, self._classes)] if self._classes else detections
 

@@ -1,10 +1,12 @@
 """Detects objects in an image with a pretrained detector from Hugging Face."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torchvision.ops import batched_nms
 
 from vclcli.core.backbones import IMAGENET_NORMALIZATION
 from vclcli.core.backbones.hf_families import import_transformers
@@ -18,6 +20,10 @@ from vclcli.training.device import choose_device, tune_for_throughput
 
 _MIN_UNSCALED_SIDE = 320
 _MIN_SCORE = 0.3
+_MIN_CORRECTED_SCORE = 0.1
+_COPY_IOU = 0.6
+# Their loss weighs "no object" by `eos_coefficient`, usually 0.1, which divides the odds of an object by it.
+_OVERCONFIDENT_MODEL_TYPES = ("detr", "yolos")
 
 
 class Detector:
@@ -46,9 +52,13 @@ class Detector:
         if allow_int8 and self._device.type == "cpu" and has_int8_kernels() and self._suits_int8():
             _convert_to_int8(self._model)
 
-    @torch.inference_mode()
     def detect(self, image: UInt8Array) -> BoxTable:
         """Returns the detections in an RGB image (H, W, 3), in its pixels, as those of frame 0."""
+        return self.refine(self.propose(image))
+
+    @torch.inference_mode()
+    def propose(self, image: UInt8Array) -> BoxTable:
+        """Returns the model's own boxes and scores for an RGB image (H, W, 3)."""
         # A model that takes any size is spared an enlarged image, unless the image is tiny.
         takes_any_size = bool(self._processor.size.get("shortest_edge"))
         options = (
@@ -69,6 +79,16 @@ class Detector:
             scores=output["scores"].cpu().double().numpy(),
             box2d=boxes,
         )
+
+    def refine(self, proposals: BoxTable) -> BoxTable:
+        """Corrects the scores of one image's proposals, and drops the weak ones and the copies in a class."""
+        scores = proposals.scores
+        if self._model.config.model_type in _OVERCONFIDENT_MODEL_TYPES:
+            weight = self._model.config.eos_coefficient or 1
+            scores = weight * scores / (weight * scores + 1 - scores)
+        _, classes = np.unique(proposals.labels, return_inverse=True)
+        rows = batched_nms(*map(torch.tensor, (proposals.box2d, scores, classes)), _COPY_IOU).numpy()
+        return replace(proposals, scores=scores)[rows[scores[rows] >= _MIN_CORRECTED_SCORE]]
 
     def _suits_int8(self) -> bool:
         processor = self._processor

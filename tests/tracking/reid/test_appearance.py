@@ -34,7 +34,7 @@ def rows():
 
 
 def learn(detections="a.txt", *, video="a.mp4", steps=STEPS, settings=None, **options):
-    settings = {"batch_size": 8, **(settings or {})}
+    settings = {"batch_size": 8, "colour_share": 0, **(settings or {})}
     return vclcli.track(
         detections, video=video, learn=True, steps=steps, settings=settings, device="cpu", **options
     )
@@ -135,3 +135,56 @@ def test_a_run_in_the_format_of_the_first_release_is_reused_but_not_resumed(rows
     assert reused.out.read_text() == learned.out.read_text()
     with pytest.raises(vclcli.UsageError, match="--checkpoint"):
         learn(resume=True)
+
+
+@pytest.fixture
+def swap(needs):
+    """Two boxes of other colours meet unseen and turn back, so motion alone exchanges them."""
+    frames, rows = [], []
+    for frame in range(36):
+        image = np.full((64, 128, 3), 100, np.uint8)
+        offset = 2 * abs(frame - 18)
+        for track, left in enumerate((56 - offset, 56 + offset)):
+            image[10:50, left : left + 16] = COLOURS[track]
+            if offset > 8:
+                rows.append((frame + 1, track + 1, left, 10, 16, 40, 0.99))
+        frames.append(image)
+    options = {"truth": write_rows("a.txt", rows), "video": videos.write_video(Path("a.mp4"), frames)}
+    weights, settings = needs("adapt")["weights"], {"image_model": "test_resnet", "size": 32}
+    return options | {"camera": False, "device": "cpu", "weights": weights, "settings": settings}
+
+
+def test_named_weights_help_without_training_and_never_look_ahead(swap):
+    assert vclcli.track("a.txt", truth="a.txt", camera=False).switches == 2
+    whole = vclcli.track("a.txt", **swap)
+    assert (whole.switches, whole.run) == (0, None)
+    Path("early.txt").write_text("".join(Path("a.txt").read_text().splitlines(True)[:34]))
+    assert whole.out.read_text().startswith(vclcli.track("early.txt", **swap).out.read_text())
+
+
+def test_a_head_learns_on_top_of_named_weights_which_stay_as_they_are(swap):
+    learned = vclcli.track("a.txt", learn=True, steps=2, **swap)
+    first = read_checkpoint(learned.run)["weights"]
+    resumed = vclcli.track("a.txt", learn=True, resume=True, steps=4, **swap)
+    last = read_checkpoint(resumed.run)["weights"]
+    assert {key.split(".")[0] for key in first if not torch.equal(first[key], last[key])} == {"head"}
+    (stem,) = (tensor for key, tensor in last.items() if key.endswith("net.conv1.0.weight"))
+    assert torch.equal(stem, torch.load(swap["weights"])["conv1.0.weight"])
+    reused = vclcli.track("a.txt", checkpoint=resumed.run, **swap | {"weights": None, "settings": None})
+    assert (reused.switches, reused.out.read_text()) == (0, resumed.out.read_text())
+
+
+def test_a_users_thresholds_meet_the_scores_as_they_are(swap):
+    Path("weak.txt").write_text(Path("a.txt").read_text().replace("0.99", "0.6"))
+    assert vclcli.track("weak.txt", **swap).tracks == 2
+    swap["settings"]["birth_score"] = 0.7
+    assert vclcli.track("weak.txt", **swap).tracks == 0
+
+
+def test_wrong_calls_with_weights(vcl, swap):
+    command = ("track", "a.txt", "--weights", swap["weights"], "--set", "image_model=test_resnet")
+    vcl(*command).assert_fails(2, "--video")
+    vcl(*command, "--checkpoint", "run").assert_fails(2, "only one")
+    vcl(*command, "--calib", "c", "--lidar", "scans").assert_fails(2, "for images")
+    vcl(*command, "--video", "a.mp4", "--set", "frames=4").assert_fails(2, "still images")
+    vcl(*command, "--video", "a.mp4", "--learn", "--set", "hue=0.1").assert_fails(2, "each crop once")

@@ -14,6 +14,7 @@ from vclcli.media.write import write_mp4
 from vclcli.support.reporting import escape_control_chars, progress_bar
 from vclcli.tracking.box_table import BoxTable
 from vclcli.tracking.boxes import FloatArray, box3d_corners
+from vclcli.tracking.io.frames import Frame
 from vclcli.tracking.io.inputs import SequenceInputs
 from vclcli.tracking.sequence import DetectionSequence
 
@@ -96,7 +97,7 @@ def _draw_over_frames(tracks: BoxTable, inputs: SequenceInputs) -> Iterator[UInt
         yield np.asarray(image)
 
 
-def _iter_blank_frames(detections: BoxTable, frames: range) -> Iterator[tuple[int, UInt8Array, FloatArray]]:
+def _iter_blank_frames(detections: BoxTable, frames: range) -> Iterator[Frame]:
     """Yields what `FrameSource.read` would, for a blank canvas that holds all detections."""
     extent = detections.box2d[:, 2:].max(axis=0).clip(1e-6)
     scale = _CANVAS_SIZE / extent.max()
@@ -104,7 +105,7 @@ def _iter_blank_frames(detections: BoxTable, frames: range) -> Iterator[tuple[in
         int
     )  # The codec needs even sizes.
     for frame in frames:
-        yield frame, np.full((height, width, 3), _BACKGROUND_COLOUR, np.uint8), np.full(4, scale)
+        yield Frame(frame, np.full((height, width, 3), _BACKGROUND_COLOUR, np.uint8), np.full(4, scale))
 
 
 def _draw_from_above(tracks: BoxTable, inputs: SequenceInputs) -> Iterator[UInt8Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from vclcli.support.errors import require
@@ -9,7 +10,7 @@ from vclcli.tasks.track.kept_detections import KeptDetections
 from vclcli.tracking.box_table import BoxTable, concat_and_sort, make_empty_table
 from vclcli.tracking.class_names import check_classes
 from vclcli.tracking.detector_files import DEFAULT_DETECTOR, DetectorFiles
-from vclcli.tracking.io.frames import Frame, FrameSource
+from vclcli.tracking.io.frames import SHORT_SIDE, Frame, FrameSource
 from vclcli.tracking.keyframes import DEFAULT_DETECT_EVERY, KeyframeDetector
 
 if TYPE_CHECKING:
@@ -43,17 +44,25 @@ class VideoDetector:
         """Returns where this detector's boxes are kept for the video of the sequence `name`."""
         return KeptDetections(name, video, f"{self._files.identity}, every {self._detect_every}")
 
-    def detect(self, frames: Iterator[Frame], kept: KeptDetections) -> Iterator[tuple[Frame, BoxTable]]:
-        """Yields each frame with its detections, and keeps them all after the last."""
+    def detect(self, video: FrameSource, kept: KeptDetections) -> Iterator[tuple[Frame, BoxTable]]:
+        """Loads the detector now. The result yields each frame with its boxes, and then keeps them all."""
+        frames = video.read(SHORT_SIDE)
+        first = list(islice(frames, 1))  # A broken video is refused before a model is downloaded.
         keyframes = KeyframeDetector(self._detector.detect, self._detect_every)
-        tables = [make_empty_table(is_3d=False)]
-        for frame in frames:
-            tables.append(keyframes.find_boxes(*frame))
-            yield frame, tables[-1]
-        kept.write(concat_and_sort(tables))
+        return _detect_and_keep(chain(first, frames), keyframes, kept)
 
     @cached_property
     def _detector(self) -> "Detector":
         from vclcli.tracking.detector import Detector
 
         return Detector(self._files, self._device)
+
+
+def _detect_and_keep(
+    frames: Iterator[Frame], keyframes: KeyframeDetector, kept: KeptDetections
+) -> Iterator[tuple[Frame, BoxTable]]:
+    tables = [make_empty_table(is_3d=False)]
+    for frame in frames:
+        tables.append(keyframes.find_boxes(*frame))
+        yield frame, tables[-1]
+    kept.write(concat_and_sort(tables))

@@ -13,7 +13,7 @@ from vclcli.tracking.io.digests import compute_video_digest
 from vclcli.tracking.io.frames import FrameSource
 
 _FOLDER = "detections"
-_VERSION = 1  # Raise it whenever the same detector would give other boxes.
+_VERSION = 2  # Raise it whenever the same detector would give other boxes.
 _KEY_DIGITS = 16
 _MAX_NAME_BYTES = 150  # With the times and the key, the folder's name must fit into 255 bytes.
 

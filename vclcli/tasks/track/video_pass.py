@@ -53,7 +53,7 @@ def _detect(
         detections = class_filter.filter(earlier)
         _show_known_boxes(inputs, detections, observers)
     else:
-        found = detector.detect(video.read(SHORT_SIDE), kept)
+        found = detector.detect(video, kept)
         frames = ((frame, class_filter.filter(boxes)) for frame, boxes in found)
         detections = _show_frames(
             f"Detecting in {inputs.name}", frames, video.estimate_num_frames(), observers

@@ -10,7 +10,7 @@ import numpy as np
 from vclcli.media.clock import compute_tolerance
 from vclcli.media.gaps import Span
 from vclcli.support.errors import UsageError, VclError, require
-from vclcli.support.reporting import format_truncated_list, log
+from vclcli.support.reporting import format_truncated_list, log, pluralize
 from vclcli.tracking.box_table import BoxTable, concat_and_sort, make_empty_table
 from vclcli.tracking.boxes import BoolArray, FloatArray
 from vclcli.tracking.class_filter import MAX_LISTED_CLASSES, ClassFilter, is_of_classes
@@ -247,6 +247,9 @@ def _filter_classes(detections: BoxTable, options: ReadOptions, origin: Path | N
     has_several_classes = len(set(detections.labels)) > 1
     class_filter = ClassFilter(options.classes, options.merge_classes and has_several_classes)
     kept = class_filter.filter(detections)
+    if class_filter.num_copies:
+        copies = pluralize(class_filter.num_copies, "box is a copy", "boxes are copies")
+        log.info("%s: %s in another class, and left out. --no-merge-classes keeps all.", origin, copies)
     class_filter.warn_of_missing(kept, origin, may_be_misspelt=True)
     return kept
 

@@ -13,7 +13,7 @@ from vclcli.support.errors import UsageError, require
 from vclcli.support.files import StrPath, absolute_path
 from vclcli.tracking.appearance_costs import IMAGE_REID_OVERRIDES
 from vclcli.tracking.io.inputs import SequenceInputs
-from vclcli.tracking.reid.cost_weights import PRETRAINED_COST_WEIGHTS, CostWeights
+from vclcli.tracking.reid.cost_weights import COLOUR_COST_WEIGHTS, CostWeights
 from vclcli.tracking.reid.crops import ReadVideo, cut_crops
 from vclcli.tracking.reid.embeddings import (
     add_learned_embeddings,
@@ -120,7 +120,7 @@ def use_pretrained_appearance(
     encoder = frozen.encoder.to(device)
     for inputs, crops in cut_crops(visible, read_video, frozen.recipe):
         add_pretrained_embeddings(inputs, crops, extract_features(encoder, frozen.recipe, device, crops))
-    return AppearanceSource(None, _build_tracker_overrides(PRETRAINED_COST_WEIGHTS, visible))
+    return AppearanceSource(None, _build_tracker_overrides(COLOUR_COST_WEIGHTS, visible))
 
 
 def _find_run_folder(run: StrPath) -> Path:

@@ -40,7 +40,9 @@ class CostWeights(NamedTuple):
     usual_logit: float = 0.0
 
 
-PRETRAINED_COST_WEIGHTS = CostWeights(appearance_weight=15.0, appearance_neutral=0.3)
+# These hold for embeddings with colours, whose cosines have one scale in every scene. A fit does worse there,
+# since a short sequence has few occlusions, and the network has seen them all.
+COLOUR_COST_WEIGHTS = CostWeights(appearance_weight=15.0, appearance_neutral=0.42)
 
 
 def fit_cost_weights(sequences: Iterable[tuple[DetectionSequence, TrackerConfig]]) -> CostWeights:

@@ -22,7 +22,8 @@ from vclcli.training.recipes.schema import Recipe
 
 _BATCH_SIZE = 64
 _PRETRAINED_COLOUR_SHARE = 0.5
-_CENTRING = 0.9
+# This much of the mean is removed. The rest keeps objects that all look alike from being told apart by noise.
+_CENTRING = 0.75
 
 
 @torch.inference_mode()
@@ -35,7 +36,7 @@ def extract_features(
     def encode(crops: np.ndarray) -> FloatArray:
         return store.to_input(crops, recipe, device).encode(encoder).cpu().numpy()
 
-    return FeatureStore(_map_crops("Embedding", encode, store))
+    return FeatureStore(_map_crops("Encoding", encode, store))
 
 
 def add_pretrained_embeddings(inputs: SequenceInputs, crops: CropStore, features: FeatureStore) -> None:
@@ -56,7 +57,7 @@ def add_learned_embeddings(
         embeddings, _ = networks.embed_objects(features.to_input(rows, model.recipe, model.device))
         return embeddings.cpu().numpy()
 
-    parts = [_map_crops("Projecting", embed, features)]
+    parts = [_map_crops("Embedding", embed, features)]
     if model.settings.weights:
         parts.append(_centre_online(features.values, inputs.detections))
     assert isinstance(model.recipe.options, AppearanceOptions)
@@ -95,16 +96,16 @@ def _map_crops(title: str, function: Callable[[np.ndarray], FloatArray], store: 
 def _centre_online(vectors: FloatArray, detections: BoxTable) -> FloatArray:
     """Returns unit vectors (N, E) of how each differs from those up to its frame. Rows of zeros stay so.
 
-    That makes the cosine of different objects about 0, whatever the network and the scene.
+    That gives the cosines about the same scale, whatever the network and the scene.
     """
-    centred = np.zeros(vectors.shape, np.float32)
+    centred: FloatArray = np.zeros_like(vectors)
     total, count = np.zeros(vectors.shape[1]), 0
     for _, rows in detections.iter_frames():
         known = rows.start + np.flatnonzero(vectors[rows].any(axis=1))
-        units = l2_normalize(vectors[known])
+        units = l2_normalize(vectors[known].astype(np.float32))
         total += units.sum(axis=0)
         count += len(known)
-        centred[known] = l2_normalize(units - _CENTRING * total / (count + 1))
+        centred[known] = l2_normalize(units - (_CENTRING * total / (count + 1)).astype(np.float32))
     return centred
 
 

@@ -10,7 +10,7 @@ import torch
 
 from vclcli.inference.model import VideoModel
 from vclcli.inference.sources import convert_checkpoint
-from vclcli.methods.appearance import COST_WEIGHTS_KEY
+from vclcli.methods.appearance import COST_WEIGHTS_KEY, AppearanceOptions
 from vclcli.methods.parts import INSTALLED_BACKBONES
 from vclcli.support.errors import VclError, require
 from vclcli.support.files import StrPath
@@ -19,7 +19,7 @@ from vclcli.tracking.io.inputs import SequenceInputs
 from vclcli.tracking.pipeline import resolve_class_configs
 from vclcli.tracking.presets import DEFAULT_PRESET
 from vclcli.tracking.reid.batches import PairSampler, ReidBatchSource
-from vclcli.tracking.reid.cost_weights import fit_cost_weights
+from vclcli.tracking.reid.cost_weights import COLOUR_COST_WEIGHTS, CostWeights, fit_cost_weights
 from vclcli.tracking.reid.crops import CropStore, FeatureStore, ReadVideo, cut_crops
 from vclcli.tracking.reid.embeddings import add_learned_embeddings, extract_features, get_cost_weights
 from vclcli.tracking.reid.pseudo_tracks import make_pseudo_tracks
@@ -89,7 +89,7 @@ class ReidTrainingData(TrainingData):
 
 
 class ReidPlan(TrainingPlan[ReidTrainingData]):
-    """Trains the recipe `appearance` in one process, and then fits its cost weights.
+    """Trains the recipe `appearance` in one process, and then chooses its cost weights.
 
     When the run has ended, the sequences have their embeddings.
 
@@ -128,6 +128,8 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
         if recipe.run.weights:
             require_image_model(recipe.run)
             unused = dict.fromkeys(type(recipe.augmentation).model_fields, "the weights see each crop once")
+        if self._uses_lidar:
+            unused["colour_share"] = "lidar points have no colour"
         recipe.check_overrides_used(overrides, unused)  # A wrong key is refused before the video is decoded.
         return initialization
 
@@ -179,20 +181,25 @@ class ReidPlan(TrainingPlan[ReidTrainingData]):
             loop.train(state, state.load_method(data.num_samples, device), batches, batches, budget, device)
 
     def finish(self, state: Checkpoint, data: ReidTrainingData) -> None:
-        """Embeds the detections, and fits and saves the cost weights unless the run has them already."""
+        """Embeds the detections, and chooses and saves the cost weights unless the run has them already."""
         model = _open_model(state)
         all_features = self._frozen_features or _extract_all_features(model, data)
         for sequence, features in zip(data.sequences, all_features, strict=True):
             add_learned_embeddings(sequence.inputs, sequence.store, features, model)
-        if get_cost_weights(model) is not None:
-            return
+        if get_cost_weights(model) is None:
+            state.weights[COST_WEIGHTS_KEY] = torch.tensor(self._choose_cost_weights(state.recipe, data))
+            state.save()
+
+    def _choose_cost_weights(self, recipe: Recipe, data: ReidTrainingData) -> CostWeights:
+        assert isinstance(recipe.options, AppearanceOptions)
+        if recipe.options.colour_share and not self._uses_lidar:
+            return COLOUR_COST_WEIGHTS
         class_sequences = (
             (sequence.inputs.sequence.select_class(label), config)
             for sequence in data.sequences
             for label, config in sequence.configs.items()
         )
-        state.weights[COST_WEIGHTS_KEY] = torch.tensor(fit_cost_weights(class_sequences))
-        state.save()
+        return fit_cost_weights(class_sequences)
 
 
 def require_image_model(settings: RunSettings) -> None:

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from vclcli.tracking.box_table import BoxTable
-from vclcli.tracking.boxes import BoolArray, FloatArray, box_area, intersection_area
+from vclcli.tracking.boxes import SPACE_2D, BoolArray, FloatArray
 from vclcli.tracking.class_names import PEOPLE, find_family
-from vclcli.tracking.matching import match_matrix
+from vclcli.tracking.matching import match_hungarian
+from vclcli.tracking.pairs import Pairs, find_touching_pairs
 
 # Boxes show one object from these IoUs on: within a frame, in successive frames, and after a gap.
 _SAME_FRAME_IOU = 0.6
@@ -93,12 +94,13 @@ class ClassMerger:
         last_frames = np.array([each.frame for each in known])
         shifts = np.array([each.velocity for each in known]).reshape(-1, 2) * (frame - last_frames)[:, None]
         expected = np.array([each.box for each in known]).reshape(-1, 4) + np.tile(shifts, 2)
-        ious = _compute_ious(detections.box2d, expected)
-        is_just_seen = last_frames == self._last_frame
+        pairs, ious = _find_overlaps(detections.box2d, expected)
+        seen_labels, known_labels = detections.labels[pairs.rows], labels[pairs.columns]
+        is_just_seen = last_frames[pairs.columns] == self._last_frame
         least_ious = np.where(is_just_seen, _NEXT_FRAME_IOU, _AFTER_GAP_IOU)
-        is_possible = ious >= _find_least_ious(detections.labels, labels, least_ious)
-        bonuses = _SAME_CLASS_BONUS * (detections.labels[:, None] == labels) + _JUST_SEEN_BONUS * is_just_seen
-        rows, columns = match_matrix(np.where(is_possible, ious + bonuses, 0))
+        is_possible = ious >= _find_least_ious(seen_labels, known_labels, least_ious)
+        bonuses = _SAME_CLASS_BONUS * (seen_labels == known_labels) + _JUST_SEEN_BONUS * is_just_seen
+        rows, columns, _ = pairs.select(match_hungarian(pairs, np.where(is_possible, ious + bonuses, 0)))
         owners = {row: known[column] for row, column in zip(rows.tolist(), columns.tolist(), strict=True)}
         for row in range(len(detections)):
             if row not in owners:
@@ -110,14 +112,14 @@ class ClassMerger:
         """Returns which rows (N,) to keep. A row that has absorbed another may get its owner, in place."""
         labels = detections.labels
         owner_labels = np.array([owner.label for owner in owners], object)
-        ious = _compute_ious(detections.box2d, detections.box2d)
-        least_ious = _find_least_ious(labels, labels, _SAME_FRAME_IOU)
+        (rows, columns, _), ious = _find_overlaps(detections.box2d, detections.box2d)
+        least_ious = _find_least_ious(labels[rows], labels[columns], _SAME_FRAME_IOU)
         # Copies within one class are left to the tracker.
-        are_rivals = ((labels[:, None] != labels) | (owner_labels[:, None] != owner_labels)) & (
-            least_ious <= 1
-        )
+        differ = (labels[rows] != labels[columns]) | (owner_labels[rows] != owner_labels[columns])
+        are_rivals = differ & (least_ious <= 1)
+        may_be_copy = are_rivals & (ious >= least_ious) & (rows < columns)
         is_kept = np.ones(len(labels), bool)
-        for stronger, weaker in np.argwhere(np.triu(are_rivals & (ious >= least_ious))).tolist():
+        for stronger, weaker in zip(rows[may_be_copy], columns[may_be_copy], strict=True):
             pair = [owners[weaker], owners[stronger]]
             if is_kept[[stronger, weaker]].all() and not all(owner.was_apart for owner in pair):
                 copy, original = sorted(pair, key=lambda owner: owner.shown_score)
@@ -126,7 +128,7 @@ class ClassMerger:
                 self._objects.remove(copy)
                 owners[stronger] = original
                 is_kept[weaker] = False
-        for row in np.flatnonzero(~(are_rivals & (ious > _APART_IOU)).any(axis=1)):
+        for row in np.setdiff1d(np.arange(len(labels)), rows[are_rivals & (ious > _APART_IOU)]):
             owners[row].was_apart = True
         return is_kept
 
@@ -143,16 +145,17 @@ class ClassMerger:
         return not self._wanted or label.casefold() in self._wanted
 
 
-def _compute_ious(first: FloatArray, second: FloatArray) -> FloatArray:
-    """Returns the IoUs (N, M) of boxes (N, 4) and (M, 4)."""
-    intersections = intersection_area(first, second)
-    return np.asarray(intersections / (box_area(first)[:, None] + box_area(second) - intersections))
+def _find_overlaps(first: FloatArray, second: FloatArray) -> tuple[Pairs, FloatArray]:
+    """Returns the K pairs of boxes (N, 4) and (M, 4) that touch, and their IoUs (K,)."""
+    pairs = find_touching_pairs(first, second)
+    states, other_states = SPACE_2D.to_states(first, None), SPACE_2D.to_states(second, None)
+    return pairs, SPACE_2D.paired_overlap(states[pairs.rows], other_states[pairs.columns], "iou")
 
 
 def _find_least_ious(first: np.ndarray, second: np.ndarray, related_iou: FloatArray | float) -> FloatArray:
-    """Returns the IoUs (N, M) from which boxes with these labels (N,) and (M,) can show one object."""
+    """Returns the IoUs (K,) from which pairs of boxes with these labels (K,) can show one object."""
     families, other_families = (np.array(list(map(find_family, each)), object) for each in (first, second))
     # A rider and a bicycle are two objects, however closely their boxes agree.
-    is_one_a_person = (families == PEOPLE)[:, None] != (other_families == PEOPLE)
-    least_ious = np.where(families[:, None] == other_families, related_iou, _UNRELATED_IOU)
+    is_one_a_person = (families == PEOPLE) != (other_families == PEOPLE)
+    least_ious = np.where(families == other_families, related_iou, _UNRELATED_IOU)
     return np.where(is_one_a_person, np.inf, least_ious)

@@ -184,6 +184,7 @@ def test_a_users_thresholds_meet_the_scores_as_they_are(swap):
 def test_wrong_calls_with_weights(vcl, swap):
     command = ("track", "a.txt", "--weights", swap["weights"], "--set", "image_model=test_resnet")
     vcl(*command).assert_fails(2, "--video")
+    vcl(*command, "--set", "max_ages=3").assert_fails(2, "Did you mean 'max_age'?")
     vcl(*command, "--checkpoint", "run").assert_fails(2, "only one")
     vcl(*command, "--calib", "c", "--lidar", "scans").assert_fails(2, "for images")
     vcl(*command, "--video", "a.mp4", "--set", "frames=4").assert_fails(2, "still images")

@@ -9,6 +9,7 @@ from vclcli.support.files import StrPath
 from vclcli.tasks.track.video_pass import VideoPass
 from vclcli.tracking.io.inputs import SequenceInputs
 from vclcli.tracking.presets import is_default_preset
+from vclcli.tracking.settings import TrackerConfig
 from vclcli.training.recipes.files import merge_overrides
 
 if TYPE_CHECKING:
@@ -46,6 +47,21 @@ class AppearanceFlags:
         require(not (self.weights and has_lidar), "--weights is for images. With --lidar, use --learn alone.")
         if self.uses_appearance and not is_default_preset(preset):
             raise UsageError(f"--preset {preset}: only the default preset uses appearance. Leave it out.")
+
+    def split_settings(
+        self, settings: Mapping[str, object] | None
+    ) -> tuple[dict[str, object], dict[str, object]]:
+        """Returns the tracker's keys, and those of the recipe or of the weights' encoder."""
+        values = merge_overrides(settings)
+        recipe_keys = values.keys() - TrackerConfig.model_fields if self.learn else set()
+        if self.weights and not self.learn:
+            from vclcli.methods.base import ENCODER_KEYS
+
+            recipe_keys = set(ENCODER_KEYS)
+        return (
+            {key: value for key, value in values.items() if key not in recipe_keys},
+            {key: value for key, value in values.items() if key in recipe_keys},
+        )
 
     def add_embeddings(
         self,

@@ -28,7 +28,7 @@ from vclcli.tracking.io.results import TrackRow, iter_track_rows
 from vclcli.tracking.io.vocabulary import BOX_VOCABULARY
 from vclcli.tracking.pipeline import choose_score_overrides, resolve_class_configs, track_sequence
 from vclcli.tracking.presets import is_default_preset, resolve_tracker_config
-from vclcli.tracking.settings import APPEARANCE_KEYS, OFFLINE_KEYS, TrackerConfig
+from vclcli.tracking.settings import APPEARANCE_KEYS, OFFLINE_KEYS
 from vclcli.training.recipes.files import merge_overrides
 
 _MAX_FRAME_RATE = 10_000
@@ -149,7 +149,7 @@ def track(
     _check_input_flags(companions, scores, frame_rate)
     flags = AppearanceFlags(weights, learn, resume, checkpoint, training_flags)
     flags.check(preset, has_lidar=bool(lidar))
-    overrides, recipe_overrides = _split_settings(settings, has_recipe=learn or bool(weights))
+    overrides, recipe_overrides = flags.split_settings(settings)
     _check_keys_have_effect(overrides, offline, flags.uses_appearance)
     if not camera:
         overrides.setdefault("estimate_camera", False)
@@ -236,20 +236,6 @@ def _check_input_flags(companions: CompanionPaths, score_scale: str, frame_rate:
         raise UsageError(f"--scores {score_scale}: no such scale. {suggestion}")
     if (companions.oxts or companions.lidar) and not companions.calib:
         raise UsageError("--oxts and --lidar need --calib, which ties them to the camera.")
-
-
-def _split_settings(
-    settings: Mapping[str, object] | None, has_recipe: bool
-) -> tuple[dict[str, object], dict[str, object]]:
-    """Returns the tracker's keys and the recipe's. Without a recipe, all keys are the tracker's."""
-    tracker_overrides: dict[str, object] = {}
-    recipe_overrides: dict[str, object] = {}
-    for key, value in merge_overrides(settings).items():
-        if has_recipe and key not in TrackerConfig.model_fields:
-            recipe_overrides[key] = value
-        else:
-            tracker_overrides[key] = value
-    return tracker_overrides, recipe_overrides
 
 
 def _check_keys_have_effect(overrides: Mapping[str, object], offline: bool, uses_appearance: bool) -> None:

@@ -10,9 +10,13 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 import vclcli
+from tests.kit.tracks import write_rows
 from vclcli.tracking.box_table import make_empty_table
+from vclcli.tracking.boxes import SPACE_2D
 from vclcli.tracking.camera_motion import CameraMotionEstimator
+from vclcli.tracking.noise import HISTORY_LENGTH, NoiseEstimator
 from vclcli.tracking.sequence import DetectionSequence
+from vclcli.tracking.settings import TrackerConfig
 from vclcli.tracking.similarity import Similarity
 
 FRAMES = 60
@@ -150,3 +154,35 @@ def count_bridged_frames(acceleration):
 
 def test_gaps_are_bridged_for_longer_where_objects_move_steadily():
     assert count_bridged_frames(0) > 3 * count_bridged_frames(1) > 0
+
+
+def track_among_clutter(clutter_scores, offline):
+    """The number of tracks of four real objects, and of a false box with a score of 0.7 that stays a while."""
+    rng, rows = np.random.default_rng(0), []
+    for frame in range(1, FRAMES + 1):
+        rows += [(frame, -1, 100 * place, 0, 30, 80, 0.999) for place in range(4)]
+        rows += [(frame, -1, *rng.uniform(1000, 9000, 2), 30, 80, score) for score in clutter_scores]
+        rows += [(frame, -1, 0, 500, 30, 80, 0.7)] * (frame > FRAMES - 10)
+    found = []
+    vclcli.track(write_rows("det.txt", rows), offline=offline, each=found.append)
+    return len({row.id for row in found})
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_score_counts_for_less_where_stray_boxes_reach_it(offline):
+    assert track_among_clutter([0.2, 0.3], offline) == 5
+    assert track_among_clutter([0.7, 0.9], offline) == 4
+
+
+def test_tracks_may_turn_more_sharply_where_paths_bend_much():
+    def estimate_velocity_noise(bend):
+        estimator = NoiseEstimator(SPACE_2D, TrackerConfig(estimate_noise=True))
+        history = np.tile([0.0, 0, 1, 1], (1000, HISTORY_LENGTH, 1))
+        history[..., 0] = bend * (np.arange(HISTORY_LENGTH) / 6) ** 2 / 2
+        for _ in range(10):
+            estimator.update(history, np.zeros(1000), HISTORY_LENGTH - 1)
+        return estimator.noise.process_velocity[0]
+
+    # Twice the bend is four times the variance, and beyond the prior's 0.08 it is four times that again.
+    assert estimate_velocity_noise(0.08) / estimate_velocity_noise(0.04) == pytest.approx(4, rel=0.05)
+    assert estimate_velocity_noise(0.32) / estimate_velocity_noise(0.16) == pytest.approx(16, rel=0.05)

@@ -25,6 +25,7 @@ class Calibration:
         poses: The camera's pose in each of them.
         usual_score: The score that the detector usually gives to real objects.
         noise_estimators: The noise of each class.
+        clutter_logits: The logit below which the detections of each class are mostly clutter.
         image_bounds: The box (4,) round all 2D detections.
     """
 
@@ -32,6 +33,7 @@ class Calibration:
     poses: list[FloatArray | None]
     usual_score: float
     noise_estimators: dict[str, NoiseEstimator]
+    clutter_logits: dict[str, float]
     image_bounds: FloatArray
 
     def pose_at(self, frame: int) -> FloatArray | None:
@@ -68,4 +70,7 @@ def calibrate(sequence: DetectionSequence, configs: Mapping[str, TrackerConfig])
         frames.append(frame)
         poses.append(scene.pose)
     noise_estimators = {label: track_set.noise_estimator for label, track_set in scene.track_sets.items()}
-    return Calibration(frames, poses, scene.score_scale.usual_score, noise_estimators, scene.image_bounds)
+    clutter_logits = {label: track_set.clutter.logit for label, track_set in scene.track_sets.items()}
+    return Calibration(
+        frames, poses, scene.score_scale.usual_score, noise_estimators, clutter_logits, scene.image_bounds
+    )

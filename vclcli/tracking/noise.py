@@ -18,6 +18,7 @@ _PRIOR_COUNT = 20.0  # The prior weighs as much as this many observations.
 _MAX_COUNT = 5000.0  # Beyond this many observations, the mean becomes a moving average.
 _SETTLED_COUNT = 400.0  # From this many observations on, only one frame in `_SETTLED_STRIDE` is looked at.
 _SETTLED_STRIDE = 5
+_MAX_RESTLESSNESS = 4.0
 _MAX_OUTLIER = 4.0  # An observation is clipped to this multiple of the estimate.
 _MIN_PRIOR_FRACTION = 0.15  # The estimate never falls below this fraction of the prior.
 _MIN_LOGIT, _MAX_LOGIT = -2.0, 6.0  # Beyond these, a score says no more about the precision of its box.
@@ -143,6 +144,11 @@ class NoiseEstimator:
         measurement = config.jitter * short / 6
         process_state = self._wander * np.maximum(middle - short, floor) / (2 * _LAGS[1])
         process_velocity = self._agility * np.maximum(long - short, floor) / (2 / 3 * _LAGS[2] ** 3)
+        if self._space is SPACE_2D:
+            # Only the calmer tracks last long enough to be measured. The further their paths bend beyond
+            # the prior, as they do when the camera rides in a car, the more the estimate falls short.
+            restlessness = self._mean_differences[-1, 0] / self._prior[-1, 0]
+            process_velocity *= min(max(restlessness, 1), _MAX_RESTLESSNESS) ** 2
         return KalmanNoise(
             measurement=measurement,
             process_state=process_state,

@@ -58,10 +58,11 @@ def track_offline(
         detections, noise_estimator = own.detections, calibration.noise_estimators[label]
         measurements = calibration.measure(own, config)
         tracklets = find_tracklets(detections, measurements, noise_estimator, config)
+        margins = measurements.logits - calibration.clutter_logits[label]
         tracks = [
             rows
             for rows in join_tracklets(tracklets, detections, measurements, noise_estimator, config)
-            if _is_worth_keeping(measurements.logits[rows], detections.scores[rows], config)
+            if _is_worth_keeping(margins[rows], detections.scores[rows], config)
         ]
         if not tracks:
             results[label] = detections[:0], np.zeros(0, bool)
@@ -72,7 +73,7 @@ def track_offline(
 
 
 def _is_worth_keeping(logits: FloatArray, scores: FloatArray, config: TrackerConfig) -> bool:
-    """Judges a track by its logits, which have the distance bonus, and by its scores, which do not."""
+    """Judges a track by its logits, with the distance bonus and less the clutter's, and by its raw scores."""
     if len(logits) < config.least_length:
         return False
     if logits.clip(max=_MAX_KEEP_LOGIT).mean() >= logit(config.keep_score):

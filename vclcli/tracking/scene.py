@@ -9,13 +9,11 @@ from vclcli.tracking.boxes import SPACE_2D, BoxSpace, FloatArray, IntArray
 from vclcli.tracking.camera_from_boxes import CameraFromBoxes, Landmarks
 from vclcli.tracking.kalman import STATE, STATE_VARIANCE
 from vclcli.tracking.logits import compute_distance_bonus, scores_to_logits
-from vclcli.tracking.score_scale import ScoreScale, raise_scores
+from vclcli.tracking.score_scale import MIN_CONFIDENT_HITS, ScoreScale, raise_scores
 from vclcli.tracking.settings import TrackerConfig
 from vclcli.tracking.similarity import Similarity
 from vclcli.tracking.track_records import FrameDetections
 from vclcli.tracking.track_set import TrackSet
-
-_MIN_CONFIDENT_HITS = 6  # A confirmed track with this many detections shows what a real object scores.
 
 
 class Scene:
@@ -144,7 +142,7 @@ class Scene:
         """Returns which of a class's detections have just continued a confident track."""
         track_set = self.track_sets[label]
         records = track_set.records
-        is_confident = (records.hits >= _MIN_CONFIDENT_HITS) & (
+        is_confident = (records.hits >= MIN_CONFIDENT_HITS) & (
             records.track_scores >= track_set.config.confirm
         )
         return np.asarray(records.detection_indices[is_confident & (records.time_since_update == 0)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from vclcli.tracking.boxes import FloatArray
 
+MIN_CONFIDENT_HITS = 6  # A track with this many detections shows what a real object scores.
 _NUM_BINS = 200
 _QUANTILE = 0.4
 _PRIOR_COUNT = 30.0  # The highest score so far stands in for this many scores of confident tracks.

@@ -44,7 +44,8 @@ class TrackerConfig(Settings):
     estimate_scores: bool = Field(
         default=False,
         description="Divides the scores by the detector's usual one, which 60% of the confident tracks' "
-        "detections reach, before they meet any other key. Setting a threshold of scores, `confirm` or "
+        "detections reach, before they meet any other key. Where stray detections score over 0.5, it also "
+        "asks more of `neutral_score` and `keep_score`. Setting a threshold of scores, `confirm` or "
         "`most_logit` makes the default false, so that they apply to the scores as they are.",
     )
 

@@ -6,6 +6,7 @@ from scipy.special import logit
 from vclcli.tracking import kalman
 from vclcli.tracking.appearance_costs import remember_embeddings
 from vclcli.tracking.boxes import SPACE_2D, BoolArray, BoxSpace, FloatArray, IntArray
+from vclcli.tracking.clutter import ClutterLevel
 from vclcli.tracking.kalman import STATE, STATE_VARIANCE, VELOCITY
 from vclcli.tracking.leaps import is_fast, match_landings, match_leaps
 from vclcli.tracking.match_costs import MatchCosts, compute_match_costs
@@ -15,6 +16,7 @@ from vclcli.tracking.settings import TrackerConfig
 from vclcli.tracking.track_records import FrameDetections, TrackRecords
 
 _MAX_TRACK_SCORE = 12.0
+_CLUTTER_SHARE = 0.5  # All of the level would hold back too many real tracks, whose first boxes are weak.
 _MIN_NEUTRAL_LOGIT = -1e3  # This stands in for the logit of a `neutral_score` of 0.
 _NO_INDICES: IntArray = np.zeros(0, np.int64)
 
@@ -25,6 +27,7 @@ class TrackSet:
     Attributes:
         filters: The tracks' Kalman filters (5, N, D).
         records: Everything else about the tracks, in the same order.
+        clutter: How high false detections score. Its logit stays 0 without `estimate_scores`.
         frame: The number of frames so far.
         num_created: The number of tracks ever started.
         repeated_leaps: The leaps that the last step bore out, from the earlier track's id to the later's.
@@ -35,6 +38,7 @@ class TrackSet:
     ) -> None:
         self.space = space
         self.noise_estimator = noise_estimator or NoiseEstimator(space, config)
+        self.clutter = ClutterLevel()
         self.frame = 0
         self.num_created = 0
         self.repeated_leaps: dict[int, int] = {}
@@ -74,6 +78,10 @@ class TrackSet:
         rows, columns = self._associate(detections)
         if self._max_leap:
             rows, columns = self._add_landings(detections, rows, columns)
+        if self.config.estimate_scores and self.noise_estimator.is_due(self.frame):
+            hits = np.zeros(len(detections.logits), np.int64)
+            hits[columns] = records.hits[rows]
+            self.clutter.update(detections.logits, hits)
         records.time_since_update += 1
         records.detection_indices[:] = -1
         records.history[:, self.frame % HISTORY_LENGTH] = np.nan
@@ -250,7 +258,8 @@ class TrackSet:
         return rows
 
     def _add_evidence(self, track_scores: FloatArray | float, logits: FloatArray) -> FloatArray:
-        evidence = np.minimum(logits, self.config.most_logit) - self._neutral_logit
+        margins = logits - _CLUTTER_SHARE * self.clutter.logit
+        evidence = np.minimum(margins, self.config.most_logit) - self._neutral_logit
         return np.minimum(np.maximum(track_scores + evidence, -_MAX_TRACK_SCORE), _MAX_TRACK_SCORE)
 
     def _create_records(self, new: FrameDetections, columns: IntArray, embedding_dim: int) -> TrackRecords:

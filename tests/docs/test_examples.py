@@ -29,7 +29,8 @@ BLOCKS = {
 # Only checked as calls: they need a GPU, a published set or the network, or have tests of their own.
 NOT_RUN = re.compile(
     r"--paper|--devices|--no-python|srun|vcl demo|--install-completion|--version|track street|r3d_18\.pth"
-    r"|MOT17|oxts|UCF-101|ucf101|hmdb51|k400|hf:|--sweep|--table|vcl serve|pretrain ground|--checkpoint \S*ground"
+    r"|MOT17|oxts|UCF-101|ucf101|hmdb51|k400|hf:|--sweep|--table|vcl serve"
+    r"|pretrain ground|--checkpoint \S*ground"
 )
 
 

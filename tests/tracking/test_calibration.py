@@ -37,12 +37,12 @@ def sway(frame, pan=0.0, zoom=0.0, roll=0.0):
 
 
 def find_hidden_object(motion, settings=None, give_pose=False):
-    """How far the box of a corner's object is from its place after 12 hidden frames, or None without one."""
+    """How far the box of a corner's object is from its place after 16 hidden frames, or None without one."""
     tracker, rng = vclcli.Tracker(settings={"coast_error": 100} | (settings or {})), np.random.default_rng(0)
     for frame in range(FRAMES):
         shift, factor = sway(frame, **motion)
         boxes = film_still_objects(shift, factor)
-        seen = rng.normal(boxes, 0.2)[: len(PLACES) - (frame >= FRAMES - 12)]
+        seen = rng.normal(boxes, 0.2)[: len(PLACES) - (frame >= FRAMES - 16)]
         turn = np.array([[factor.real, -factor.imag], [factor.imag, factor.real]])
         offset = MIDDLE + shift - MIDDLE * factor
         pose = cv2.invertAffineTransform(np.column_stack([turn, [offset.real, offset.imag]]))
@@ -157,7 +157,7 @@ def test_gaps_are_bridged_for_longer_where_objects_move_steadily():
 
 
 def track_among_clutter(clutter_scores, offline):
-    """The number of tracks of four real objects, and of a false box with a score of 0.7 that stays a while."""
+    """The number of tracks, where four objects are real and a false box of score 0.7 stays a while."""
     rng, rows = np.random.default_rng(0), []
     for frame in range(1, FRAMES + 1):
         rows += [(frame, -1, 100 * place, 0, 30, 80, 0.999) for place in range(4)]

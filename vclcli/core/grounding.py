@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 # docs/benchmarks.md says on which data these values were chosen.
 _NAME_SCALE = 50
 # A patch alone is often ambiguous, so some of its frame's vector is added: more to say whether, than where.
-_FRAME_WEIGHT_FOR_PLACE = 0.25
+_FRAME_WEIGHT_FOR_PLACE = 0.6
 _FRAME_WEIGHT_FOR_PRESENCE = 1.5
 _AFFINITY_TEMPERATURE = 0.2
 _FOREGROUND_WEIGHT = 0.2

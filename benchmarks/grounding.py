@@ -65,7 +65,7 @@ def train(files: list[Path], folder: Path, options: argparse.Namespace) -> Path:
     data = vclcli.prepare(files, folder / "data", labels=False, size=224).data
     flags = ("--data", data, "--out", folder / "run", *to_set_flags(options.set))
     training = run_vcl("pretrain", "ground", *flags)
-    print(f"{len(files)} files in {training.seconds:.0f} s, with {training.megabytes:.0f} MB", flush=True)
+    print(f"{len(files)} files in {training.seconds:.0f} s", flush=True)
     return folder / "run"
 
 

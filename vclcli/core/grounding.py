@@ -16,12 +16,13 @@ _NAME_SCALE = 50
 _FRAME_WEIGHT_FOR_PLACE = 0.6
 _FRAME_WEIGHT_FOR_PRESENCE = 1.5
 _AFFINITY_TEMPERATURE = 0.2
-_FOREGROUND_WEIGHT = 0.2
-_CENTRE_WEIGHT = 5
-_PEAK_WEIGHT = 0.8
-# These are standard deviations, as fractions of the frame's side.
-_PEAK_BLUR = 1 / 14
-_EXTENT_BLUR = 3 / 14
+# The evidence that a patch belongs to the source has these two parts beside the patch's own match.
+_FOREGROUND_WEIGHT = 0.4
+_PEAK_WEIGHT = 0.3
+_BOX_SCALE = 50  # This turns a box's evidence, for each patch of the frame, into a logit.
+_PEAK_POWER = 4
+_PEAK_HEIGHT = 0.7
+_PEAK_BLUR = 1 / 14  # This is a standard deviation, as a fraction of the frame's side.
 _EPSILON = 1e-6
 
 
@@ -41,8 +42,8 @@ def compute_heatmaps(
 ) -> Tensor:
     """Returns heatmaps (N, side, side), in which a narrow peak stands on a broad hill.
 
-    The peak is where the query fits best. The hill gives the extent of the source, and leans towards the
-    foreground and the centre, where those who film tend to put it.
+    The peak is where the query fits best. The hill gives the extent of the source: it is the probability
+    that a patch lies in the box round the source.
 
     Args:
         vectors: The frames' vectors (N, 1 + P, D), in the space of the names.
@@ -55,17 +56,33 @@ def compute_heatmaps(
     probabilities = _classify_patches(vectors, names, _FRAME_WEIGHT_FOR_PLACE)
     matches = (probabilities @ torch.stack([queries, broad_queries], dim=2)).log()
     affinities = _compute_affinities(vectors if regions is None else regions)
-    peak, extent = _standardize(affinities @ matches).unbind(dim=2)
+    fit, evidence = _standardize(affinities @ matches).unbind(dim=2)
+    peak = _blur(fit.exp())
+    peak = peak / peak.amax(dim=1, keepdim=True)
+    evidence = evidence + _PEAK_WEIGHT * _standardize(peak)
     if regions is not None:
         foreground = (regions[:, 1:] * regions[:, :1]).sum(dim=2)
-        extent = _standardize(extent + _FOREGROUND_WEIGHT * _standardize(foreground))
+        evidence = evidence + _FOREGROUND_WEIGHT * _standardize(foreground)
+    hill = compute_box_coverage(_to_grid(_standardize(evidence)), _to_grid(peak**_PEAK_POWER))
+    return hill * (1 + _PEAK_HEIGHT * _to_grid(peak))
 
-    side = math.isqrt(peak.shape[1])
-    offsets = (torch.arange(side, device=peak.device) + 0.5) / side - 0.5
-    extent = extent - _CENTRE_WEIGHT * (offsets[:, None].square() + offsets.square()).flatten()
-    hill = _standardize(_blur(extent, offsets, _EXTENT_BLUR))
-    heatmaps = hill + _PEAK_WEIGHT * _standardize(_blur(peak.exp(), offsets, _PEAK_BLUR))
-    return heatmaps.view(-1, side, side)
+
+def compute_box_coverage(evidence: Tensor, anchors: Tensor) -> Tensor:
+    """Returns the probability (N, side, side) that each patch lies in the source's box.
+
+    Every box on the grid is weighed by the evidence that it holds, and by how much of the anchors.
+
+    Args:
+        evidence: How much each patch (N, side, side) speaks for a box that holds it, or if negative against.
+        anchors: Weights (N, side, side) of the places of which the box should hold at least one.
+    """
+    side = evidence.shape[1]
+    cells = torch.arange(side, device=evidence.device)
+    firsts, lasts = torch.triu_indices(side, side, device=evidence.device)
+    # A box is a span of rows and a span of columns, so its sums are two products with these (S, side) masks.
+    spans = ((firsts[:, None] <= cells) & (cells <= lasts[:, None])).to(evidence.dtype)
+    logits = _BOX_SCALE / side**2 * (spans @ evidence @ spans.T) + (spans @ anchors @ spans.T).log()
+    return spans.T @ logits.flatten(1).softmax(dim=1).view_as(logits) @ spans
 
 
 def _classify_patches(vectors: Tensor, names: Tensor, frame_weight: float) -> Tensor:
@@ -85,7 +102,14 @@ def _standardize(maps: Tensor) -> Tensor:
     return (maps - maps.mean(dim=1, keepdim=True)) / (maps.std(dim=1, keepdim=True) + _EPSILON)
 
 
-def _blur(maps: Tensor, positions: Tensor, deviation: float) -> Tensor:
-    """Blurs maps (N, P) with a Gaussian, given the positions (side,) of the grid's rows and columns."""
-    weights = (-((positions[:, None] - positions) / deviation).square() / 2).softmax(dim=1)
-    return (weights @ maps.reshape(-1, *weights.shape) @ weights.T).flatten(1)
+def _blur(maps: Tensor) -> Tensor:
+    """Blurs maps (N, P) with a Gaussian."""
+    grids = _to_grid(maps)
+    positions = torch.arange(grids.shape[1], device=maps.device) / grids.shape[1]
+    weights = (-((positions[:, None] - positions) / _PEAK_BLUR).square() / 2).softmax(dim=1)
+    return (weights @ grids @ weights.T).flatten(1)
+
+
+def _to_grid(maps: Tensor) -> Tensor:
+    side = math.isqrt(maps.shape[1])
+    return maps.reshape(-1, side, side)

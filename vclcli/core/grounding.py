@@ -13,9 +13,9 @@ from torch.nn.functional import normalize
 # docs/benchmarks.md says on which data these values were chosen.
 _NAME_SCALE = 50
 # A patch alone is often ambiguous, so some of its frame's vector is added: more to say whether, than where.
-_FRAME_WEIGHT_FOR_PLACE = 0.6
+_FRAME_WEIGHT_FOR_PLACE = 0.8
 _FRAME_WEIGHT_FOR_PRESENCE = 1.5
-_AFFINITY_TEMPERATURE = 0.2
+_AFFINITY_TEMPERATURE = 0.15
 # The evidence that a patch belongs to the source has these two parts beside the patch's own match.
 _FOREGROUND_WEIGHT = 0.4
 _PEAK_WEIGHT = 0.3

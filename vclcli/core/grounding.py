@@ -12,15 +12,15 @@ from torch.nn.functional import normalize
 
 # docs/benchmarks.md says on which data these values were chosen.
 _NAME_SCALE = 50
-# A patch alone is often ambiguous, so some of its frame's vector is added: more to say whether, than where.
-_FRAME_WEIGHT_FOR_PLACE = 0.8
-_FRAME_WEIGHT_FOR_PRESENCE = 1.5
+# A patch alone is often ambiguous, so some of its frame's vector is added: more to say what, than how far.
+_FRAME_WEIGHT_FOR_IDENTITY = 1.5
+_FRAME_WEIGHT_FOR_EXTENT = 0.3
 _AFFINITY_TEMPERATURE = 0.15
-# The evidence that a patch belongs to the source has these two parts beside the patch's own match.
-_FOREGROUND_WEIGHT = 0.4
-_PEAK_WEIGHT = 0.3
+# Those who film put the source in the foreground and the centre, which helps where a sound is misheard.
+_FOREGROUND_WEIGHT = 0.8
+_CENTRE_WEIGHT = 0.25
 _BOX_SCALE = 50  # This turns a box's evidence, for each patch of the frame, into a logit.
-_PEAK_POWER = 4
+_PEAK_POWER = 12
 _PEAK_HEIGHT = 0.7
 _PEAK_BLUR = 1 / 14  # This is a standard deviation, as a fraction of the frame's side.
 _EPSILON = 1e-6
@@ -28,7 +28,7 @@ _EPSILON = 1e-6
 
 def compute_name_shares(vectors: Tensor, names: Tensor) -> Tensor:
     """Returns the share (N, K) of each frame that each name fits best, given the names' vectors (K, D)."""
-    return _classify_patches(vectors, names, _FRAME_WEIGHT_FOR_PRESENCE).mean(dim=1)
+    return _classify_patches(vectors, names, _FRAME_WEIGHT_FOR_IDENTITY).mean(dim=1)
 
 
 def compute_presence(shares: Tensor, queries: Tensor) -> Tensor:
@@ -53,18 +53,23 @@ def compute_heatmaps(
         regions: DINOv2's vectors of the same patches (N, 1 + P, E), which tell one object from the next.
             Without them, `vectors` serve.
     """
-    probabilities = _classify_patches(vectors, names, _FRAME_WEIGHT_FOR_PLACE)
-    matches = (probabilities @ torch.stack([queries, broad_queries], dim=2)).log()
     affinities = _compute_affinities(vectors if regions is None else regions)
-    fit, evidence = _standardize(affinities @ matches).unbind(dim=2)
-    peak = _blur(fit.exp())
-    peak = peak / peak.amax(dim=1, keepdim=True)
-    evidence = evidence + _PEAK_WEIGHT * _standardize(peak)
+
+    def match(wanted: Tensor, frame_weight: float) -> Tensor:
+        probabilities = _classify_patches(vectors, names, frame_weight) @ wanted[:, :, None]
+        return _standardize(affinities @ probabilities.log())[:, :, 0]
+
+    peak = _blur(_to_grid(match(queries, _FRAME_WEIGHT_FOR_IDENTITY).exp()))
+    peak = peak / peak.amax(dim=(1, 2), keepdim=True)
+
+    offsets = torch.linspace(-1, 1, peak.shape[1], device=peak.device)
+    centrality = -(offsets[:, None].square() + offsets.square()).view(1, -1)
+    evidence = match(broad_queries, _FRAME_WEIGHT_FOR_EXTENT) + _CENTRE_WEIGHT * _standardize(centrality)
     if regions is not None:
         foreground = (regions[:, 1:] * regions[:, :1]).sum(dim=2)
         evidence = evidence + _FOREGROUND_WEIGHT * _standardize(foreground)
-    hill = compute_box_coverage(_to_grid(_standardize(evidence)), _to_grid(peak**_PEAK_POWER))
-    return hill * (1 + _PEAK_HEIGHT * _to_grid(peak))
+    hill = compute_box_coverage(_to_grid(_standardize(evidence)), peak**_PEAK_POWER)
+    return hill * (1 + _PEAK_HEIGHT * peak)
 
 
 def compute_box_coverage(evidence: Tensor, anchors: Tensor) -> Tensor:
@@ -102,12 +107,11 @@ def _standardize(maps: Tensor) -> Tensor:
     return (maps - maps.mean(dim=1, keepdim=True)) / (maps.std(dim=1, keepdim=True) + _EPSILON)
 
 
-def _blur(maps: Tensor) -> Tensor:
-    """Blurs maps (N, P) with a Gaussian."""
-    grids = _to_grid(maps)
-    positions = torch.arange(grids.shape[1], device=maps.device) / grids.shape[1]
+def _blur(grids: Tensor) -> Tensor:
+    """Blurs maps (N, side, side) with a Gaussian."""
+    positions = torch.arange(grids.shape[1], device=grids.device) / grids.shape[1]
     weights = (-((positions[:, None] - positions) / _PEAK_BLUR).square() / 2).softmax(dim=1)
-    return (weights @ grids @ weights.T).flatten(1)
+    return weights @ grids @ weights.T
 
 
 def _to_grid(maps: Tensor) -> Tensor:

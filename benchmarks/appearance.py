@@ -52,12 +52,15 @@ def check_mot(data: Path, seeds: list[int]) -> bool:
     for sequence in sorted(data.glob("mot1[57]/*")):
         if find_sequences(sequence, ())[0].frames_path is None:
             continue
-        motion = vclcli.track(sequence, truth=sequence)
-        print(f"{sequence.name}, motion: HOTA {motion.hota:.1f}, {motion.switches} switches")
-        for way, options in ways.items():
-            result = vclcli.track(sequence, truth=sequence, **options)
-            print(f"{sequence.name}, {way}: HOTA {result.hota:.1f}, {result.switches} switches")
-            met.append(check_at_least(f"{sequence.name}, {way}: gain", result.hota - motion.hota, MIN_GAIN))
+        for mode in ("online", "offline"):
+            title = f"{sequence.name}, {mode}"
+            track = partial(vclcli.track, sequence, truth=sequence, offline=mode == "offline")
+            motion = track()
+            print(f"{title}, motion: HOTA {motion.hota:.1f}, {motion.switches} switches")
+            for way, options in ways.items():
+                result = track(**options)
+                print(f"{title}, {way}: HOTA {result.hota:.1f}, {result.switches} switches")
+                met.append(check_at_least(f"{title}, {way}: gain", result.hota - motion.hota, MIN_GAIN))
     return all(met)
 
 

@@ -41,8 +41,9 @@ class CostWeights(NamedTuple):
 
 
 # These hold for embeddings with colours, whose cosines have one scale in every scene. A fit does worse there,
-# since a short sequence has few occlusions, and the network has seen them all.
-COLOUR_COST_WEIGHTS = CostWeights(appearance_weight=15.0, appearance_neutral=0.42)
+# since a short sequence has few occlusions, and the network has seen them all. A higher weight joins the
+# tracks of people who are dressed alike.
+COLOUR_COST_WEIGHTS = CostWeights(appearance_weight=10.0, appearance_neutral=0.42)
 
 
 def fit_cost_weights(sequences: Iterable[tuple[DetectionSequence, TrackerConfig]]) -> CostWeights:

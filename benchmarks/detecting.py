@@ -1,7 +1,7 @@
 """Measures how fast `vcl track` detects on a CPU, and what its tracks score, against plain detection.
 
-The plain way runs the same detector in float32 on every frame. Both ways see PETS09-S2L1, and a copy of its
-start from a camera that pans. Times include decoding, and leave out the loading of the model.
+The plain way runs the same detector in float32 on every frame. Both ways see PETS09-S2L1, and a copy of it
+from a camera that pans. Times include decoding, and leave out the loading of the model.
 """
 
 import sys
@@ -27,7 +27,6 @@ from vclcli.tracking.keyframes import DEFAULT_DETECT_EVERY, KeyframeDetector
 
 FRAME_RATE = 7
 SPEED_FRAMES = 24
-PANNED_FRAMES = 120
 PANNED_SIZE = np.array([640, 480])
 PAN_AMPLITUDES = np.array([64, 48])  # The window just stays inside the video's 768x576 pixels.
 PAN_PERIODS = np.array([30, 47])
@@ -57,8 +56,9 @@ def write_boxes(path: Path, boxes: BoxTable) -> Path:
 
 
 def make_panned_copy(still: Footage, folder: Path) -> Footage:
-    """Films the first frames through a window that swings by up to 15 pixels a frame."""
-    phases = 2 * np.pi * np.arange(PANNED_FRAMES)[:, None] / PAN_PERIODS
+    """Films the frames through a window that swings by up to 15 pixels a frame."""
+    truth = read_ground_truth(still.truth, is_3d=False).boxes
+    phases = 2 * np.pi * np.arange(truth.num_frames)[:, None] / PAN_PERIODS
     corners = (PAN_AMPLITUDES * (1 + np.sin(phases))).round().astype(int)
     width, height = PANNED_SIZE
     windows = (
@@ -67,8 +67,6 @@ def make_panned_copy(still: Footage, folder: Path) -> Footage:
     )
     write_mp4(folder / "panned.mp4", windows, FRAME_RATE)
 
-    truth = read_ground_truth(still.truth, is_3d=False).boxes
-    truth = truth[truth.frames < PANNED_FRAMES]
     boxes = (truth.box2d - np.tile(corners[truth.frames], 2)).clip(0, np.tile(PANNED_SIZE, 2))
     moved = replace(truth, box2d=boxes, labels=np.full(len(truth), "person", object))
     is_visible = box_area(boxes) > box_area(truth.box2d) / 2

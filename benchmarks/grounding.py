@@ -143,6 +143,9 @@ def report_boxes(truth: Path, run: Path, options: argparse.Namespace) -> None:
     clips = read_clips(truth, options)
     fixed_maps = {"centre": build_centre_map(0, 1), "tuned centre": tune_centre_map(options)}
     rows = {name: score_maps([(fixed, clip) for clip in clips]) for name, fixed in fixed_maps.items()}
+    rows["the boxes themselves"] = score_maps(
+        [(10 * clip.consensus + fixed_maps["centre"], clip) for clip in clips]
+    )
     scores = {}
     for name, pairs in compute_heatmaps(clips, run).items():
         scores[name] = np.array([heatmap.score if heatmap else 0 for heatmap, _ in pairs])

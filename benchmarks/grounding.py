@@ -82,7 +82,8 @@ def read_clips(truth: Path, options: argparse.Namespace) -> list[Clip]:
 def build_centre_map(drop: float, aspect: float) -> np.ndarray:
     """Returns a heatmap whose peak lies `drop` below the centre, and which is narrow if `aspect` is high."""
     offsets = (np.arange(EVAL_SIZE) + 0.5) / EVAL_SIZE - 0.5
-    return -((offsets[:, None] - drop) ** 2) - aspect * offsets**2
+    tie_breaks = np.random.default_rng(0).uniform(0, 1e-9, (EVAL_SIZE, EVAL_SIZE))
+    return tie_breaks - (offsets[:, None] - drop) ** 2 - aspect * offsets**2
 
 
 def score_maps(pairs: list[tuple[np.ndarray | None, Clip]]) -> dict[str, float]:

@@ -54,3 +54,8 @@ def test_a_car_that_overtakes_a_truck_stays_a_car():
 def test_a_misspelt_class_of_a_file_is_named(vcl):
     track([(f, "car", 0.99, 0, 0) for f in FRAMES])
     assert "Did you mean 'car'?" in vcl("track", "a.csv", "--classes", "cars").stderr
+
+
+def test_classes_may_be_listed_with_commas():
+    rows = [(f, label, 0.99, 0, 100 * place) for f in FRAMES for place, label in enumerate("abc")]
+    assert list_labels(rows, classes="a, C") == ["a", "c"]

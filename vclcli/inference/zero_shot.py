@@ -10,6 +10,7 @@ from vclcli.data.loading.sampling import FloatArray
 from vclcli.inference.model import VideoModel
 from vclcli.inference.search.knn import Vectors
 from vclcli.support.errors import require
+from vclcli.support.files import split_lone_name
 
 MAX_CLASSES = 10_000
 # A pretrained model has seen captions, and a bare name is an unusual one.
@@ -20,9 +21,7 @@ _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 def parse_classes(classes: str | Sequence[str]) -> list[str]:
     """Checks the names of the classes, and returns them without repeats. A lone name is split at commas."""
-    names = [classes] if isinstance(classes, str) else list(classes)
-    if len(names) == 1:
-        names = [name for name in names[0].split(",") if name.strip()]
+    names = split_lone_name([classes] if isinstance(classes, str) else classes)
     require(all(name.strip() for name in names), "One of the --classes is empty. Give each a name.")
     distinct: dict[str, str] = {}
     for name in names:

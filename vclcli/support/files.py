@@ -29,6 +29,13 @@ def as_path_list(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath]:
     return [] if paths is None else list(paths)
 
 
+def split_lone_name(names: Sequence[str]) -> list[str]:
+    """Returns the names as they are, or the parts of a lone one such as `car, truck`."""
+    if len(names) != 1:
+        return list(names)
+    return [part.strip() for part in names[0].split(",") if part.strip()] or list(names)
+
+
 def number_repeats(names: Iterable[str]) -> list[str]:
     """Adds `-2`, `-3` and so on to each name that is taken already, in any letter case."""
     distinct = []

@@ -14,3 +14,7 @@ def test_flickr_needs_two_votes(tmp_path):
     assert truth[0, [0, 56, 112]].tolist() == [1, 0.5, 0]
     assert ciou.compute_ciou(area, truth) == pytest.approx(0.5 / (1.5 + 1))
     assert ciou.compute_ciou(ciou.threshold_at_median(np.ones((224, 224))), truth * 0) == 0
+
+
+def test_the_centre_passes_on_a_box_round_the_whole_frame_as_any_other_half_does():
+    assert ciou.compute_ciou(ciou.build_centre_prior_mask(), np.ones((224, 224))) == 0.5

@@ -42,7 +42,9 @@ def build_centre_prior_mask() -> np.ndarray:
     """Builds the centre baseline's mask (EVAL_SIZE, EVAL_SIZE): the half of the frame nearest its middle."""
     offsets = np.arange(EVAL_SIZE) - (EVAL_SIZE - 1) / 2
     distances = np.hypot(offsets[:, None], offsets)
-    return threshold_at_median(-distances)
+    # Ties would leave the mask just short of a half, which would fail on a box round the whole frame.
+    ranks = distances.argsort(axis=None, kind="stable").argsort()
+    return threshold_at_median(-ranks.reshape(distances.shape))
 
 
 def compute_ciou(mask: np.ndarray, consensus: np.ndarray) -> float:

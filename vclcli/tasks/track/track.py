@@ -8,7 +8,7 @@ from statistics import median
 
 from vclcli.support import workspace
 from vclcli.support.errors import UsageError, format_suggestion, require, translate_os_errors
-from vclcli.support.files import StrPath, absolute_path, as_path_list
+from vclcli.support.files import StrPath, absolute_path, as_path_list, split_lone_name
 from vclcli.support.outputs import check_output_files
 from vclcli.support.reporting import log, progress_bar
 from vclcli.support.tables import ColumnChoices
@@ -91,8 +91,8 @@ def track(
         oxts: KITTI's ego-motion (OXTS) file. It needs `calib`.
         lidar: KITTI's folder of lidar scans, for appearance and for `film`. It needs `calib`.
         only: The names of the sequences to track. By default all are tracked.
-        classes: The classes to track, in any letter case. By default all are tracked. One that the detector
-            does not have is refused.
+        classes: The classes to track, in any letter case. A lone name is split at commas. By default all
+            are tracked. One that the detector does not have is refused.
         scores: The scale of the detections' scores: `probability`, `logit`, `percent`, or `auto` to tell
             it from their range.
         column: What columns of the detections mean. Each value is `MEANING=COLUMN` with a heading or a
@@ -158,8 +158,9 @@ def track(
     detection_reader, truth_reader = _make_readers(column, truth_column, companions.truth)
     size = parse_frame_size(frame_size) if frame_size else None
     within = None if at is None else parse_time_range(at)
+    class_names = split_lone_name(_as_names(classes))
     options = ReadOptions(
-        detection_reader, truth_reader, scores, _as_names(classes), size, frame_rate, within, merge_classes
+        detection_reader, truth_reader, scores, class_names, size, frame_rate, within, merge_classes
     )
     list_sequences = partial(find_sequences, source, reader=detection_reader, has_detector=bool(detector))
     locations = list_sequences(_as_names(only))

@@ -87,7 +87,8 @@ def compute_box_coverage(evidence: Tensor, anchors: Tensor) -> Tensor:
     # A box is a span of rows and a span of columns, so its sums are two products with these (S, side) masks.
     spans = ((firsts[:, None] <= cells) & (cells <= lasts[:, None])).to(evidence.dtype)
     logits = _BOX_SCALE / side**2 * (spans @ evidence @ spans.T) + (spans @ anchors @ spans.T).log()
-    return spans.T @ logits.flatten(1).softmax(dim=1).view_as(logits) @ spans
+    coverage: Tensor = spans.T @ logits.flatten(1).softmax(dim=1).view_as(logits) @ spans
+    return coverage
 
 
 def _classify_patches(vectors: Tensor, names: Tensor, frame_weight: float) -> Tensor:

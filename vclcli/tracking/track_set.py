@@ -114,7 +114,8 @@ class TrackSet:
         variances = self.filters[STATE_VARIANCE][:, self.space.is_position].max(axis=1)
         max_deviations = config.coast_error * self.space.noise_scale(self.filters[STATE])[:, 0]
         may_coast = (records.time_since_update <= config.coast) & (variances < max_deviations**2)
-        return (is_confirmed & ((records.time_since_update == 0) | may_coast)).nonzero()[0]
+        is_reported: BoolArray = is_confirmed & ((records.time_since_update == 0) | may_coast)
+        return is_reported.nonzero()[0]
 
     def get_assigned_track_ids(self, num_detections: int) -> IntArray:
         """Returns the track id of each of the last step's detections, or -1 where it has none."""
